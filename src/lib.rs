@@ -1,0 +1,19 @@
+//! taintfs keeps an agent from moving what it has read to a less protected place.
+//!
+//! [`level`], `policy` and `monitor` hold every rule. The other modules carry the verdicts out.
+
+#![deny(unsafe_code)]
+#![warn(clippy::undocumented_unsafe_blocks)]
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::todo,
+        clippy::unreachable
+    )
+)]
+
+pub mod level;
+pub mod text;
