@@ -1,0 +1,91 @@
+//! Assertions and observations that need no workspace.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use rustix::io::Errno;
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// A size that `TAINTFS_TEST_<NAME>` may override.
+pub fn size(name: &str, default: usize) -> usize {
+    env::var(format!("TAINTFS_TEST_{name}"))
+        .map_or(default, |text| text.parse().expect("a whole number"))
+}
+
+#[track_caller]
+pub fn assert_errno<T: Debug>(result: Result<T, impl Into<io::Error>>, errno: Errno) {
+    match result.map_err(Into::into) {
+        Ok(value) => panic!("expected {errno}, but it succeeded with {value:?}"),
+        Err(error) => assert_eq!(Errno::from_io_error(&error), Some(errno), "got: {error}"),
+    }
+}
+
+#[track_caller]
+pub fn assert_refused<T: Debug>(result: Result<T, impl Into<io::Error>>) {
+    assert_errno(result, Errno::ACCESS);
+}
+
+/// Whether `condition` comes to hold within `limit`.
+pub fn within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    loop {
+        let late = start.elapsed() > limit;
+        if condition() {
+            return true;
+        }
+        if late {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Waits for `condition`, long enough for a loaded machine.
+#[track_caller]
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    assert!(within(Duration::from_secs(20), condition), "never happened: {what}");
+}
+
+/// The names in a directory, sorted.
+#[track_caller]
+pub fn names(dir: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(dir).unwrap();
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}
+
+/// Each entry below a directory, with all that a write could change in it.
+pub type Snapshot = BTreeMap<PathBuf, String>;
+
+pub fn snapshot(root: impl AsRef<Path>) -> Snapshot {
+    let mut found = Snapshot::new();
+    let mut pending = vec![PathBuf::from(".")];
+    while let Some(relative) = pending.pop() {
+        let path = root.as_ref().join(&relative);
+        let meta = fs::symlink_metadata(&path).unwrap();
+        let mut bytes = Vec::new();
+        if meta.is_dir() {
+            pending.extend(
+                fs::read_dir(&path).unwrap().map(|entry| relative.join(entry.unwrap().file_name())),
+            );
+        } else if meta.is_symlink() {
+            bytes = fs::read_link(&path).unwrap().into_os_string().into_vec();
+        } else if meta.is_file() {
+            bytes = fs::read(&path).unwrap();
+        }
+        let identity = (meta.ino(), meta.nlink(), meta.mode(), meta.uid(), meta.gid());
+        let times = (meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec());
+        found.insert(relative, format!("{identity:?} {times:?} {}", bytes.escape_ascii()));
+    }
+    found
+}
