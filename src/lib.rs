@@ -16,4 +16,5 @@
 )]
 
 pub mod level;
+pub mod policy;
 pub mod text;

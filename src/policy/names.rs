@@ -1,0 +1,83 @@
+//! `**/NAME` rules, indexed so that a look-up does not try each of them.
+
+use super::rule::{Rule, higher};
+
+type Map<V> = foldhash::HashMap<Box<[u8]>, V>;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Names {
+    /// Every rule, by its NAME.
+    rules: Map<Rule>,
+    /// Each NAME that holds a `*`, under the longer of its two literal ends.
+    heads: Ends,
+    tails: Ends,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Ends {
+    lengths: std::collections::BTreeSet<usize>,
+    patterns: Map<Vec<Box<[u8]>>>,
+}
+
+impl Names {
+    pub(super) fn get(&self, pattern: &[u8]) -> Option<&Rule> {
+        self.rules.get(pattern)
+    }
+
+    pub(super) fn insert(&mut self, pattern: &[u8], rule: Rule) {
+        let is_new = self.rules.insert(pattern.into(), rule).is_none();
+        let mut parts = pattern.split(|&byte| byte == b'*');
+        if let (true, Some(head), Some(tail)) = (is_new, parts.next(), parts.next_back()) {
+            let by_head = head.len() > tail.len();
+            let (ends, end) =
+                if by_head { (&mut self.heads, head) } else { (&mut self.tails, tail) };
+            ends.lengths.insert(end.len());
+            ends.patterns.entry(end.into()).or_default().push(pattern.into());
+        }
+    }
+
+    /// The highest rule that matches `name`.
+    pub(super) fn highest(&self, name: &[u8]) -> Option<&Rule> {
+        let exact = self.rules.get(name);
+        if self.heads.lengths.is_empty() && self.tails.lengths.is_empty() {
+            return exact;
+        }
+        let heads = self.heads.candidates(name.len(), |length| &name[..length]);
+        let tails = self.tails.candidates(name.len(), |length| &name[name.len() - length..]);
+        let matching = heads.chain(tails).filter(|pattern| wildcard_match(pattern, name));
+        matching.map(|pattern| self.rules.get(pattern)).fold(exact, higher)
+    }
+
+    pub(super) fn all(&self) -> Vec<(&[u8], &Rule)> {
+        let mut all: Vec<_> = self.rules.iter().map(|(name, rule)| (&**name, rule)).collect();
+        all.sort_unstable_by_key(|&(name, _)| name);
+        all
+    }
+}
+
+impl Ends {
+    fn candidates<'n>(
+        &self,
+        longest: usize,
+        end: impl Fn(usize) -> &'n [u8],
+    ) -> impl Iterator<Item = &[u8]> {
+        let lengths = self.lengths.range(..=longest);
+        lengths.filter_map(move |&length| self.patterns.get(end(length))).flatten().map(|p| &**p)
+    }
+}
+
+/// Whether all of `text` matches `pattern`, in which `*` stands for any run of bytes.
+pub fn wildcard_match(pattern: &[u8], text: &[u8]) -> bool {
+    let mut parts = pattern.split(|&byte| byte == b'*');
+    let (Some(head), Some(tail)) = (parts.next(), parts.next_back()) else {
+        return pattern == text;
+    };
+    let middle = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    parts
+        .filter(|part| !part.is_empty())
+        .fold(middle, |rest, part| {
+            let at = rest?.windows(part.len()).position(|window| window == part)?;
+            rest?.get(at + part.len()..)
+        })
+        .is_some()
+}
