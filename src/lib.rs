@@ -15,6 +15,10 @@
     )
 )]
 
+pub mod ipc;
 pub mod level;
+pub mod mounts;
 pub mod policy;
+pub mod real;
+pub mod sys;
 pub mod text;

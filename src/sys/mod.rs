@@ -1,0 +1,5 @@
+//! The only unsafe code: thin wrappers, a file for each topic.
+
+#![allow(unsafe_code)]
+
+pub mod disposition;
