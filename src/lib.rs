@@ -15,10 +15,13 @@
     )
 )]
 
+pub mod audit;
 pub mod ipc;
 pub mod level;
+pub mod monitor;
 pub mod mounts;
 pub mod policy;
 pub mod real;
+pub mod state;
 pub mod sys;
 pub mod text;

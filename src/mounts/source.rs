@@ -10,7 +10,7 @@ pub struct Source {
     pub uid: u32,
     /// Identifies the state directory.
     pub store: String,
-    /// Random, and shared by a mount and its guard.
+    /// Random.
     pub id: String,
 }
 
@@ -21,8 +21,6 @@ pub enum Kind {
     Over,
     /// Shows a directory somewhere else: `mount --at`.
     Beside,
-    /// Empty and refusing, beneath an ordinary user's mount.
-    Guard,
 }
 
 impl Kind {
@@ -30,7 +28,6 @@ impl Kind {
         match self {
             Self::Over => "over",
             Self::Beside => "at",
-            Self::Guard => "guard",
         }
     }
 }
@@ -40,7 +37,7 @@ impl Source {
         let fields: Vec<&str> = text.split(':').collect();
         let ["taintfs", kind, session, uid, store, id] = fields[..] else { return None };
         Some(Self {
-            kind: [Kind::Over, Kind::Beside, Kind::Guard].into_iter().find(|k| k.name() == kind)?,
+            kind: [Kind::Over, Kind::Beside].into_iter().find(|k| k.name() == kind)?,
             session: session.to_owned(),
             uid: uid.parse().ok()?,
             store: store.to_owned(),
