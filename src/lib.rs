@@ -16,6 +16,7 @@
 )]
 
 pub mod audit;
+pub mod config;
 pub mod ipc;
 pub mod level;
 pub mod monitor;

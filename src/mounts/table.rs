@@ -17,6 +17,8 @@ pub struct Mount {
     pub parent: u64,
     /// Major and minor number of the filesystem.
     pub device: (u32, u32),
+    /// The directory of that filesystem which the mount shows.
+    pub root: PathBuf,
     pub point: PathBuf,
     pub fs_type: String,
     /// Set for what `taintfs mount` made.
@@ -35,11 +37,11 @@ impl Mount {
         let parent = text(fields.next()?)?.parse().ok()?;
         let (major, minor) = text(fields.next()?)?.split_once(':')?;
         let device = (major.parse().ok()?, minor.parse().ok()?);
-        let point = unescape(fields.nth(1)?);
+        let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
         let mut fields = fields.skip_while(|field| field != b"-");
         let fs_type = String::from_utf8_lossy(fields.nth(1)?).into_owned();
         let source = text(fields.next()?).filter(|_| fs_type == FS_TYPE).and_then(Source::parse);
-        Some(Self { id, parent, device, point, fs_type, source })
+        Some(Self { id, parent, device, root, point, fs_type, source })
     }
 }
 

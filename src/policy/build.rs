@@ -51,6 +51,7 @@ impl Policy {
             home: home.path.clone(),
             root: Node::default(),
             names: super::names::Names::default(),
+            frozen_inodes: foldhash::HashSet::default(),
             gates: gates::Tables::default(),
         });
         builder.add_area(&home, Area::Home);
@@ -112,6 +113,11 @@ impl Builder {
         Ok(())
     }
 
+    /// Whether a rule is for exactly this path.
+    pub fn has_rule(&self, path: &Path) -> bool {
+        self.0.root.get(path).is_some_and(|node| node.rule.is_some())
+    }
+
     /// Sets a level that taintfs itself derives, in place of any rule for the same path.
     pub fn set_implied_rule(&mut self, path: &Path, rule: Rule) {
         self.descend(path, |_| ()).rule = Some(rule.into());
@@ -134,6 +140,10 @@ impl Builder {
         self.freeze_links(place);
         let node = self.trail(place, pin);
         node.guard = node.guard.max(guard);
+    }
+
+    pub fn freeze_inode(&mut self, device: u64, inode: u64) {
+        self.0.frozen_inodes.insert((device, inode));
     }
 
     /// Says what a place is, in place of what was said before. Home stays home.

@@ -28,6 +28,8 @@ pub struct Command {
     pub program: Option<PathBuf>,
     /// The arguments. One that names a file beside the policy has been made absolute.
     pub args: Vec<String>,
+    /// The real paths of the program and of the scripts among its arguments.
+    pub scripts: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -32,6 +32,8 @@ pub struct Policy {
     home: PathBuf,
     root: Node,
     names: names::Names,
+    /// Device and inode numbers of the frozen files that have several names.
+    frozen_inodes: foldhash::HashSet<(u64, u64)>,
     gates: gates::Tables,
 }
 
@@ -135,10 +137,15 @@ impl Policy {
         }
     }
 
+    /// Whether this file is frozen under another of its hard links, and so under all of them.
+    pub fn is_frozen_inode(&self, device: u64, inode: u64) -> bool {
+        self.frozen_inodes.contains(&(device, inode))
+    }
+
     /// The paths below `dir` that are on the trail, relative to it and sorted.
     pub fn trail_below(&self, dir: &Path) -> Vec<PathBuf> {
-        let start = components(dir).try_fold(&self.root, |node, name| node.children.get(name));
-        let below = start.map(|node| node.walk(PathBuf::new(), |_| true)).unwrap_or_default();
+        let below =
+            self.root.get(dir).map(|node| node.walk(PathBuf::new(), |_| true)).unwrap_or_default();
         below.into_iter().skip(1).map(|(path, _)| path).collect()
     }
 
@@ -155,6 +162,16 @@ impl Policy {
         nodes.into_iter().filter_map(|(path, node)| Some((path, node.rule.as_deref()?))).collect()
     }
 
+    /// Every frozen or hidden place, sorted.
+    pub fn guarded(&self) -> Vec<PathBuf> {
+        let nodes = self.root.walk("/".into(), |node| node.guard != Guard::None);
+        nodes
+            .into_iter()
+            .filter(|(_, node)| node.guard >= Guard::Frozen)
+            .map(|(path, _)| path)
+            .collect()
+    }
+
     /// Every `**/NAME` rule with its NAME, sorted by it.
     pub fn name_rules(&self) -> Vec<(&[u8], &Rule)> {
         self.names.all()
@@ -162,6 +179,10 @@ impl Policy {
 }
 
 impl Node {
+    fn get(&self, path: &Path) -> Option<&Self> {
+        components(path).try_fold(self, |node, name| node.children.get(name))
+    }
+
     /// This node, whose path is `path`, and those below each node that `descend` accepts. Sorted.
     fn walk(&self, path: PathBuf, descend: impl Fn(&Self) -> bool) -> Vec<(PathBuf, &Self)> {
         let mut found = Vec::new();

@@ -1,0 +1,138 @@
+//! All that loading a policy takes from the environment, so that a server can load for a client.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, defaults};
+
+const POLICY: &str = "~/.config/taintfs/policy.yaml";
+const TRIGGERFISH: &str = "~/.triggerfish/triggerfish.yaml";
+const STATE: &str = "~/.local/state/taintfs";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sources {
+    /// `--config`, then `$TAINTFS_CONFIG`.
+    chosen: Vec<PathBuf>,
+    home: Option<PathBuf>,
+    /// The home in the user database, where that differs.
+    account_home: Option<PathBuf>,
+    triggerfish_dir: Option<PathBuf>,
+    state_dir: PathBuf,
+    /// The value of each variable in [`defaults::MOVED_BY`] that is set.
+    moved: BTreeMap<String, PathBuf>,
+    search_path: Vec<PathBuf>,
+    executable: Option<PathBuf>,
+}
+
+impl Sources {
+    pub fn from_env(config_flag: Option<PathBuf>) -> Self {
+        let account = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
+        let account_home = account.map(|user| user.dir).filter(|dir| dir.is_absolute());
+        let mut sources = Self::from_variables(config_flag, |name| {
+            let value = env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+            value.or_else(|| account_home.clone().filter(|_| name == "HOME"))
+        });
+        sources.account_home = account_home.filter(|home| sources.home.as_ref() != Some(home));
+        sources.executable = env::current_exe().ok();
+        sources
+    }
+
+    /// As [`Self::from_env`], with nothing but the given variables.
+    pub fn from_variables(
+        config_flag: Option<PathBuf>,
+        variable: impl Fn(&str) -> Option<PathBuf>,
+    ) -> Self {
+        let from_here = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
+        let absolute = |name: &str| variable(name).filter(|path| path.is_absolute());
+        let moved = |&(name, _): &(&str, _)| Some((name.to_owned(), absolute(name)?));
+        let search_path = variable("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let mut sources = Self {
+            chosen: config_flag
+                .into_iter()
+                .chain(variable("TAINTFS_CONFIG"))
+                .map(from_here)
+                .collect(),
+            home: absolute("HOME"),
+            triggerfish_dir: variable("TRIGGERFISH_DATA_DIR"),
+            moved: defaults::MOVED_BY.iter().filter_map(moved).collect(),
+            search_path: env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
+            ..Self::default()
+        };
+        sources.state_dir =
+            variable("TAINTFS_STATE_DIR").map_or_else(|| sources.in_force(STATE), from_here);
+        sources
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        &self.state_dir
+    }
+
+    /// Where a new policy belongs.
+    pub fn preferred_place(&self) -> PathBuf {
+        self.chosen.first().cloned().unwrap_or_else(|| self.in_force(POLICY))
+    }
+
+    /// The absolute directories of `PATH`.
+    pub fn search_path(&self) -> &[PathBuf] {
+        &self.search_path
+    }
+
+    pub fn home(&self) -> Result<&Path, Error> {
+        self.home.as_deref().ok_or_else(|| Error::new("set HOME to an absolute path"))
+    }
+
+    pub(super) fn executable(&self) -> Option<&Path> {
+        self.executable.as_deref()
+    }
+
+    /// The places to try, in order, each with whether it must exist.
+    pub(super) fn candidates(&self) -> Result<Vec<(PathBuf, bool)>, Error> {
+        if let Some(chosen) = self.chosen.first() {
+            return Ok(vec![(chosen.clone(), true)]);
+        }
+        let triggerfish = self.triggerfish_file().unwrap_or_else(|| self.in_force(TRIGGERFISH));
+        if triggerfish.is_relative() {
+            return Err(Error::new("set TRIGGERFISH_DATA_DIR to an absolute path"));
+        }
+        Ok(vec![(self.in_force(POLICY), false), (triggerfish, false)])
+    }
+
+    /// Every place that a later load could read, whichever of today's variables it has.
+    pub(super) fn policy_places(&self) -> Vec<PathBuf> {
+        let usual = [POLICY, TRIGGERFISH].into_iter().flat_map(|key| self.in_every_home(key));
+        let places = self.chosen.iter().cloned().chain(self.triggerfish_file()).chain(usual);
+        places.filter(|place| place.is_absolute()).collect()
+    }
+
+    /// Every place where a later command could look for state.
+    pub(super) fn state_places(&self) -> Vec<PathBuf> {
+        self.in_every_home(STATE).chain([self.state_dir.clone()]).collect()
+    }
+
+    /// The usual place `key`, which starts with `~/`, and then each place that a variable moves it to.
+    pub fn spellings(&self, key: &str, home: &Path) -> Vec<PathBuf> {
+        let usual = home.join(key.trim_start_matches("~/"));
+        let moved = defaults::MOVED_BY.iter().filter_map(|&(variable, from)| {
+            let rest = Path::new(key).strip_prefix(from).ok()?;
+            Some(self.moved.get(variable)?.iter().chain(rest).collect::<PathBuf>())
+        });
+        let moved: Vec<_> = moved.filter(|place| *place != usual).collect();
+        [usual].into_iter().chain(moved).collect()
+    }
+
+    fn in_force(&self, key: &str) -> PathBuf {
+        let home = self.home.as_deref().unwrap_or(Path::new("/nonexistent"));
+        self.spellings(key, home).pop().unwrap_or_default()
+    }
+
+    fn in_every_home(&self, key: &str) -> impl Iterator<Item = PathBuf> {
+        self.home.iter().chain(&self.account_home).flat_map(move |home| self.spellings(key, home))
+    }
+
+    fn triggerfish_file(&self) -> Option<PathBuf> {
+        self.triggerfish_dir.as_ref().map(|dir| dir.join("triggerfish.yaml"))
+    }
+}
