@@ -83,9 +83,21 @@ pub fn snapshot(root: impl AsRef<Path>) -> Snapshot {
         } else if meta.is_file() {
             bytes = fs::read(&path).unwrap();
         }
+        bytes.extend(attributes(&path));
         let identity = (meta.ino(), meta.nlink(), meta.mode(), meta.uid(), meta.gid());
         let times = (meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec());
         found.insert(relative, format!("{identity:?} {times:?} {}", bytes.escape_ascii()));
     }
     found
+}
+
+fn attributes(path: &Path) -> Vec<u8> {
+    let (mut list, mut value) = ([0; 1024], [0; 1024]);
+    let length = rustix::fs::llistxattr(path, &mut list).unwrap();
+    let mut all = list[..length].to_vec();
+    for name in list[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+        let length = rustix::fs::lgetxattr(path, name, &mut value).unwrap();
+        all.extend(&value[..length]);
+    }
+    all
 }

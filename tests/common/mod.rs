@@ -14,7 +14,9 @@
 
 mod checks;
 mod cleanup;
+mod mapping;
 mod mount;
+mod privilege;
 mod process;
 mod workspace;
 
@@ -22,7 +24,9 @@ pub use checks::{
     Snapshot, assert_errno, assert_refused, eventually, is_root, names, size, snapshot, within,
 };
 pub use cleanup::{is_alive, kill, mounts_below};
+pub use mapping::Mapping;
 pub use mount::Mount;
+pub use privilege::{Disk, this_test, with_right_to_mount};
 pub use process::{Background, Outcome, Run, binary};
 pub use rustix::io::Errno;
 pub use taintfs::level::Level;

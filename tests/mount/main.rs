@@ -1,0 +1,13 @@
+//! The rules, on real mounts. Each refusal is judged by the real directory and paired with the allowed case.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod guarded;
+mod held;
+mod laundering;
+mod races;
+mod reads;
+mod semantics;
+mod sessions;
+mod writes;
