@@ -23,6 +23,7 @@ pub mod monitor;
 pub mod mounts;
 pub mod policy;
 pub mod real;
+pub mod session;
 pub mod state;
 pub mod sys;
 pub mod text;
