@@ -1,0 +1,53 @@
+//! Real tools doing real work.
+
+use crate::place::Place;
+
+through_mount_and_run!(
+    cargo_builds_a_workspace,
+    git_shares_a_repository_with_the_outside,
+    archives_keep_everything
+);
+
+fn cargo_builds_a_workspace(p: &Place) {
+    p.sh(r#"
+        mkdir -p app/src part/src
+        printf '[workspace]\nresolver = "2"\nmembers = ["app", "part"]\n' > Cargo.toml
+        for name in app part; do printf '[package]\nname = "%s"\nedition = "2021"\n' $name > $name/Cargo.toml; done
+        printf '[dependencies]\npart.path = "../part"\n' >> app/Cargo.toml
+        echo 'pub fn answer() -> u8 { 41 }' > part/src/lib.rs
+        echo 'fn main() { println!("{}", part::answer()) }' > app/src/main.rs
+    "#);
+    let run = "CARGO_HOME=$PWD/cargo-home cargo run --quiet --offline";
+    assert_eq!(p.sh(run), "41\n");
+    p.outside("sed -i s/41/42/ part/src/lib.rs; sleep 0.2");
+    assert_eq!(p.sh(run), "42\n");
+    assert_eq!(p.outside("target/debug/app"), "42\n");
+}
+
+fn git_shares_a_repository_with_the_outside(p: &Place) {
+    p.sh("
+        git init -q repo; cd repo; git config user.name tester; git config user.email tester@example.org
+        seq 200 | xargs touch; git add .; git commit -qm first
+        git checkout -qb side; echo inside > 1; git commit -qam second; git gc -q; git clone -q . ../clone
+    ");
+    p.outside("cd repo; git diff --exit-code; echo outside > 2; git commit -qam third; sleep 0.2");
+    assert_eq!(
+        p.sh("cd repo; git status --porcelain; git fsck --strict; git log --format=%s"),
+        "third\nsecond\nfirst\n"
+    );
+    assert_eq!(p.sh("cd clone; git pull -q; cat 1 2"), "inside\noutside\n");
+}
+
+fn archives_keep_everything(p: &Place) {
+    p.outside("
+        mkdir -p tree/locked; cd tree; echo text > f; ln f hard; ln -s f soft; ln -s absent dangling; mkfifo pipe
+        echo inner > locked/f; setfattr -n user.a -v 1 f locked; setfacl -m u:$(id -u):r f
+        chmod 2750 f; chmod 555 locked; find . -exec touch -h -d '2001-02-03 04:05:06.789' {} +
+    ");
+    p.sh("cp -a tree copy; mkdir unpacked; tar -C tree --format=posix --xattrs --acls -c . | tar -C unpacked --xattrs --acls -xp");
+    let describe = |dir| {
+        p.outside(&format!("cd {dir}; find . -printf '%p %y %m %n %T@ %l\\n' | sort; getfattr -dm- f locked; cat f locked/f"))
+    };
+    assert_eq!(describe("copy"), describe("tree"));
+    assert_eq!(describe("unpacked"), describe("tree"));
+}
