@@ -1,38 +1,183 @@
-//! Pure decisions.
+//! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
-use std::fmt;
+mod gate;
+mod object;
+mod verdict;
 
-use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
-/// Why a request was refused. The names are stored in the audit log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reason {
-    WriteDown,
-    AboveCeiling,
-    MovesDown,
-    LinkAcrossLevels,
-    UnknownNames,
-    Guarded,
-    ReadOnly,
-    Forbidden,
-    BeforeReset,
-    Unrecorded,
+pub use gate::{Flow, Outlet};
+pub use object::{Kind, Place};
+use object::{Object, Standing};
+pub use verdict::{Ground, Objection, Reason, Verdict};
+
+use crate::level::Level;
+use crate::policy::{Guard, Policy};
+
+/// The levels of the calling session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subject {
+    pub taint: Level,
+    pub ceiling: Level,
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::WriteDown => "the session has read data above that level",
-            Self::AboveCeiling => "it is above the session's ceiling",
-            Self::MovesDown => "it would end at a lower level",
-            Self::LinkAcrossLevels => "a hard link cannot join two levels",
-            Self::UnknownNames => "the file has other hard links, whose levels are not known",
-            Self::Guarded => "the policy or taintfs itself depends on it",
-            Self::ReadOnly => "it is read-only inside a run",
-            Self::Forbidden => "the policy does not permit it at any level",
-            Self::BeforeReset => "the descriptor dates from before a reset",
-            Self::Unrecorded => "the new taint could not be stored",
-        })
+/// All that a decision depends on.
+#[derive(Clone, Copy)]
+pub struct Monitor<'a> {
+    pub policy: &'a Policy,
+    pub subject: Subject,
+    /// The highest taint that a reset removed while the descriptor or cache behind this request
+    /// lived on. Refused bytes can wait there, so writes are still held to it.
+    pub residue: Level,
+    /// Inside a run, the working directories of the live runs. `None` for a mount.
+    pub run: Option<&'a [PathBuf]>,
+}
+
+impl Monitor<'_> {
+    /// Reading raises the taint to the object's level.
+    pub fn read(&self, place: Place) -> Verdict {
+        let object = self.object(place);
+        object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
+        self.subject.read(object.level_to_read(), || object.ground())
+    }
+
+    /// Following a symlink that a rule was written through reads nothing.
+    pub fn read_link(&self, place: Place) -> Verdict {
+        if self.policy.classify(place.path).followed_link { Ok(()) } else { self.read(place) }
+    }
+
+    /// Finding an existing name reads its directory, where that is classified above the default.
+    pub fn find(&self, dir: Place, entry: Place) -> Verdict {
+        let found = self.object(entry);
+        found.refuse_if(found.class.guard == Guard::Hidden, Reason::Guarded)?;
+        let no_news = entry.own || found.class.named || found.class.followed_link;
+        if no_news || self.policy.classify(dir.path).level <= self.policy.default_level() {
+            return Ok(());
+        }
+        self.read(dir)
+    }
+
+    /// Writing below the taint is refused. Writing does not raise.
+    pub fn write(&self, place: Place) -> Verdict {
+        self.change(&self.object(place))
+    }
+
+    /// A new name is a write to the entry and its directory.
+    pub fn create(&self, place: Place, kind: Kind) -> Verdict {
+        let entry = self.object_to_create(place, kind);
+        // Either could change what a rule covers, or plant a policy, at the next load.
+        let plants = entry.class.guard == Guard::Pinned && kind != Kind::Directory;
+        let redirects = entry.class.on_trail && kind == Kind::Symlink;
+        entry
+            .refuse_if(entry.standing != Standing::Own && (plants || redirects), Reason::Guarded)?;
+        self.change_name(&entry)
+    }
+
+    /// Removing a name is a write to the entry and its directory.
+    pub fn remove(&self, place: Place) -> Verdict {
+        let entry = self.object(place);
+        let pinned = entry.class.guard == Guard::Pinned && entry.standing != Standing::Own;
+        entry.refuse_if(pinned, Reason::Guarded)?;
+        self.change_name(&entry)
+    }
+
+    /// A rename is a write at both ends, and may not lower what it moves.
+    ///
+    /// For a directory, ask this of the directory itself and of each existing entry at
+    /// [`Self::boundaries`]. Every other descendant takes its level from one of those.
+    pub fn rename(&self, from: Place, to: Place, kind: Kind) -> Verdict {
+        self.remove(from)?;
+        self.remove(to)?;
+        self.create(to, kind)?;
+        let (from, to) = (self.object(from), self.object(to));
+        let stays_own = from.place.own && to.standing == Standing::Own;
+        from.refuse_if(!stays_own && to.class.level < from.class.level, Reason::MovesDown)
+    }
+
+    /// The relative paths at which the policy may change below either end of a directory's rename.
+    pub fn boundaries(&self, from: &Path, to: &Path) -> Vec<PathBuf> {
+        [self.policy.trail_below(from), self.policy.trail_below(to)].concat()
+    }
+
+    /// A hard link joins two names of one level. A file with no name yet may also go up.
+    pub fn link(&self, from: Place, to: Place, kind: Kind, nameless: bool) -> Verdict {
+        let (source, target) = (self.object(from), self.object(to));
+        let (old, new) = (source.class.level, target.class.level);
+        let joins = match (source.standing, target.standing) {
+            (Standing::Own, Standing::Own) => from.own,
+            (Standing::Governed, Standing::Governed | Standing::ReadOnly) => {
+                old == new || (nameless && old < new)
+            }
+            _ => false,
+        };
+        source.refuse_if(!joins, Reason::LinkAcrossLevels)?;
+        source.refuse_if(source.class.guard != Guard::None, Reason::Guarded)?;
+        self.create(to, kind)
+    }
+
+    /// A file may have been filled through a name that is not known, at any level.
+    pub fn read_unknown_name(&self, place: Place) -> Verdict {
+        self.subject.read(Level::Restricted, || place.unknown_name(Level::Restricted))
+    }
+
+    /// A change would show through a name that is not known, at any level.
+    pub fn write_unknown_name(&self, place: Place) -> Verdict {
+        if place.own || self.subject.taint.max(self.residue) == Level::Public {
+            return Ok(());
+        }
+        Err(Objection::Deny(Reason::UnknownNames, place.unknown_name(Level::Public)))
+    }
+
+    /// Whether changes to this place go to the session's private store, not to the real tree.
+    pub fn is_private(&self, place: Place, kind: Kind) -> bool {
+        self.run.is_some() && self.object_to_create(place, kind).standing == Standing::Own
+    }
+
+    fn change(&self, object: &Object) -> Verdict {
+        let guarded = matches!(object.class.guard, Guard::Frozen | Guard::Hidden);
+        object.refuse_if(guarded, Reason::Guarded)?;
+        match object.standing {
+            Standing::Own => Ok(()),
+            Standing::ReadOnly => object.refuse_if(true, Reason::ReadOnly),
+            Standing::Governed => {
+                object
+                    .refuse_if(object.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                self.flows_to(object)
+            }
+        }
+    }
+
+    fn change_name(&self, entry: &Object) -> Verdict {
+        self.change(entry)?;
+        match entry.place.path.parent() {
+            Some(dir) if entry.standing != Standing::Own => {
+                let dir = self.object(Place::real(dir));
+                dir.refuse_if(dir.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                self.flows_to(&dir)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn flows_to(&self, object: &Object) -> Verdict {
+        self.subject.write(object.class.level, || object.ground())?;
+        object.refuse_if(self.residue > object.class.level, Reason::BeforeReset)
+    }
+}
+
+/// The two rules of the lattice, which files and gates share.
+impl Subject {
+    fn read(self, level: Level, ground: impl FnOnce() -> Ground) -> Verdict {
+        if level > self.ceiling {
+            Err(Objection::Deny(Reason::AboveCeiling, ground()))
+        } else if level > self.taint {
+            Err(Objection::Raise(ground()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn write(self, level: Level, ground: impl FnOnce() -> Ground) -> Verdict {
+        if self.taint > level { Err(Objection::Deny(Reason::WriteDown, ground())) } else { Ok(()) }
     }
 }
