@@ -16,7 +16,11 @@
 )]
 
 pub mod audit;
+pub mod cli;
 pub mod config;
+pub mod control;
+pub mod daemon;
+pub mod fuse;
 pub mod ipc;
 pub mod level;
 pub mod monitor;

@@ -52,6 +52,10 @@ impl Detached {
         Ok((Self(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?), device))
     }
 
+    pub fn device_number(&self) -> io::Result<(u32, u32)> {
+        super::device_of(&self.0)
+    }
+
     /// Mounts on top of whatever is at `point`.
     pub fn attach(self, point: &Path) -> io::Result<()> {
         Ok(self.move_to(point, MoveMountFlags::empty())?)

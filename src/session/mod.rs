@@ -140,6 +140,11 @@ impl Session {
         self.refusals.lock().clone()
     }
 
+    /// Writes out the refusals that the log has only counted so far.
+    pub fn flush(&self) -> io::Result<()> {
+        self.log.flush()
+    }
+
     pub fn attach(&self, attachment: Weak<dyn Attachment>) {
         let mut attachments = self.attachments.lock();
         attachments.retain(|known| known.strong_count() > 0);

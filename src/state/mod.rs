@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
@@ -19,6 +19,8 @@ pub use session_dir::{Lock, SessionDir, Stored};
 
 use crate::real;
 use crate::text::printable;
+
+pub const RETIRED_KEPT: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -86,8 +88,29 @@ impl Store {
         }
     }
 
-    /// Deletes a stopped session and its log.
-    pub fn delete(&self, name: &Name, _stopped: &Lock) -> io::Result<()> {
+    /// Waits until no other command is changing this user's mounts.
+    pub fn lock_mounts(&self) -> io::Result<Lock> {
+        let own = open_dir(&self.sessions, ".")?;
+        fs::flock(&own, FlockOperation::LockExclusive)?;
+        Ok(Lock(own))
+    }
+
+    /// Deletes the oldest retired sessions, with their logs, beyond the newest [`RETIRED_KEPT`].
+    pub fn prune(&self) -> io::Result<()> {
+        let names = self.names().map_err(io::Error::other)?;
+        let dated = |name| Some((self.open_session(name).ok()?.retired_at()?, name));
+        let mut retired: Vec<_> = names.iter().filter_map(dated).collect();
+        retired.sort();
+        for (_, name) in retired.into_iter().rev().skip(RETIRED_KEPT) {
+            let Ok(dir) = self.open_session(name) else { continue };
+            if let Some(_stopped) = dir.try_lock()?.filter(|_| dir.retired_at().is_some()) {
+                self.delete(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn delete(&self, name: &Name) -> io::Result<()> {
         let doomed = format!(".old-{}", random_id()?);
         fs::renameat(&self.sessions, name.as_str(), &self.sessions, &doomed)?;
         remove::contents(&open_dir(&self.sessions, &doomed)?)?;

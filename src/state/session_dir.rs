@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
@@ -20,6 +21,7 @@ const TAINT: &str = "taint.json";
 const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
 const SCRATCH: &str = "scratch";
+const RETIRED: &str = "retired";
 const MAX_SIZE: u64 = 1 << 20;
 
 /// What outlives a session's server.
@@ -37,9 +39,9 @@ struct Versioned<T> {
     stored: T,
 }
 
-/// The sole right to change a session's directory, until dropped.
+/// An exclusive lock, held until dropped.
 #[derive(Debug)]
-pub struct Lock(#[expect(dead_code, reason = "closing it unlocks")] OwnedFd);
+pub struct Lock(#[expect(dead_code, reason = "closing it unlocks")] pub(super) OwnedFd);
 
 #[derive(Debug)]
 pub struct SessionDir {
@@ -127,6 +129,19 @@ impl SessionDir {
     /// The real path of the scratch space, made on first use. A mount may cover it: see [`real`].
     pub fn scratch(&self) -> io::Result<PathBuf> {
         self.subdirectory(SCRATCH).map(|_| self.path.join(SCRATCH))
+    }
+
+    /// Marks an unnamed session that is over, and is kept only for its log.
+    pub fn set_retired(&self, retired: bool) -> io::Result<()> {
+        let marker = real::proc_path(&self.dir).join(RETIRED);
+        match if retired { File::create(marker).map(drop) } else { std::fs::remove_file(marker) } {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            done => done,
+        }
+    }
+
+    pub fn retired_at(&self) -> Option<SystemTime> {
+        real::proc_path(&self.dir).join(RETIRED).metadata().ok()?.modified().ok()
     }
 
     /// Opens the audit log for appending. Only the holder of the [`Lock`] may.

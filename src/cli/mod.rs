@@ -1,0 +1,106 @@
+//! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
+
+mod context;
+mod hook;
+mod log;
+mod mount;
+mod reload;
+mod reset;
+mod serve;
+mod sessions;
+mod status;
+mod unmount;
+mod why;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use nix::sys::signal::Signal;
+
+pub use context::Context;
+
+use crate::sys;
+
+/// The variable that turns diagnostics on, with a value such as `debug`.
+const LOG_VARIABLE: &str = "TAINTFS_LOG";
+
+const AFTER_HELP: &str = "\
+Examples:
+  taintfs init                     write a policy for this machine
+  taintfs run -- bash              a shell whose whole process tree is one session
+  taintfs mount ~/work             filter a directory in place
+  taintfs why                      explain the last refusal
+
+Exit status:
+  0    success
+  1    failure, a refusal, or a finding of `check`, `doctor` or `log --verify`
+  2    wrong usage
+  `run` exits as its command does, or with 125 when it cannot start it.";
+
+/// Keeps an agent from moving what it has read to a less protected place.
+#[derive(Parser)]
+#[command(name = "taintfs", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    /// The policy file [default: $TAINTFS_CONFIG, then the usual places]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Mount(mount::Args),
+    Unmount(unmount::Args),
+    Status(status::Args),
+    Why(why::Args),
+    Hook(hook::Args),
+    Log(log::Args),
+    Sessions(sessions::Args),
+    Reset(reset::Args),
+    Reload(reload::Args),
+    #[command(hide = true)]
+    Serve(serve::Args),
+    #[command(hide = true)]
+    Warden(serve::WardenArgs),
+}
+
+impl Command {
+    fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Mount(args) => mount::run(args, context),
+            Self::Unmount(args) => unmount::run(args, context),
+            Self::Status(args) => status::run(args, context),
+            Self::Why(args) => why::run(args, context),
+            Self::Hook(args) => hook::run(args, context),
+            Self::Log(args) => log::run(args, context),
+            Self::Sessions(args) => sessions::run(args, context),
+            Self::Reset(args) => reset::run(args, context),
+            Self::Reload(args) => reload::run(args, context),
+            Self::Serve(args) => serve::run(args, context),
+            Self::Warden(args) => serve::run_warden(args),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    // Like other filters, end without a word when the reader of standard output has gone.
+    sys::disposition::restore_default(Signal::SIGPIPE);
+    env_logger::Builder::from_env(
+        env_logger::Env::new().filter_or(LOG_VARIABLE, "warn,fuser=error"),
+    )
+    .init();
+    let cli = Cli::parse();
+    cli.command.run(&Context::new(cli.config)).unwrap_or_else(|error| {
+        report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints an error with its causes.
+pub fn report(error: &anyhow::Error) {
+    let _ = writeln!(io::stderr(), "taintfs: {error:#}");
+}

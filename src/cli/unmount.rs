@@ -1,0 +1,88 @@
+//! `taintfs unmount`.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::mount::resolve_point;
+use super::{Context, report};
+use crate::control::{Client, Request, Status};
+use crate::mounts::{self, Source};
+use crate::text::printable;
+
+/// Remove mounts, live or dead; their sessions keep their taint
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  taintfs unmount            every mount of yours
+  taintfs unmount ~/work")]
+pub struct Args {
+    /// [default: every mount that uses this state directory]
+    #[arg(value_name = "MOUNTPOINT")]
+    points: Vec<PathBuf>,
+    /// Remove a mount that is in use; those inside it stay filtered until they leave
+    #[arg(long)]
+    lazy: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    context.refuse_inside_run("unmount")?;
+    let points = if args.points.is_empty() { own_points(context)? } else { args.points };
+    let mut code = ExitCode::SUCCESS;
+    for point in points {
+        if let Err(error) = resolve_point(&point).and_then(|point| uncover(&point, args.lazy)) {
+            report(&error);
+            code = ExitCode::FAILURE;
+        }
+    }
+    Ok(code)
+}
+
+fn own_points(context: &Context) -> Result<Vec<PathBuf>> {
+    let store = context.store().context("name the mount point to remove")?.id();
+    let uid = rustix::process::geteuid().as_raw();
+    let is_own = |source: &Source| source.uid == uid && source.store == store;
+    let own =
+        mounts::table()?.into_iter().filter(|mount| mount.source.as_ref().is_some_and(is_own));
+    let mut points: Vec<_> = own.map(|mount| mount.point).collect();
+    points.sort_by(|one, other| other.cmp(one));
+    points.dedup();
+    Ok(points)
+}
+
+/// Removes the taintfs mount at `point`, and any dead one that recovery had to leave below it.
+fn uncover(point: &Path, lazy: bool) -> Result<()> {
+    let shown = printable(point);
+    ensure!(top(point)?.is_some(), "{shown} is not a taintfs mount; `taintfs sessions` lists them");
+    while let Some(source) = top(point)? {
+        // Nobody loses anything by a dead mount's going, and nobody can close files on it cleanly.
+        let server = live_server(&source);
+        match mounts::unmount(point, lazy || matches!(server, Ok(None))) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => bail!(
+                "{shown} is in use; leave it and close its files (`fuser -vm {shown}` shows who), \
+                 or add --lazy"
+            ),
+            removed => removed.with_context(|| format!("cannot unmount {shown}"))?,
+        }
+        if let (Ok(Some(server)), false) = (server, lazy) {
+            // The mount is gone whatever the answer; it only tells when its ceiling has lifted.
+            let _ = server.ask::<bool>(&Request::Unmounted(source.id));
+        }
+    }
+    Ok(())
+}
+
+fn top(point: &Path) -> Result<Option<Source>> {
+    let mut stack = mounts::table()?;
+    stack.retain(|mount| mount.point == point);
+    let top = stack.iter().find(|mount| !stack.iter().any(|above| above.parent == mount.id));
+    Ok(top.and_then(|mount| mount.source.clone()))
+}
+
+fn live_server(source: &Source) -> Result<Option<Client>> {
+    let Some(client) = Client::of_mount(source)? else { return Ok(None) };
+    let status: Status = client.ask(&Request::Status)?;
+    Ok(status.mounts.iter().any(|mount| mount.id == source.id).then_some(client))
+}

@@ -1,0 +1,89 @@
+//! What commands ask of a session's server, and how they reach it.
+//!
+//! The server greets each connection, then answers its requests one after another. A greeting and an
+//! answer are both a `Result<T, String>`.
+
+mod client;
+mod launch;
+mod report;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::BorrowedFd;
+
+use serde::{Deserialize, Serialize};
+
+pub use client::{Client, Error};
+pub use launch::claim;
+pub use report::{Mounted, Status, Why};
+
+use crate::config::Sources;
+use crate::ipc::Link;
+use crate::level::Level;
+use crate::mounts::Source;
+use crate::state::{Name, Store};
+
+/// Where a run sees its session's restricted listener.
+pub const INSIDE_RUN: &str = "/dev/.taintfs/control";
+pub const PROTOCOL: u32 = 1;
+
+/// The abstract socket of a session's server. It stays reachable when a mount covers the state
+/// directory, and is out of reach from a run's network namespace.
+pub fn address(store: &Store, session: &Name) -> String {
+    socket_name(rustix::process::geteuid().as_raw(), &store.id(), session.as_str())
+}
+
+fn socket_name(uid: u32, store: &str, session: &str) -> String {
+    format!("taintfs/{uid}/{store}/{session}")
+}
+
+/// Sends the server's answer. An error travels as its message, with its causes.
+pub fn reply<T: Serialize>(
+    link: &Link,
+    answer: anyhow::Result<T>,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    link.send(&answer.map_err(|error| format!("{error:#}")), fds)
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub protocol: u32,
+    pub pid: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by [`Status`].
+    Status,
+    /// Answered by [`Why`].
+    Why,
+    /// Answered by `Some(Why)` when something was refused since this was last asked.
+    WhyIfNew,
+    Reset,
+    /// Loads the policy again, from the session's own sources unless others are given. Answered by
+    /// whether it changed.
+    Reload(Option<Box<Sources>>),
+    /// Carries the device, the real directory, the lender's socket, then namespaces to keep.
+    Mount(Box<Mount>),
+    /// Answered once the server has let go of a mount, named by its id, that was just removed.
+    Unmounted(String),
+}
+
+impl Request {
+    /// Whether a confined process may ask this. Whatever is not listed is the owner's alone.
+    pub fn is_open_to_runs(&self) -> bool {
+        matches!(self, Self::Status | Self::Why | Self::WhyIfNew)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mount {
+    pub sources: Sources,
+    pub source: Source,
+    pub point: OsString,
+    pub ceiling: Level,
+    pub allow_other: bool,
+    /// The minor number of the filesystem, which names its connection.
+    pub connection: u32,
+}

@@ -1,0 +1,50 @@
+//! One control connection: each request goes to its handler.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use serde::Serialize;
+
+use super::{Daemon, mounts};
+use crate::control::{self, Request};
+use crate::ipc::Link;
+
+pub(super) struct Caller {
+    pub link: Link,
+    pub pid: u32,
+    /// Whether it came through a run's restricted socket.
+    pub confined: bool,
+}
+
+impl Caller {
+    pub fn reply<T: Serialize>(&self, answer: anyhow::Result<T>) -> io::Result<()> {
+        control::reply(&self.link, answer, &[])
+    }
+}
+
+/// Serves requests until the caller hangs up. A handler that keeps the connection, as a stream or as
+/// a lease, takes `caller` and is returned from here; the server stays up until it is done.
+pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
+    loop {
+        let (request, fds) = match caller.link.receive::<Request>() {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+            Err(error) => return caller.reply::<()>(Err(anyhow!("bad request: {error}"))),
+            Ok(received) => received,
+        };
+        if caller.confined && !request.is_open_to_runs() {
+            return caller
+                .reply::<()>(Err(anyhow!("only the owner can do that, from outside a run")));
+        }
+        let pid = caller.pid;
+        match request {
+            Request::Status => caller.reply(Ok(daemon.status())),
+            Request::Why => caller.reply(daemon.why()),
+            Request::WhyIfNew => caller.reply(daemon.why_if_new()),
+            Request::Reset => caller.reply(daemon.session.reset(pid).map_err(Into::into)),
+            Request::Reload(sources) => caller.reply(daemon.reload(sources.map(|s| *s), pid)),
+            Request::Mount(mount) => caller.reply(mounts::serve(daemon, *mount, fds, pid)),
+            Request::Unmounted(id) => caller.reply(Ok(daemon.mounts.await_end(&id))),
+        }?;
+    }
+}

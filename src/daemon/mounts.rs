@@ -1,0 +1,89 @@
+//! Serving what `taintfs mount` has mounted. The server itself never mounts or unmounts.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use parking_lot::{Condvar, Mutex};
+
+use super::warden::Cover;
+use super::{Daemon, Listening, spawn};
+use crate::control::{Mount, Mounted};
+use crate::fuse::{View, ViewKind};
+use crate::level::Level;
+use crate::mounts::Kind;
+use crate::real;
+use crate::session::Terms;
+use crate::text::printable;
+
+/// A copy of a mount in another namespace can keep its connection alive for any length of time.
+const END_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Table {
+    live: Mutex<Vec<Mounted>>,
+    ended: Condvar,
+}
+
+impl Table {
+    pub fn list(&self) -> Vec<Mounted> {
+        self.live.lock().clone()
+    }
+
+    /// Whether the mount's connection has ended, or does so soon.
+    pub fn await_end(&self, id: &str) -> bool {
+        let is_live = |live: &mut Vec<Mounted>| live.iter().any(|mount| mount.id == id);
+        !self.ended.wait_while_for(&mut self.live.lock(), is_live, END_PATIENCE).timed_out()
+    }
+
+    fn remove(&self, id: &str) {
+        self.live.lock().retain(|mount| mount.id != id);
+        self.ended.notify_all();
+    }
+}
+
+pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: u32) -> Result<()> {
+    let Mount { sources, source, point, ceiling, allow_other, connection } = mount;
+    let mut fds = fds.into_iter();
+    let (Some(device), Some(root), Some(lender)) = (fds.next(), fds.next(), fds.next()) else {
+        bail!("bad request: a mount comes with three descriptors");
+    };
+    real::keep_namespaces(fds)?;
+    let path = real::path_of(&root)?;
+    let mounted = Mounted {
+        id: source.id.clone(),
+        point: printable(&point),
+        directory: printable(&path),
+        ceiling,
+        allow_other,
+    };
+
+    // Lending starts first, because loading the policy may already have to pass this mount.
+    let is_over = source.kind == Kind::Over;
+    let cover = Cover { id: &source.id, directory: root.as_fd(), lender: lender.as_fd() };
+    let ward = daemon.warden.watch(&device, Some(connection), is_over.then_some(cover))?;
+    let lending = is_over.then(|| lend(lender.into(), &root)).transpose()?;
+
+    let start = Level::Public;
+    let terms =
+        Terms { pid, operation: "mount", what: point.into(), start, ceiling, workdir: None };
+    let member = daemon.join(sources, terms)?;
+    let view = View { root, path, kind: ViewKind::Mount { allow_other } };
+    let served = daemon.serve_watched(device, view, ward).context("cannot serve the mount")?;
+
+    daemon.mounts.live.lock().push(mounted);
+    let daemon = Arc::clone(daemon);
+    Ok(spawn("mount", move || {
+        served.wait();
+        let _until_announced = daemon.busy();
+        drop((lending, member));
+        daemon.mounts.remove(&source.id);
+    })?)
+}
+
+fn lend(listener: UnixListener, directory: &OwnedFd) -> std::io::Result<Listening> {
+    let directory = directory.try_clone()?;
+    Listening::start(listener, "lender", move |listener| real::lend(listener, directory.as_fd()))
+}

@@ -1,0 +1,105 @@
+//! The start and the end of a server.
+
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::sys::signal::{SigSet, Signal};
+use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::listen::owner_pid;
+use super::{Activity, Daemon, PolicySource};
+use crate::config::{self, Sources};
+use crate::ipc::Link;
+use crate::session::Session;
+use crate::state::{Lock, Name, SessionDir, Store};
+use crate::{control, sys};
+
+/// How long the session's last server, or a reset, may take to let go of it.
+const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Makes this process fit to be a server. Call it before starting any thread.
+///
+/// Signals that end a process are left to do so: a dying server must never unmount.
+pub fn prepare_process() -> Result<()> {
+    for signal in [Signal::SIGPIPE, Signal::SIGIO, Signal::SIGXFSZ] {
+        sys::disposition::ignore(signal);
+    }
+    sys::disposition::restore_default(Signal::SIGCHLD);
+    SigSet::empty().thread_set_mask()?;
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+/// Serves a session until it is idle. `starter` is the command that is already waiting on `listener`.
+pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32) -> Result<()> {
+    let (daemon, store, _lock) = open(name, sources, starter).inspect_err(|error| {
+        if let Err(error) = turn_away(&listener, error) {
+            log::warn!("cannot report why the server did not start: {error}");
+        }
+    })?;
+    daemon.serve_owner(&listener)?;
+    drop(listener);
+    daemon.session.flush()?;
+    if daemon.retiring.load(Ordering::Relaxed) {
+        daemon.session.dir().wipe()?;
+        daemon.session.dir().set_retired(true)?;
+        store.prune()?;
+    }
+    Ok(())
+}
+
+fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Store, Lock)> {
+    let activity = Activity::new()?;
+    let policy = config::load(&sources)?;
+    let store = Store::open(sources.state_dir())?;
+    let dir = store.find_or_create(name)?;
+    let lock = lock(&dir)?;
+    let log = dir.set_retired(false).and_then(|()| dir.log()).with_context(|| {
+        format!(
+            "cannot open the log of session {name}; check that its disk is writable and not full"
+        )
+    })?;
+    let source = PolicySource { sources, fresh_for: Some(starter), members: Arc::new(()) };
+    let daemon = Daemon {
+        session: Session::open(dir, log, policy)?,
+        activity,
+        policy_source: Mutex::new(source),
+        warden: Arc::default(),
+        mounts: super::mounts::Table::default(),
+        explained: 0.into(),
+        retiring: false.into(),
+    };
+    Ok((Arc::new(daemon), store, lock))
+}
+
+fn lock(dir: &SessionDir) -> Result<Lock> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        if let Some(lock) = dir.try_lock()? {
+            return Ok(lock);
+        }
+        ensure!(
+            Instant::now() < deadline,
+            "session {} is held by a long reset, or by a server in another network namespace or on \
+             another machine; wait, or use another --session",
+            dir.name()
+        );
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Tells each waiting command why there will be no server.
+fn turn_away(listener: &UnixListener, cause: &anyhow::Error) -> std::io::Result<()> {
+    listener.set_nonblocking(true)?;
+    while let Ok((stream, _)) = listener.accept() {
+        let link = Link::from(stream);
+        let answer = owner_pid(&link).and_then(|_| Err(anyhow!("{cause:#}")));
+        let _ = control::reply::<()>(&link, answer, &[]);
+    }
+    Ok(())
+}
