@@ -21,8 +21,8 @@ use crate::{NAMES, TOPS, for_each_seed, pick, workspace};
 #[derive(Default)]
 struct Held {
     readers: BTreeMap<usize, File>,
-    /// With whether a reset has ended its right to write.
-    appenders: BTreeMap<usize, (File, bool)>,
+    /// With the highest taint that a reset removed while it was open.
+    appenders: BTreeMap<usize, (File, Level)>,
 }
 
 /// An operation that the real directory would allow, if this try finds one.
@@ -120,7 +120,7 @@ fn perform(
         OpenToRead(path) => drop(held.readers.insert(file(path), File::open(at(path))?)),
         OpenToAppend(path) => drop(
             held.appenders
-                .insert(file(path), (File::options().append(true).open(at(path))?, false)),
+                .insert(file(path), (File::options().append(true).open(at(path))?, Level::Public)),
         ),
         ReadHeld(file) => {
             let mut reader = &held.readers[file];
@@ -182,7 +182,9 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             std::iter::repeat_with(|| propose(rng, &tree, &held[party])).flatten().next().unwrap();
         let mut verdict =
             sessions.get_mut(party).map_or(Ok(()), |session| session.judge(&tree, &operation));
-        if matches!(&operation, AppendHeld(file, _) if held[party].appenders[file].1) {
+        if let AppendHeld(file, _) = &operation
+            && held[party].appenders[file].1 > level(tree.names_of(*file)[0])
+        {
             verdict = Err(Errno::ACCESS);
         }
         trace.push(format!(
@@ -204,8 +206,8 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
         if rng.usize(..16) < session.taint as usize {
             trace.push(format!("{party}: reset"));
             mounts[party].reset();
-            for (file, (_, ended)) in &mut held[party].appenders {
-                *ended |= session.write(tree.names_of(*file)[0]).is_err();
+            for (_, removed) in held[party].appenders.values_mut() {
+                *removed = session.taint.max(*removed);
             }
             session.taint = Level::Public;
         }

@@ -62,7 +62,7 @@ impl Tree {
     pub fn moves(&self, from: &Path, to: &Path, exchange: bool) -> Vec<(PathBuf, PathBuf, Node)> {
         let ends = [(from, to), (to, from)];
         let moved = ends[..1 + usize::from(exchange)].iter().flat_map(|(from, to)| {
-            let new = |old: &Path| to.iter().chain(old.strip_prefix(from).unwrap()).collect();
+            let new = move |old: &Path| to.iter().chain(old.strip_prefix(from).unwrap()).collect();
             self.subtree(from).into_iter().map(move |(old, node)| (old.clone(), new(&old), node))
         });
         moved.collect()
@@ -181,7 +181,7 @@ impl Session {
         Ok(())
     }
 
-    pub fn write(&self, path: &Path) -> Verdict {
+    fn write(&self, path: &Path) -> Verdict {
         refuse_if(!(self.taint..=self.ceiling).contains(&level(path)))
     }
 
