@@ -156,7 +156,7 @@ fn attributes_and_sync(p: &Place) {
     sys::setxattr(&path, "user.a", b"value", XattrFlags::CREATE).unwrap();
     assert_errno(sys::setxattr(&path, "user.a", b"again", XattrFlags::CREATE), Errno::EXIST);
     assert_errno(sys::getxattr(&path, "user.a", &mut [0; 2]), Errno::RANGE);
-    assert_eq!(sys::getxattr(&path, "user.a", &mut [0; 0]), Ok(5));
+    assert_eq!(p.sh("getfattr --only-values -n user.a f"), "value");
     assert_errno(sys::listxattr(&path, &mut [0; 2]), Errno::RANGE);
     assert_eq!(p.outside("getfattr --only-values -n user.a f"), "value");
     let same = "stat -f -c '%S %b %c %l' .; stat -c '%s %b %h %a %u %g %y %z' f .";

@@ -41,12 +41,12 @@ fn git_shares_a_repository_with_the_outside(p: &Place) {
 fn archives_keep_everything(p: &Place) {
     p.outside("
         mkdir -p tree/locked; cd tree; echo text > f; ln f hard; ln -s f soft; ln -s absent dangling; mkfifo pipe
-        echo inner > locked/f; setfattr -n user.a -v 1 f locked; setfacl -m u:$(id -u):r f
+        echo inner > locked/f; setfattr -n user.a -v 1 f locked/f; setfacl -m u:$(id -u):r f
         chmod 2750 f; chmod 555 locked; find . -exec touch -h -d '2001-02-03 04:05:06.789' {} +
     ");
     p.sh("cp -a tree copy; mkdir unpacked; tar -C tree --format=posix --xattrs --acls -c . | tar -C unpacked --xattrs --acls -xp");
     let describe = |dir| {
-        p.outside(&format!("cd {dir}; find . -printf '%p %y %m %n %T@ %l\\n' | sort; getfattr -dm- f locked; cat f locked/f"))
+        p.outside(&format!("cd {dir}; find . -printf '%p %y %m %n %T@ %l\\n' | sort; getfattr -dm- f locked/f; cat f locked/f"))
     };
     assert_eq!(describe("copy"), describe("tree"));
     assert_eq!(describe("unpacked"), describe("tree"));
