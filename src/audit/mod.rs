@@ -5,6 +5,8 @@ mod files;
 mod reader;
 mod record;
 mod repeats;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::os::fd::OwnedFd;
