@@ -21,6 +21,7 @@ pub mod config;
 pub mod control;
 pub mod daemon;
 pub mod fuse;
+pub mod gate;
 pub mod ipc;
 pub mod level;
 pub mod monitor;

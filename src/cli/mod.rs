@@ -1,14 +1,18 @@
 //! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
 
+mod connect;
 mod context;
 mod hook;
 mod log;
+mod mcp;
 mod mount;
 mod reload;
 mod reset;
+mod send;
 mod serve;
 mod sessions;
 mod status;
+mod streams;
 mod unmount;
 mod why;
 
@@ -59,6 +63,9 @@ enum Command {
     Why(why::Args),
     Hook(hook::Args),
     Log(log::Args),
+    Mcp(mcp::Args),
+    Send(send::Args),
+    Connect(connect::Args),
     Sessions(sessions::Args),
     Reset(reset::Args),
     Reload(reload::Args),
@@ -77,6 +84,9 @@ impl Command {
             Self::Why(args) => why::run(args, context),
             Self::Hook(args) => hook::run(args, context),
             Self::Log(args) => log::run(args, context),
+            Self::Mcp(args) => mcp::run(args, context),
+            Self::Send(args) => send::run(args, context),
+            Self::Connect(args) => connect::run(args, context),
             Self::Sessions(args) => sessions::run(args, context),
             Self::Reset(args) => reset::run(args, context),
             Self::Reload(args) => reload::run(args, context),

@@ -106,6 +106,13 @@ impl Client {
         receive(&self.link)
     }
 
+    /// Sends the bytes that the last request announced, and waits for the answer to them.
+    pub fn upload<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, Error> {
+        let mut stream = self.link.into_stream();
+        io::Write::write_all(&mut stream, bytes)?;
+        Ok(receive(&stream.into())?.0)
+    }
+
     pub fn link(&self) -> &Link {
         &self.link
     }

@@ -68,13 +68,32 @@ pub enum Request {
     Mount(Box<Mount>),
     /// Answered once the server has let go of a mount, named by its id, that was just removed.
     Unmounted(String),
+    /// Answered by why the server is barred, if it is. The connection then carries MCP.
+    Mcp(Box<Mcp>),
+    /// Answered once when the server is ready for the message's bytes, and again after delivery.
+    Send(Box<Post>),
 }
 
 impl Request {
     /// Whether a confined process may ask this. Whatever is not listed is the owner's alone.
     pub fn is_open_to_runs(&self) -> bool {
-        matches!(self, Self::Status | Self::Why | Self::WhyIfNew)
+        matches!(self, Self::Status | Self::Why | Self::WhyIfNew | Self::Mcp(_) | Self::Send(_))
     }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mcp {
+    pub sources: Sources,
+    pub server: String,
+    pub timeout_seconds: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Post {
+    pub sources: Sources,
+    pub channel: String,
+    pub to: Option<String>,
+    pub length: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

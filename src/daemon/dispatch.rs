@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use serde::Serialize;
 
-use super::{Daemon, mounts};
+use super::{Daemon, gates, mounts};
 use crate::control::{self, Request};
+use crate::gate::Pass;
 use crate::ipc::Link;
 
 pub(super) struct Caller {
@@ -15,6 +16,8 @@ pub(super) struct Caller {
     pub pid: u32,
     /// Whether it came through a run's restricted socket.
     pub confined: bool,
+    /// Dates from before anything was read from the connection.
+    pub pass: Pass,
 }
 
 impl Caller {
@@ -44,6 +47,8 @@ pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
             Request::Reset => caller.reply(daemon.session.reset(pid).map_err(Into::into)),
             Request::Reload(sources) => caller.reply(daemon.reload(sources.map(|s| *s), pid)),
             Request::Mount(mount) => caller.reply(mounts::serve(daemon, *mount, fds, pid)),
+            Request::Mcp(request) => return gates::mcp(daemon, caller, *request),
+            Request::Send(request) => return gates::send(daemon, caller, *request),
             Request::Unmounted(id) => caller.reply(Ok(daemon.mounts.await_end(&id))),
         }?;
     }

@@ -11,6 +11,7 @@ use rustix::net::Shutdown;
 use super::dispatch::{self, Caller};
 use super::{Daemon, spawn};
 use crate::control::{self, Greeting, PROTOCOL};
+use crate::gate::Pass;
 use crate::ipc::Link;
 
 /// Connections open at once on the owner's socket, where each live run holds one.
@@ -96,7 +97,8 @@ impl Door {
             return Ok(());
         }
         let daemon = Arc::clone(&self.daemon);
-        let caller = Caller { link, pid, confined: self.confined };
+        let pass = Pass::new(Arc::clone(&daemon.session), pid);
+        let caller = Caller { link, pid, confined: self.confined, pass };
         spawn("control", move || {
             if let Err(error) = dispatch::converse(&daemon, caller) {
                 log::debug!("a control connection ended: {error}");

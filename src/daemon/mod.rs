@@ -3,6 +3,7 @@
 
 mod activity;
 mod dispatch;
+mod gates;
 mod listen;
 mod membership;
 mod mounts;
@@ -34,6 +35,7 @@ pub struct Daemon {
     policy_source: Mutex<PolicySource>,
     warden: Arc<Warden>,
     mounts: mounts::Table,
+    gates: Arc<gates::Gates>,
     /// The count of refusals when `hook` last asked.
     explained: AtomicU64,
     retiring: AtomicBool,

@@ -44,6 +44,7 @@ pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32
     })?;
     daemon.serve_owner(&listener)?;
     drop(listener);
+    daemon.gates.close();
     daemon.session.flush()?;
     if daemon.retiring.load(Ordering::Relaxed) {
         daemon.session.dir().wipe()?;
@@ -65,8 +66,10 @@ fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Sto
         )
     })?;
     let source = PolicySource { sources, fresh_for: Some(starter), members: Arc::new(()) };
+    let session = Session::open(dir, log, policy)?;
     let daemon = Daemon {
-        session: Session::open(dir, log, policy)?,
+        gates: super::gates::Gates::attach(&session),
+        session,
         activity,
         policy_source: Mutex::new(source),
         warden: Arc::default(),

@@ -19,6 +19,14 @@ pub struct Tables {
     pub denylist: Vec<HostPattern>,
 }
 
+impl Tables {
+    /// Every pattern that lets a host in.
+    pub fn admitted(&self) -> impl Iterator<Item = &HostPattern> {
+        let classified = self.providers.iter().chain(&self.domains).map(|(pattern, _)| pattern);
+        classified.chain(&self.allowlist)
+    }
+}
+
 /// A command that runs outside the confinement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Command {

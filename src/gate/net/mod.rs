@@ -1,0 +1,33 @@
+//! A run's only way to the network: a proxy that speaks HTTP, CONNECT and SOCKS5 on one port.
+//!
+//! The listening sockets are made inside the run's network namespace and served from outside it.
+
+mod environment;
+mod forward;
+mod head;
+mod http;
+mod listener;
+mod proxy;
+mod route;
+mod socks;
+mod target;
+mod upstream;
+
+pub use environment::{environment, own_loopback};
+pub use forward::{Forward, Ports};
+pub use proxy::Proxy;
+pub use target::Target;
+pub use upstream::{Upstream, tunnel_from_inside};
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+/// Makes an unbound TCP socket in the run's network namespace: IPv6 for `true`, else IPv4.
+pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
+
+/// On the run's own loopback, above the range that the kernel hands out.
+const PROXY_PORT: u16 = 61080;
+
+/// One direction of one connection. Each buffer's worth is a decision.
+const BUFFER: usize = 128 << 10;
