@@ -16,6 +16,7 @@
 )]
 
 pub mod audit;
+pub mod classify;
 pub mod cli;
 pub mod config;
 pub mod control;
@@ -28,7 +29,9 @@ pub mod monitor;
 pub mod mounts;
 pub mod policy;
 pub mod real;
+pub mod review;
 pub mod session;
+pub mod starter;
 pub mod state;
 pub mod sys;
 pub mod text;

@@ -1,8 +1,11 @@
 //! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
 
+mod check;
+mod classify;
 mod connect;
 mod context;
 mod hook;
+mod init;
 mod log;
 mod mcp;
 mod mount;
@@ -68,6 +71,9 @@ enum Command {
     Connect(connect::Args),
     Sessions(sessions::Args),
     Reset(reset::Args),
+    Classify(classify::Args),
+    Init(init::Args),
+    Check(check::Args),
     Reload(reload::Args),
     #[command(hide = true)]
     Serve(serve::Args),
@@ -89,6 +95,9 @@ impl Command {
             Self::Connect(args) => connect::run(args, context),
             Self::Sessions(args) => sessions::run(args, context),
             Self::Reset(args) => reset::run(args, context),
+            Self::Classify(args) => classify::run(args, context),
+            Self::Init(args) => init::run(args, context),
+            Self::Check(args) => check::run(args, context),
             Self::Reload(args) => reload::run(args, context),
             Self::Serve(args) => serve::run(args, context),
             Self::Warden(args) => serve::run_warden(args),

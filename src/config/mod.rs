@@ -150,7 +150,7 @@ impl Loader<'_> {
     }
 
     fn origin(&self, field: &Field<'_>) -> Origin {
-        Origin::Line { file: self.file_name.clone(), line: field.line() }
+        Origin::Line { file: self.file_name.clone(), line: field.line(), index: field.index }
     }
 
     fn resolve(&mut self, path: &Path) -> Result<Place, Error> {

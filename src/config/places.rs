@@ -15,7 +15,9 @@ impl Loader<'_> {
         let config = self.sources.spellings("~/.config", &self.home).into_iter().skip(1);
         for path in self.resolver.dot_links(&self.home).into_iter().chain(config) {
             let place = self.resolver.resolve_as_far_as_possible(&path);
-            self.builder.add_area(&place, Area::Dot);
+            if !self.home.starts_with(&place.path) {
+                self.builder.add_area(&place, Area::Dot);
+            }
         }
         for dir in defaults::SYSTEM {
             self.add_with_links(Path::new(dir), Area::System);

@@ -43,9 +43,12 @@ pub(super) struct Resolver {
 }
 
 /// The real place of `path`, which need not exist. A relative path starts at the working directory.
-pub fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let place = Resolver::default().resolve(&std::path::absolute(path)?);
-    place.map(|place| place.path).map_err(|stuck| stuck.error)
+///
+/// An entry that `may_see` refuses is taken as written, without a look at it.
+pub fn real_path(path: &Path, may_see: impl Fn(&Path) -> bool) -> io::Result<PathBuf> {
+    let mut place = Place::from("/");
+    Resolver::default().follow(&std::path::absolute(path)?, &mut place, &mut 0, &may_see)?;
+    Ok(place.path)
 }
 
 pub(super) fn is_absent(error: &io::Error) -> bool {
@@ -56,7 +59,7 @@ impl Resolver {
     /// `path` is absolute.
     pub fn resolve(&mut self, path: &Path) -> Result<Place, Box<Stuck>> {
         let mut place = Place::from("/");
-        match self.follow(path, &mut place, &mut 0) {
+        match self.follow(path, &mut place, &mut 0, &|_| true) {
             Ok(()) => Ok(place),
             Err(error) => Err(Box::new(Stuck { place, error })),
         }
@@ -71,7 +74,13 @@ impl Resolver {
     }
 
     /// `absent` counts the last components of `place` that do not exist.
-    fn follow(&mut self, path: &Path, place: &mut Place, absent: &mut usize) -> io::Result<()> {
+    fn follow(
+        &mut self,
+        path: &Path,
+        place: &mut Place,
+        absent: &mut usize,
+        may_see: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<()> {
         for name in path {
             if name == "/" {
                 (place.path, *absent) = ("/".into(), 0);
@@ -84,7 +93,8 @@ impl Resolver {
                     return Err(Errno::NAMETOOLONG.into());
                 }
                 place.path.push(name);
-                match if *absent > 0 { Entry::Absent } else { self.entry(&place.path)? } {
+                let look = *absent == 0 && may_see(&place.path);
+                match if look { self.entry(&place.path)? } else { Entry::Absent } {
                     Entry::Absent => *absent += 1,
                     Entry::Other => {}
                     Entry::Link(_) if place.links.len() == MAX_LINKS => {
@@ -93,7 +103,7 @@ impl Resolver {
                     Entry::Link(target) => {
                         place.links.push(place.path.clone());
                         place.path.pop();
-                        self.follow(&target, place, absent)?;
+                        self.follow(&target, place, absent, may_see)?;
                     }
                 }
             }

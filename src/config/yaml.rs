@@ -152,13 +152,15 @@ pub(super) struct Field<'d> {
     parents: Rc<str>,
     /// Empty for the document and for the items of a list.
     pub key: &'d str,
+    /// How many entries or items come before it.
+    pub index: usize,
     line: usize,
     node: &'d Node<'d>,
 }
 
 impl<'d> Field<'d> {
     pub fn document(node: &'d Node<'d>) -> Self {
-        Self { parents: "".into(), key: "", line: node.line, node }
+        Self { parents: "".into(), key: "", index: 0, line: node.line, node }
     }
 
     pub fn line(&self) -> usize {
@@ -204,10 +206,15 @@ impl<'d> Field<'d> {
     /// The items of a list. No value is an empty list.
     pub fn items(&self) -> Result<Vec<Self>, Fault> {
         let parents: Rc<str> = self.name().into();
-        let item =
-            |node: &'d Node<'d>| Self { parents: parents.clone(), key: "", line: node.line, node };
+        let item = |(index, node): (usize, &'d Node<'d>)| Self {
+            index,
+            parents: parents.clone(),
+            key: "",
+            line: node.line,
+            node,
+        };
         match &self.node.value {
-            Value::List(items) => Ok(items.iter().map(item).collect()),
+            Value::List(items) => Ok(items.iter().enumerate().map(item).collect()),
             _ if self.node.is_null() => Ok(Vec::new()),
             _ => Err(self.fault("expected a list, such as [\"a\", \"b\"]")),
         }
@@ -226,7 +233,8 @@ impl<'d> Field<'d> {
         for [key, node] in pairs {
             let line = key.line;
             let name = Self { line, node: key, ..self.clone() }.text()?;
-            let entry = Self { parents: parents.clone(), key: name, line, node };
+            let entry =
+                Self { parents: parents.clone(), key: name, index: entries.len(), line, node };
             if let Some(first) = lines.insert(name, line) {
                 return Err(entry.fault(format!("this key is already on line {first}; keep one")));
             }

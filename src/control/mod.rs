@@ -60,6 +60,8 @@ pub enum Request {
     Why,
     /// Answered by `Some(Why)` when something was refused since this was last asked.
     WhyIfNew,
+    /// The level of an absolute path inside a run. Answered by [`crate::classify::Answer`].
+    Classify(OsString),
     Reset,
     /// Loads the policy again, from the session's own sources unless others are given. Answered by
     /// whether it changed.
@@ -77,7 +79,15 @@ pub enum Request {
 impl Request {
     /// Whether a confined process may ask this. Whatever is not listed is the owner's alone.
     pub fn is_open_to_runs(&self) -> bool {
-        matches!(self, Self::Status | Self::Why | Self::WhyIfNew | Self::Mcp(_) | Self::Send(_))
+        matches!(
+            self,
+            Self::Status
+                | Self::Classify(_)
+                | Self::Why
+                | Self::WhyIfNew
+                | Self::Mcp(_)
+                | Self::Send(_)
+        )
     }
 }
 

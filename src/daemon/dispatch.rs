@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use serde::Serialize;
 
 use super::{Daemon, gates, mounts};
+use crate::classify;
 use crate::control::{self, Request};
 use crate::gate::Pass;
 use crate::ipc::Link;
@@ -44,6 +45,9 @@ pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
             Request::Status => caller.reply(Ok(daemon.status())),
             Request::Why => caller.reply(daemon.why()),
             Request::WhyIfNew => caller.reply(daemon.why_if_new()),
+            Request::Classify(path) => {
+                caller.reply(classify::for_run(&daemon.session, path.as_ref()).map_err(Into::into))
+            }
             Request::Reset => caller.reply(daemon.session.reset(pid).map_err(Into::into)),
             Request::Reload(sources) => caller.reply(daemon.reload(sources.map(|s| *s), pid)),
             Request::Mount(mount) => caller.reply(mounts::serve(daemon, *mount, fds, pid)),

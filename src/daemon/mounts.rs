@@ -64,7 +64,7 @@ pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: 
     let is_over = source.kind == Kind::Over;
     let cover = Cover { id: &source.id, directory: root.as_fd(), lender: lender.as_fd() };
     let ward = daemon.warden.watch(&device, Some(connection), is_over.then_some(cover))?;
-    let lending = is_over.then(|| lend(lender.into(), &root)).transpose()?;
+    let lending = lend(lender.into(), &root)?;
 
     let start = Level::Public;
     let terms =

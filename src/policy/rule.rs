@@ -17,8 +17,8 @@ pub struct Rule {
 pub enum Origin {
     /// Nothing to point at: a default that the policy leaves out, or a policy built in code.
     Unstated,
-    /// A line of a policy file, whose name is printable.
-    Line { file: Arc<str>, line: usize },
+    /// A line of a policy file, whose name is printable. `index` counts within the mapping or list.
+    Line { file: Arc<str>, line: usize, index: usize },
     /// taintfs adds the rule itself, for this printable reason.
     Implied(Arc<str>),
 }
@@ -50,7 +50,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unstated => Ok(()),
-            Self::Line { file, line } => write!(f, " ({file}:{line})"),
+            Self::Line { file, line, .. } => write!(f, " ({file}:{line})"),
             Self::Implied(reason) => write!(f, " ({reason})"),
         }
     }

@@ -75,6 +75,11 @@ pub(super) fn directory(source: &Source, point: &Path) -> io::Result<OwnedFd> {
     })
 }
 
+/// The real path of the directory that a live mount shows.
+pub fn shown_by(source: &Source) -> io::Result<std::path::PathBuf> {
+    super::path_of(borrow(source)?)
+}
+
 fn borrow(source: &Source) -> io::Result<OwnedFd> {
     let link = Link::connect(&source.lender(), source.uid)?.ok_or(Errno::CONNREFUSED)?;
     link.set_timeout(Some(PATIENCE))?;

@@ -1,0 +1,93 @@
+//! What a review can find.
+
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub kind: Kind,
+    /// A path, rule or server. Printable, as is `detail`.
+    pub subject: String,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// Something is less protected than it should be. The check fails.
+    Problem,
+    Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Credential,
+    GitDirectory,
+    HardLink,
+    LowServer,
+    UntrustedServer,
+    MissingCommand,
+    ExposedCommand,
+    MatchesNothing,
+    Triggerfish,
+    Unread,
+}
+
+impl Finding {
+    pub(super) fn new(kind: Kind, subject: impl ToString, detail: impl ToString) -> Self {
+        let is_problem = matches!(
+            kind,
+            Kind::Credential | Kind::GitDirectory | Kind::HardLink | Kind::LowServer
+        );
+        let severity = if is_problem { Severity::Problem } else { Severity::Note };
+        Self { severity, kind, subject: subject.to_string(), detail: detail.to_string() }
+    }
+}
+
+impl Kind {
+    /// A heading for findings of this kind, and what to do about them.
+    pub fn advice(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Credential => (
+                "likely keys or credentials below RESTRICTED",
+                "Give each a RESTRICTED rule, or move it to a RESTRICTED directory.",
+            ),
+            Self::GitDirectory => (
+                "git directories lower than files that they track",
+                "Git holds a copy of each. Raise the whole repository, or take the files out of it and its history.",
+            ),
+            Self::HardLink => (
+                "hard links across levels",
+                "Both names are one file. Replace one with a copy, or give them one level.",
+            ),
+            Self::LowServer => (
+                "servers below the level of what they serve",
+                "What a server returns counts as its level. Raise its classification.",
+            ),
+            Self::UntrustedServer => (
+                "servers with no level",
+                "They are UNTRUSTED and never start. Give each a classification to use it.",
+            ),
+            Self::MissingCommand => {
+                ("commands that cannot start", "Install each, or correct its entry.")
+            }
+            Self::ExposedCommand => (
+                "commands in directories that a run can write",
+                "They run unconfined. The file itself is frozen, but not what it loads from beside it: \
+                 keep such code under ~/.config or /opt.",
+            ),
+            Self::MatchesNothing => (
+                "rules that match nothing",
+                "Check the spelling. A rule for what does not exist yet covers it once it does.",
+            ),
+            Self::Triggerfish => (
+                "rules that Triggerfish reads differently",
+                "If both read this file, end each directory with /* and put the longer paths first.",
+            ),
+            Self::Unread => {
+                ("places that were not checked", "Run the check as a user who can read them.")
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The sections for MCP servers, channels and hosts.
+
+use taintfs::policy::{Command, Guard, HostKind, Transport};
+
+use crate::Level::{Confidential, Internal, Public};
+use crate::places::assert_guards;
+use crate::*;
+
+fn command<'p>(policy: &'p Policy, server: &str) -> &'p Command {
+    match &policy.mcp_server(server).unwrap().transport {
+        Some(Transport::Stdio(command)) => command,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn servers_under_either_spelling() {
+    let ws = Workspace::new();
+    let text = "
+mcp_servers:
+  a: {command: sh, args: [-c, 8080], env: {PORT: 1, EMPTY: , KEY: 'keychain:k'}, classification: internal}
+  b: {url: 'https://b.example', enabled: False, classification: UNTRUSTED, timeout: 3}
+mcp:
+  servers: {c: {command: not-installed}}";
+    let policy = load(&ws, text);
+    let [a, b, c] = ["a", "b", "c"].map(|name| policy.mcp_server(name).unwrap());
+    assert_eq!([a.level, b.level, c.level], [Some(Internal), None, None]);
+    assert_eq!([a.enabled, b.enabled], [true, false]);
+    assert_eq!(a.rule, "MCP server \"a\": INTERNAL (policy.yaml:3)");
+    assert_eq!(a.env.values().collect::<Vec<_>>(), ["", "keychain:k", "1"]);
+    assert_eq!(command(&policy, "a").args, ["-c", "8080"]);
+    assert_eq!(b.transport, Some(Transport::Url("https://b.example".into())));
+    assert_eq!(command(&policy, "c").program, None);
+}
+
+#[test]
+fn a_command_is_resolved_at_load_and_cannot_be_changed_or_shadowed() {
+    let ws = Workspace::new();
+    program(&ws, "lib/tool.js", "#!/usr/bin/env -S engine --fast\n");
+    program(&ws, "bin/engine", "");
+    link(&ws, "bin/tool", "../lib/tool.js");
+    ws.write(at(&ws, "main.conf"), "");
+    let args = "[main.conf, --plugin=./later.py, '@scope/package', ./work, $ROOT/absent, https://x.example/a.js]";
+    let policy = load(&ws, &format!("mcp_servers:\n  a: {{command: tool, args: {args}}}"));
+
+    let command = command(&policy, "a");
+    assert_eq!(command.program, Some(at(&ws, "bin/tool")));
+    let expected =
+        "$/main.conf --plugin=$/later.py @scope/package $/work $/absent https://x.example/a.js";
+    assert_eq!(command.args.join(" "), expected.replace('$', ws.root().to_str().unwrap()));
+    let frozen = "bin/tool lib/tool.js early/tool bin/engine early/engine main.conf later.py";
+    assert_guards(&ws, &policy, Guard::Frozen, frozen);
+    assert_guards(&ws, &policy, Guard::None, "work absent bin/other");
+}
+
+#[test]
+fn channels_recipients_and_delivery() {
+    let ws = Workspace::new();
+    program(&ws, "post.sh", "");
+    let text = "
+channels:
+  plain:
+  slack: {classification: INTERNAL, botToken: x, user_classifications: {123: PUBLIC, boss: RESTRICTED}}
+taintfs:
+  deliver: {slack: [./post.sh, now], extra: [cat]}";
+    let policy = load(&ws, text);
+    let slack = policy.channel("slack").unwrap();
+    let levels = [None, Some("123"), Some("boss"), Some("other")].map(|to| slack.level_for(to));
+    assert_eq!(levels, [Internal, Public, Internal, Internal]);
+    assert_eq!(slack.deliver.as_ref().unwrap().program, Some(at(&ws, "post.sh")));
+    assert_guards(&ws, &policy, Guard::Frozen, "post.sh");
+    assert_eq!(
+        ["plain", "extra"].map(|name| policy.channel(name).unwrap().level),
+        [Public, Public]
+    );
+    assert!(policy.channel("unknown").is_none());
+}
+
+#[test]
+fn the_denylist_wins_and_then_the_most_specific_host() {
+    let ws = Workspace::new();
+    let text = "
+web:
+  domains:
+    denylist: ['*.paste.example', 'bad.corp.example']
+    classifications:
+      - {pattern: '*.corp.example', classification: INTERNAL}
+      - {pattern: 'crm.corp.example', classification: CONFIDENTIAL}
+      - {pattern: '10.*', classification: INTERNAL}
+taintfs:
+  hosts: {'api.paste.example': INTERNAL, 'localhost:11434': CONFIDENTIAL, '[0::1]:80': INTERNAL}";
+    let policy = load(&ws, text);
+    let cases = [
+        ("paste.example", 443, None),
+        ("API.Paste.example.", 443, None),
+        ("bad.corp.example", 443, None),
+        ("corp.example", 443, Some(Internal)),
+        ("a.b.corp.example", 80, Some(Internal)),
+        ("crm.corp.example", 443, Some(Confidential)),
+        ("evilcorp.example", 443, Some(Public)),
+        ("corp.example.evil.example", 443, Some(Public)),
+        ("10.1.2.3", 80, Some(Internal)),
+        ("10.evil.example", 80, Some(Public)),
+        ("localhost", 11434, Some(Confidential)),
+        ("localhost", 22, Some(Public)),
+        ("::1", 80, Some(Internal)),
+    ];
+    for (name, port, level) in cases {
+        let host = policy.host(name, port);
+        assert_eq!((host.level, host.named), (level, level > Some(Public)), "{name}:{port}");
+    }
+    assert_eq!(policy.host("localhost", 11434).kind, HostKind::Provider);
+    assert_eq!(policy.host("corp.example", 443).kind, HostKind::Web);
+}
+
+#[test]
+fn an_allowlist_shuts_out_all_else_but_model_providers() {
+    let ws = Workspace::new();
+    let text = "
+web: {domains: {allowlist: [a.example], classifications: [{pattern: b.example, classification: INTERNAL}]}}
+taintfs: {hosts: {c.example: INTERNAL}}";
+    let policy = load(&ws, text);
+    let levels =
+        ["a", "b", "c", "d"].map(|name| policy.host(&format!("{name}.example"), 443).level);
+    assert_eq!(levels, [Some(Public), None, Some(Internal), None]);
+}

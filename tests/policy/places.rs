@@ -1,0 +1,137 @@
+//! Guards, and the zones of a run.
+
+use std::os::unix::fs::MetadataExt;
+
+use taintfs::policy::{Guard, Zone};
+
+use crate::common::Run;
+use crate::*;
+
+#[track_caller]
+fn assert_zones(ws: &Workspace, policy: &Policy, zone: Zone, paths: &str) {
+    for path in paths.split_whitespace() {
+        assert_eq!(policy.classify(&at(ws, path)).zone, zone, "{path}");
+    }
+}
+
+#[track_caller]
+pub fn assert_guards(ws: &Workspace, policy: &Policy, guard: Guard, paths: &str) {
+    for path in paths.split_whitespace() {
+        assert_eq!(policy.classify(&at(ws, path)).guard, guard, "{path}");
+    }
+}
+
+#[test]
+fn every_place_for_a_policy_is_frozen_and_the_state_is_hidden() {
+    let ws = Workspace::new();
+    link(&ws, "home/.config", "../dotfiles/config");
+    let variables = [("XDG_CONFIG_HOME", "$ROOT/xdg"), ("TRIGGERFISH_DATA_DIR", "$ROOT/data")];
+    let policy = config::load(&sources(&ws, &variables)).unwrap();
+    let frozen = "policy.yaml xdg/taintfs/policy.yaml data/triggerfish.yaml home/.triggerfish/triggerfish.yaml
+                  home/.config dotfiles/config/taintfs/policy.yaml xdg/taintfs/policy.yaml/below";
+    assert_guards(&ws, &policy, Guard::Frozen, frozen);
+    assert_guards(&ws, &policy, Guard::Pinned, "/ home xdg xdg/taintfs dotfiles home/.local/state");
+    assert_guards(&ws, &policy, Guard::Hidden, "state state/a/b home/.local/state/taintfs");
+    assert_guards(&ws, &policy, Guard::None, "work xdg/taintfs/other state2 policy.yaml~");
+}
+
+#[test]
+fn a_second_hard_link_of_the_policy_is_known_by_its_inode() {
+    let ws = Workspace::new();
+    fs::hard_link(ws.policy(), ws.path("public/alias")).unwrap();
+    let policy = config::load(&sources(&ws, &[])).unwrap();
+    let is_frozen = |name| {
+        let file = fs::metadata(ws.path(name)).unwrap();
+        policy.is_frozen_inode(file.dev(), file.ino())
+    };
+    assert!(is_frozen("public/alias") && !is_frozen("public/file"));
+}
+
+#[test]
+fn tools_and_agents_have_private_places_with_no_set_up() {
+    let ws = Workspace::new();
+    let policy =
+        config::load(&sources(&ws, &[("GOPATH", "$ROOT/gopath"), ("CODEX_HOME", "$ROOT/codex")]))
+            .unwrap();
+    let private = "home/.cargo/registry/a home/.rustup/tmp home/.npm/_logs home/.local/share/pnpm/store home/.yarn/berry
+                   home/.cache/pip home/.local/share/uv home/go/pkg/mod gopath/pkg/mod home/.gradle home/.m2/repository
+                   home/.viminfo home/.viminfo.tmp home/.viminfz.tmp home/.bash_history home/.bash_history-1.tmp
+                   home/.claude/projects home/.claude.json home/.claude.json.lock/x home/.claude.json.tmp.1
+                   home/.codex codex/log home/.gemini/tmp home/.aider/caches";
+    assert_zones(&ws, &policy, Zone::Private, private);
+    assert_zones(
+        &ws,
+        &policy,
+        Zone::Dot,
+        "home/.gitconfig home/.local/bin/x home/.config/a home/.claudex",
+    );
+    assert_zones(
+        &ws,
+        &policy,
+        Zone::Ordinary,
+        "home home/src/.hidden home/go/src gopath/src work/.cache",
+    );
+    let class = |path| policy.classify(&at(&ws, path));
+    assert_eq!(class("home/.cache/pip").zone_depth, ws.home().components().count());
+    assert!(class("home/.local").leads_to_private && !class("home/.local/bin").leads_to_private);
+}
+
+#[test]
+fn the_longest_of_private_and_writable_wins() {
+    let ws = Workspace::new();
+    let text = "taintfs:\n  private: [~/.app/cache, ~/.tool.db*, work/build]\n  writable: [~/.app, ~/.cache/shared, ~/.npm]";
+    let policy = load(&ws, text);
+    assert_zones(
+        &ws,
+        &policy,
+        Zone::Private,
+        "home/.app/cache/a home/.tool.db-wal work/build/a home/.cache/a",
+    );
+    assert_zones(&ws, &policy, Zone::Ordinary, "home/.app/a home/.cache/shared/a home/.npm/a");
+}
+
+#[test]
+fn system_places_give_way_only_to_rules_that_name_them() {
+    let ws = Workspace::new();
+    let policy = load(
+        &ws,
+        "filesystem:\n  paths: {/: INTERNAL, /etc/app: RESTRICTED, '**/*.key': RESTRICTED}",
+    );
+    assert_zones(
+        &ws,
+        &policy,
+        Zone::System,
+        "/usr/bin/sh /bin /lib64 /etc /etc/passwd /var/lib/a /opt/a",
+    );
+    assert_zones(&ws, &policy, Zone::Ordinary, "/etc/app/a /etc/ssl/a.key /var/log /srv /usr2");
+    assert_zones(&ws, &policy, Zone::Dot, "home/.bashrc");
+}
+
+#[test]
+fn what_a_dot_link_leads_to_is_as_protected_as_the_link() {
+    let ws = Workspace::new();
+    for name in ["bashrc", "vimrc", "cache"] {
+        link(&ws, &format!("home/.{name}"), format!("dotfiles/{name}"));
+    }
+    link(&ws, "home/.up", "..");
+    let policy = load(&ws, "");
+    assert_zones(&ws, &policy, Zone::System, "home/.bashrc home/dotfiles/bashrc home/.profile");
+    assert_zones(&ws, &policy, Zone::Dot, "home/.vimrc home/dotfiles/vimrc");
+    assert_zones(&ws, &policy, Zone::Private, "home/dotfiles/cache/a");
+    assert_zones(&ws, &policy, Zone::Ordinary, "home/dotfiles/README work");
+}
+
+#[test]
+fn a_bind_mount_does_not_show_a_directory_lower() {
+    let ws = Workspace::new();
+    let script = "mount --bind work/restricted work/public; mount --bind work mnt
+                  taintfs classify work/public/file mnt/confidential/file mnt/other";
+    let lines = ws
+        .command("unshare")
+        .args(["--map-root-user", "--mount", "sh", "-ec", script])
+        .outcome()
+        .ok();
+    let levels: Vec<_> = lines.lines().map(|line| line.split('\t').next().unwrap()).collect();
+    assert_eq!(levels, ["RESTRICTED", "CONFIDENTIAL", "INTERNAL"]);
+    assert_holds(&lines, &["a mount also shows it as"]);
+}
