@@ -97,6 +97,7 @@ pub(super) const PRIVATE: &[&str] = &[
     "~/.yarnrc",
     "~/.local/share/yarn",
     "~/.bun",
+    "~/.config/configstore",
     // Python
     "~/.local/share/uv",
     "~/.local/share/virtualenv",
@@ -109,6 +110,7 @@ pub(super) const PRIVATE: &[&str] = &[
     "~/.gradle",
     "~/.m2",
     "~/.ivy2",
+    "~/.java",
     "~/.sbt",
     "~/.kotlin",
     "~/.local/share/kotlin",

@@ -48,6 +48,9 @@ pub fn load(sources: &Sources) -> Result<Policy, Error> {
     let in_file = |fault| Error::in_file(file.as_deref().unwrap_or(Path::new("")), fault);
 
     let document = yaml::parse(&text).map_err(in_file)?;
+    if let Some(file) = file.as_ref().filter(|_| document.is_null()) {
+        log::warn!("{} is empty, so everything is CONFIDENTIAL and no higher", printable(file));
+    }
     let sections = sections::split(&document).map_err(in_file)?;
     let absent = if file.is_some() { Level::Confidential } else { defaults::LEVEL };
     let default = sections.default.as_ref().map_or(Ok(absent), Field::level).map_err(in_file)?;

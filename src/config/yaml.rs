@@ -117,6 +117,10 @@ fn syntax_fault(text: &str, error: &saphyr_parser::ScanError) -> Fault {
     let cure = match source.trim_start_matches([' ', '-']).chars().next() {
         Some('*') => "; put quotes around a pattern that starts with `*`",
         Some('\t') => "; indent with spaces, not tabs",
+        Some('`') => "; remove the Markdown fence",
+        _ if text.contains('\u{a0}') => {
+            "; the file holds no-break spaces, which are not spaces to YAML"
+        }
         _ => "",
     };
     Fault { line, message: format!("not valid YAML: {}{cure}", error.info()) }
@@ -141,7 +145,7 @@ impl<'t> Node<'t> {
         Self { line, weight: 1 + text.len(), height: 0, value: Value::Scalar(text, is_plain) }
     }
 
-    fn is_null(&self) -> bool {
+    pub fn is_null(&self) -> bool {
         matches!(&self.value, Value::Scalar(text, true) if ["", "~", "null", "Null", "NULL"].contains(&&**text))
     }
 }
@@ -235,6 +239,12 @@ impl<'d> Field<'d> {
             let name = Self { line, node: key, ..self.clone() }.text()?;
             let entry =
                 Self { parents: parents.clone(), key: name, index: entries.len(), line, node };
+            // Indentation pasted from a web page would otherwise move a key out of its section.
+            if name.starts_with(char::is_whitespace) {
+                return Err(
+                    entry.fault("the key starts with a space; indent with plain spaces only")
+                );
+            }
             if let Some(first) = lines.insert(name, line) {
                 return Err(entry.fault(format!("this key is already on line {first}; keep one")));
             }

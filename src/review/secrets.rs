@@ -15,8 +15,19 @@ use crate::real;
 /// How much of each file is read.
 const HEAD: u64 = 64 << 10;
 
-/// Other people's code, whose test keys are no secret.
-const VENDORED: &[&str] = &["node_modules", "site-packages"];
+/// Installed packages and toolchains, whose test keys are no secret.
+const VENDORED: &[&str] = &[
+    "node_modules",
+    "site-packages",
+    ".pyenv",
+    ".nvm",
+    ".rbenv",
+    ".rvm",
+    ".sdkman",
+    ".asdf",
+    "miniconda3",
+    "anaconda3",
+];
 
 const NAMES: &[(&str, &[&str])] = &[
     ("an SSH private key", &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.ppk"]),

@@ -74,6 +74,7 @@ fn credentials_below_restricted_fail_the_check() {
         ("restricted/key", key()),
         ("public/.env.example", "A=1".into()),
         ("public/parser.rs", format!("\"BEGIN PRIVATE KEY-----\" ghp_{}", "x".repeat(36))),
+        ("public/.pyenv/versions/3/lib/test/key.pem", key()),
         ("public/node_modules/a/test.pem", key()),
     ] {
         ws.write(name, text);

@@ -78,6 +78,7 @@ fn bad_keys_and_values() {
         ("filesystem:\n  **/.env: RESTRICTED", "put quotes around"),
         ("filesystem:\n\0  default: PUBLIC", "NUL"),
         ("a: b\n--- {filesystem: {}}", "one YAML document"),
+        ("channels:\n\u{a0}\u{a0}a: {}", "plain spaces"),
         ("a: &a\n  b: *a", "its own anchor"),
     ];
     for (text, part) in cases {

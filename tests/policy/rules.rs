@@ -238,3 +238,18 @@ fn a_hundred_thousand_rules_load() {
         );
     }
 }
+
+#[test]
+fn the_reference_s_example_loads_and_it_lists_every_credential_store() {
+    let page = include_str!("../../docs/policy.md");
+    let example = page.split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
+    let ws = Workspace::new();
+    assert_levels(
+        &ws,
+        &load(&ws, example),
+        &[("home/clients/a", Confidential), ("home/a", Internal)],
+    );
+    for store in config::defaults::CREDENTIAL_STORES {
+        assert!(page.contains(&format!("`{}`", store.trim_start_matches("~/"))), "{store}");
+    }
+}
