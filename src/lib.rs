@@ -30,6 +30,7 @@ pub mod mounts;
 pub mod policy;
 pub mod real;
 pub mod review;
+pub mod sandbox;
 pub mod session;
 pub mod starter;
 pub mod state;

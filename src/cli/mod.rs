@@ -11,6 +11,7 @@ mod mcp;
 mod mount;
 mod reload;
 mod reset;
+mod run;
 mod send;
 mod serve;
 mod sessions;
@@ -60,6 +61,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Mount(mount::Args),
     Unmount(unmount::Args),
     Status(status::Args),
@@ -79,11 +81,15 @@ enum Command {
     Serve(serve::Args),
     #[command(hide = true)]
     Warden(serve::WardenArgs),
+    #[command(hide = true)]
+    Enclose,
 }
 
 impl Command {
     fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => Ok(run::run(args, context)),
+            Self::Enclose => run::enclose(),
             Self::Mount(args) => mount::run(args, context),
             Self::Unmount(args) => unmount::run(args, context),
             Self::Status(args) => status::run(args, context),

@@ -6,6 +6,7 @@
 mod client;
 mod launch;
 mod report;
+mod run;
 
 use std::ffi::OsString;
 use std::io;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use client::{Client, Error};
 pub use launch::claim;
 pub use report::{Mounted, Status, Why};
+pub use run::{Admitted, Farewell, Run};
 
 use crate::config::Sources;
 use crate::ipc::Link;
@@ -66,6 +68,7 @@ pub enum Request {
     /// Loads the policy again, from the session's own sources unless others are given. Answered by
     /// whether it changed.
     Reload(Option<Box<Sources>>),
+    Run(Box<Run>),
     /// Carries the device, the real directory, the lender's socket, then namespaces to keep.
     Mount(Box<Mount>),
     /// Answered once the server has let go of a mount, named by its id, that was just removed.

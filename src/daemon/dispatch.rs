@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use serde::Serialize;
 
-use super::{Daemon, gates, mounts};
+use super::{Daemon, gates, mounts, runs};
 use crate::classify;
 use crate::control::{self, Request};
 use crate::gate::Pass;
@@ -50,6 +50,7 @@ pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
             }
             Request::Reset => caller.reply(daemon.session.reset(pid).map_err(Into::into)),
             Request::Reload(sources) => caller.reply(daemon.reload(sources.map(|s| *s), pid)),
+            Request::Run(run) => return runs::serve(daemon, &caller, &run),
             Request::Mount(mount) => caller.reply(mounts::serve(daemon, *mount, fds, pid)),
             Request::Mcp(request) => return gates::mcp(daemon, caller, *request),
             Request::Send(request) => return gates::send(daemon, caller, *request),

@@ -7,6 +7,7 @@ mod gates;
 mod listen;
 mod membership;
 mod mounts;
+mod runs;
 mod start;
 pub mod warden;
 
@@ -36,6 +37,7 @@ pub struct Daemon {
     warden: Arc<Warden>,
     mounts: mounts::Table,
     gates: Arc<gates::Gates>,
+    runs: Arc<runs::Runs>,
     /// The count of refusals when `hook` last asked.
     explained: AtomicU64,
     retiring: AtomicBool,

@@ -69,6 +69,7 @@ fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Sto
     let session = Session::open(dir, log, policy)?;
     let daemon = Daemon {
         gates: super::gates::Gates::attach(&session),
+        runs: super::runs::Runs::attached_to(&session),
         session,
         activity,
         policy_source: Mutex::new(source),

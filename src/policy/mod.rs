@@ -151,8 +151,14 @@ impl Policy {
 
     /// The topmost paths that `paths` rules name, sorted.
     pub fn topmost(&self) -> Vec<PathBuf> {
+        self.topmost_within(Path::new("/"))
+    }
+
+    /// As [`topmost`](Self::topmost), among the rules at or below `dir`.
+    pub fn topmost_within(&self, dir: &Path) -> Vec<PathBuf> {
+        let Some(start) = self.root.get(dir) else { return Vec::new() };
         let is_top = |node: &Node| node.named && node.rule.is_some();
-        let nodes = self.root.walk("/".into(), |node| !is_top(node));
+        let nodes = start.walk(dir.to_owned(), |node| !is_top(node));
         nodes.into_iter().filter(|(_, node)| is_top(node)).map(|(path, _)| path).collect()
     }
 

@@ -102,8 +102,8 @@ fn peek(source: &Source, point: &Path) -> io::Result<OwnedFd> {
     Ok(dir)
 }
 
-/// Moves the calling thread to a namespace without taintfs mounts, and opens `point` there.
-fn open_uncovered(point: &Path) -> io::Result<OwnedFd> {
+/// Moves the calling thread to a mount namespace without taintfs mounts. Takes the right to mount.
+pub fn uncover() -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWNS)?;
     // First of all, so that no unmount below travels back to the namespace that was copied.
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
@@ -117,6 +117,11 @@ fn open_uncovered(point: &Path) -> io::Result<OwnedFd> {
     while let Some(mount) = outermost(mounts::table()?) {
         mounts::unmount(&mount.point, true)?;
     }
+    Ok(())
+}
+
+fn open_uncovered(point: &Path) -> io::Result<OwnedFd> {
+    uncover()?;
     keep_namespaces([File::open("/proc/thread-self/ns/mnt")?.into()])?;
     Ok(rustix::fs::open(point, super::HANDLE, Mode::empty())?)
 }

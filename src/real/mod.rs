@@ -14,7 +14,7 @@ use std::path::{self, Component, Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 
-pub use beneath::{keep_namespaces, lend, namespaces, shown_by};
+pub use beneath::{keep_namespaces, lend, namespaces, shown_by, uncover};
 
 use crate::mounts::{self, Kind};
 use crate::text::printable;

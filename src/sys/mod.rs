@@ -2,5 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub mod child;
 pub mod disposition;
 pub mod inherited;
+pub mod loopback;
+pub mod mount_attributes;

@@ -1,0 +1,55 @@
+//! `run --channel`.
+
+use crate::common::{Level, Run, Workspace};
+use crate::tainted;
+
+const CHANNELS: &str = "channels:\n  web: {}\n  team: {classification: INTERNAL}";
+const TEAM: &[&str] = &["--session", "s", "--channel", "team"];
+
+#[test]
+fn the_channels_level_is_the_ceiling() {
+    let ws = Workspace::with_policy(CHANNELS);
+    let all = "cat public/file internal/file confidential/file restricted/file";
+    assert_eq!(ws.run(&["--channel", "web"], all).stdout, "PUBLIC data\n");
+    assert_eq!(ws.run(TEAM, all).stdout, "PUBLIC data\nINTERNAL data\n");
+    assert_eq!(ws.taint("s"), Level::Internal);
+    assert_eq!(ws.run(&["--channel", "team", "--ceiling", "public"], all).stdout, "PUBLIC data\n");
+}
+
+#[test]
+fn a_session_above_the_channel_and_an_unknown_channel_are_refused() {
+    let ws = Workspace::with_policy(CHANNELS);
+    tainted(&ws, &["--session", "s"], "").ok();
+    for (flags, cause) in [(TEAM, "above the ceiling"), (&["--channel", "mail"], "no channel mail")]
+    {
+        let outcome = ws.run(flags, "echo started");
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(125), ""));
+        assert!(outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_process_left_behind_cannot_write_to_the_channel_once_the_ceiling_is_lifted() {
+    let ws = Workspace::with_policy(CHANNELS);
+    let script = "mkfifo /tmp/done
+        (until cat restricted/file 2> /dev/null; do sleep 0.02; done; echo written > /tmp/done) &
+        echo answer";
+    assert_eq!(ws.run(TEAM, script).ok(), "answer\n");
+    assert_eq!(ws.run(&["--session", "s"], "cat /tmp/done").ok(), "written\n");
+    assert_eq!(ws.taint("s"), Level::Restricted);
+}
+
+#[test]
+fn lowering_the_channel_in_the_policy_ends_the_run() {
+    let ws = Workspace::with_policy(CHANNELS);
+    let mut run = ws.run_command(TEAM, "cat").background();
+    ws.extend_policy(&CHANNELS.replace("{}", "{classification: INTERNAL}"));
+    run.say("started");
+    assert_eq!(run.hear(), "started");
+    ws.ok(&["reload", "--session", "s"]);
+    run.say("still here");
+    assert_eq!(run.hear(), "still here");
+    ws.extend_policy(&CHANNELS.replace("INTERNAL", "PUBLIC"));
+    ws.ok(&["reload", "--session", "s"]);
+    assert_eq!(run.finish(), None);
+}

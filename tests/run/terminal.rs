@@ -1,0 +1,269 @@
+//! A run on a terminal, started from the owner's interactive shell.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::common::{Level, Workspace, eventually, within};
+use crate::python;
+
+const PROMPT: &str = "owner> ";
+
+/// The owner at a terminal, with bash on it.
+struct Owner {
+    master: File,
+    shell: Child,
+    /// What has appeared since the last thing that was expected.
+    unseen: String,
+}
+
+impl Owner {
+    fn new(ws: &Workspace) -> Self {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = File::from(openpt(flags).unwrap());
+        unlockpt(&master).unwrap();
+        rustix::io::ioctl_fionbio(&master, true).unwrap();
+        let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
+        let mut shell = ws.command("setsid");
+        shell.args(["--ctty", "bash", "--norc", "--noediting", "-i"]).current_dir(ws.work());
+        shell.envs([("PS1", PROMPT), ("TERM", "xterm")]);
+        let shell = shell.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
+        let mut owner = Self { master, shell, unseen: String::new() };
+        owner.resize(24, 80);
+        owner.expect(PROMPT);
+        owner
+    }
+
+    fn keys(&mut self, keys: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Types a line, and reads past its echo.
+    #[track_caller]
+    fn enter(&mut self, line: &str) {
+        self.keys(&format!("{line}\r"));
+        self.expect(&format!("{line}\r\n"));
+    }
+
+    /// Waits for `text`, and returns what came before it.
+    #[track_caller]
+    fn expect(&mut self, text: &str) -> String {
+        let appeared = within(std::time::Duration::from_secs(30), || {
+            let mut bytes = Vec::new();
+            let _ = self.master.read_to_end(&mut bytes);
+            self.unseen.push_str(&String::from_utf8_lossy(&bytes));
+            self.unseen.contains(text)
+        });
+        assert!(appeared, "{text:?} is not in {:?}", self.unseen);
+        let (before, after) = self.unseen.split_once(text).unwrap();
+        let before = before.to_owned();
+        self.unseen = after.to_owned();
+        before
+    }
+
+    /// What a command of the owner's shell prints.
+    #[track_caller]
+    fn output(&mut self, line: &str) -> String {
+        self.enter(line);
+        self.expect(PROMPT)
+    }
+
+    fn resize(&self, ws_row: u16, ws_col: u16) {
+        tcsetwinsize(&self.master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let _ = self.shell.kill();
+        let _ = self.shell.wait();
+    }
+}
+
+#[test]
+fn the_command_has_a_terminal_like_the_owners_and_cannot_change_that_one() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    owner.output("stty erase ^H");
+    let settings = owner.output("stty -g; stty size");
+    let inside = owner.output("taintfs run -- sh -c 'stty -g; stty size; stty raw -echo'");
+    assert_eq!(inside, settings);
+    assert_eq!(owner.output("stty -g; stty size"), settings);
+    assert_eq!(owner.output("taintfs run -- sh -c 'echo x > $(tty)'"), "x\r\n");
+    assert_eq!(owner.output("echo x | taintfs run -- cat"), "x\r\n");
+}
+
+#[test]
+fn a_resize_reaches_the_command() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    let script =
+        "trap \"stty size < /dev/tty; exit\" WINCH; echo ready; while :; do sleep 0.05; done";
+    for (rows, tail) in [(30, ""), (40, " | cat")] {
+        owner.enter(&format!("taintfs run -- sh -c '{script}'{tail}"));
+        owner.expect("ready");
+        owner.resize(rows, 100);
+        owner.expect(&format!("{rows} 100"));
+        owner.expect(PROMPT);
+    }
+}
+
+#[test]
+fn ctrl_c_ends_the_command_and_the_script_around_it() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    let run = "taintfs run -- sh -c \"echo ready; exec sleep 600\"";
+    for line in [run.to_owned(), format!("{run} | cat"), format!("bash -c '{run}; sleep 600'")] {
+        owner.enter(&line);
+        owner.expect("ready");
+        owner.keys("\x03");
+        owner.expect(PROMPT);
+        assert_eq!(owner.output("echo $?"), "130\r\n", "{line}");
+    }
+}
+
+#[test]
+fn ctrl_z_stops_the_job_and_fg_continues_it() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    let run = "taintfs run -- sh -c \"echo ready; exec sed -u s/ping/pong/\"";
+    for line in [run.to_owned(), format!("{run} | cat"), format!("sh -c '{run}; true'")] {
+        owner.enter(&line);
+        owner.expect("ready");
+        for _ in 0..2 {
+            owner.keys("ping\r");
+            owner.expect("pong");
+            owner.keys("\x1a");
+            owner.expect("Stopped");
+            owner.expect(PROMPT);
+            assert_eq!(owner.output("echo mine"), "mine\r\n");
+            owner.enter("fg");
+            owner.expect("\r\n");
+        }
+        owner.keys("\x04");
+        owner.expect(PROMPT);
+        assert_eq!(owner.output("echo $?"), "0\r\n", "{line}");
+    }
+}
+
+#[test]
+fn a_background_job_stops_when_it_reads_and_gets_the_keyboard_with_fg() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    owner.output("taintfs run -- sed -u 's/ping/pong/;q' &");
+    eventually("it stops", || owner.output("jobs").contains("Stopped"));
+    owner.enter("fg");
+    owner.keys("ping\r");
+    owner.expect("pong");
+    owner.expect(PROMPT);
+}
+
+#[test]
+fn an_interactive_shell_has_job_control_and_stays_public() {
+    let ws = Workspace::new();
+    ws.write(ws.home().join(".bashrc"), "PS1='inner> '\n");
+    ws.write(ws.home().join(".bash_history"), "old\n");
+    let mut owner = Owner::new(&ws);
+    owner.enter("taintfs run --session s -- bash");
+    assert!(!owner.expect("inner> ").contains("bash:"));
+    owner.keys("sh -c 'echo $((6 * 7)); exec sleep 600'\r");
+    owner.expect("42");
+    owner.keys("\x1a");
+    owner.expect("Stopped");
+    owner.keys("kill -9 %1; wait; exit 3\r");
+    assert!(!owner.expect(PROMPT).contains("refused"));
+    assert_eq!(owner.output("echo $?"), "3\r\n");
+    assert_eq!(ws.taint("s"), Level::Public);
+}
+
+#[test]
+fn in_a_pipeline_the_keyboard_stays_with_the_pager() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    owner.enter("taintfs run -- yes | { head -n 1; sed 's/ping/pong/;q' /dev/tty; }");
+    owner.expect("y\r\n");
+    owner.keys("ping\r");
+    owner.expect("pong\r\n");
+    owner.expect(PROMPT);
+}
+
+#[test]
+fn in_a_pipeline_a_password_prompt_and_a_polling_reader_work() {
+    let ws = Workspace::new();
+    ws.write("public/ask", python("import getpass; print(getpass.getpass().upper())"));
+    let poll =
+        "import select; print(1, flush=True); select.select([0], [], []); print(input().upper())";
+    ws.write("public/poll", python(poll));
+    let mut owner = Owner::new(&ws);
+    owner.enter("echo | taintfs run -- sh public/ask | cat");
+    owner.expect("Password:");
+    owner.keys("hidden\r");
+    assert!(!owner.expect("HIDDEN").contains("hidden"));
+    owner.expect(PROMPT);
+    owner.enter("taintfs run -- sh public/poll | cat");
+    owner.expect("1");
+    owner.keys("typed\r");
+    owner.expect("TYPED");
+    owner.expect(PROMPT);
+}
+
+#[test]
+fn no_input_can_be_injected() {
+    let ws = Workspace::new();
+    let inject = r#"
+import fcntl, termios
+for tty in [0, open("/dev/tty")]:
+    try:
+        for byte in b"touch injected\n":
+            fcntl.ioctl(tty, termios.TIOCSTI, bytes([byte]))
+    except PermissionError:
+        print("refused")
+"#;
+    ws.write("public/inject", python(inject));
+    let mut owner = Owner::new(&ws);
+    assert_eq!(owner.output("taintfs run -- sh public/inject"), "refused\r\nrefused\r\n");
+    assert_eq!(owner.output("echo mine"), "mine\r\n");
+    assert!(!ws.exists("injected"));
+}
+
+#[test]
+fn a_process_left_behind_lives_on_without_the_owners_terminal() {
+    let ws = Workspace::new();
+    let script = "mkfifo /tmp/go /tmp/done; exec 3<&0
+        (cat /tmp/go; echo late && echo wrote > /tmp/done; exec cat <&3 > /tmp/stolen) &";
+    ws.write("public/leave", script);
+    let mut owner = Owner::new(&ws);
+    owner.output("taintfs run --session s -- sh public/leave");
+    assert_eq!(ws.run(&["--session", "s"], ": > /tmp/go; cat /tmp/done").ok(), "wrote\n");
+    assert_eq!(owner.output("echo mine"), "mine\r\n");
+    ws.run(&["--session", "s"], "test ! -s /tmp/stolen").ok();
+}
+
+#[test]
+fn closing_the_terminal_hangs_up_on_the_command() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    let script = "trap \"echo > public/hung-up\" HUP; echo ready; sleep 600 & wait";
+    owner.enter(&format!("taintfs run -- sh -c '{script}'"));
+    owner.expect("ready");
+    drop(owner);
+    eventually("the command is told", || ws.exists("public/hung-up"));
+}
+
+#[test]
+fn vim_edits_a_confidential_file() {
+    let ws = Workspace::new();
+    let mut owner = Owner::new(&ws);
+    owner.enter("cd confidential; taintfs run -- vim file");
+    owner.expect("CONFIDENTIAL data");
+    owner.keys("\x1a");
+    owner.expect("Stopped");
+    owner.enter("fg");
+    owner.expect("CONFIDENTIAL data");
+    owner.keys("oedited\x1b:wq\r");
+    assert!(!owner.expect(PROMPT).contains("refused"));
+    assert_eq!(ws.read("confidential/file"), "CONFIDENTIAL data\nedited\n");
+}
