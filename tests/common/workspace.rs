@@ -161,7 +161,7 @@ impl Workspace {
         let path =
             iter::once(binary().parent().unwrap().to_owned()).chain(env::split_paths(&inherited));
         let kept =
-            ["RUST_LOG", "RUST_BACKTRACE", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "USER", "LOGNAME"];
+            ["TAINTFS_LOG", "RUST_BACKTRACE", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "USER", "LOGNAME"];
         let mut command = Command::new(program);
         command.current_dir(&self.root).stdin(Stdio::null()).env_clear();
         command.envs(kept.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
