@@ -1,0 +1,19 @@
+//! The gates: MCP servers, channels and the network, through the real binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cascade;
+mod channels;
+mod client;
+mod helpers;
+mod interop;
+mod mcp;
+mod mcp_faults;
+mod mcp_url;
+mod network;
+mod network_tools;
+mod secrets;
+mod world;

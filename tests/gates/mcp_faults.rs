@@ -1,0 +1,81 @@
+//! Servers and clients that misbehave.
+
+use serde_json::json;
+
+use crate::client::*;
+use crate::common::{Level, eventually};
+
+#[test]
+fn a_crash_is_a_tool_error_and_the_next_call_starts_afresh() {
+    let ws = workspace("");
+    let mut client = Client::ready(&ws, "public");
+    let error = client.call("crash", json!({})).unwrap_err();
+    assert_has(&error, "exit status: 1");
+    assert_lacks(&error, "server-stderr");
+    assert_eq!(client.call("echo", json!([1])).unwrap(), "[1]");
+}
+
+#[test]
+fn a_server_that_does_not_start_is_explained_without_its_output() {
+    let level = "classification: RESTRICTED";
+    let missing = format!("  missing: {{command: no-such-program, {level}}}\n");
+    let ws = workspace(
+        &[server("broken", "broken", level), server("silent", "silent", level), missing].concat(),
+    );
+    for (name, seconds, why) in [
+        ("broken", "60", "exit status: 1"),
+        ("silent", "1", "silent for 1"),
+        ("missing", "60", "`no-such-program` was not found"),
+    ] {
+        let error =
+            Client::new(&ws, name, &["--timeout", seconds]).initialize("a")["error"].to_string();
+        assert_has(&error, why);
+        assert_lacks(&error, "server-stderr");
+    }
+    assert_eq!(ws.taint(SESSION), Level::Public);
+}
+
+#[test]
+fn silence_times_out_but_progress_does_not() {
+    let ws = workspace("");
+    let _started = Client::ready(&ws, "public");
+    let mut client = Client::new(&ws, "public", &["--timeout", "2"]).greeted();
+    assert_has(&client.call("never-answered", json!({})).unwrap_err(), "silent for 2 seconds");
+    eventually("it is cancelled", || record(&ws, "public").contains("notifications/cancelled"));
+    assert_eq!(client.call("slow", json!({})).unwrap(), "done");
+    assert_eq!(client.heard.len(), 8);
+}
+
+#[test]
+fn oversized_and_malformed_answers_are_tool_errors() {
+    let ws = workspace("");
+    let mut client = Client::ready(&ws, "public");
+    assert_has(&client.call("huge", json!({})).unwrap_err(), "32 MiB");
+    assert_has(&client.call("garbage", json!({})).unwrap_err(), "not JSON-RPC");
+    assert_eq!(client.call("echo", json!([1])).unwrap(), "[1]");
+}
+
+#[test]
+fn bad_input_is_answered_and_goes_no_further() {
+    let ws = workspace("");
+    let mut client = Client::ready(&ws, "public");
+    let batch = r#"[{"jsonrpc":"2.0","id":1,"method":"bad-input"}]"#;
+    let twice = r#"{"id":1,"method":"ping","method":"bad-input"}"#;
+    for line in ["bad-input", batch, twice, "{}", &"bad-input".repeat(4 << 20)] {
+        client.process.say(line);
+        assert_eq!(client.next()["error"]["code"], -32700);
+    }
+    assert_eq!(client.call("echo", json!([1])).unwrap(), "[1]");
+    assert_lacks(&record(&ws, "public"), "bad-input");
+}
+
+#[test]
+fn a_reset_fails_the_calls_that_are_open() {
+    let ws = workspace("");
+    let mut client = Client::ready(&ws, "confidential");
+    client.send(json!({"id": 1, "method": "tools/call", "params": {"name": "never-answered"}}));
+    eventually("it arrives", || record(&ws, "confidential").contains("never-answered"));
+    ws.reset(SESSION);
+    assert_has(&tool_text(&client.next()).unwrap_err(), "reset");
+    assert_eq!(ws.taint(SESSION), Level::Public);
+}
