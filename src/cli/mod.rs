@@ -24,7 +24,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use nix::sys::signal::Signal;
 
 pub use context::Context;
@@ -118,11 +118,24 @@ pub fn main() -> ExitCode {
         env_logger::Env::new().filter_or(LOG_VARIABLE, "warn,fuser=error"),
     )
     .init();
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Any other status could be the command's own.
+        Err(usage) if usage.use_stderr() && is_run() => {
+            let _ = usage.print();
+            return ExitCode::from(run::OWN_FAILURE);
+        }
+        Err(usage) => usage.exit(),
+    };
     cli.command.run(&Context::new(cli.config)).unwrap_or_else(|error| {
         report(&error);
         ExitCode::FAILURE
     })
+}
+
+fn is_run() -> bool {
+    let matches = Cli::command().ignore_errors(true).try_get_matches();
+    matches.is_ok_and(|matches| matches.subcommand_name() == Some("run"))
 }
 
 /// Prints an error with its causes.

@@ -16,7 +16,7 @@ use crate::state::Name;
 use crate::{real, sys};
 
 /// The exit status of a failure of `run` itself.
-const OWN_FAILURE: u8 = 125;
+pub const OWN_FAILURE: u8 = 125;
 
 /// Run a command, and all that it starts, as one session with every way out governed
 #[derive(clap::Args)]

@@ -34,8 +34,14 @@ pub fn enclose() -> io::Result<()> {
     let server = Link::from(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     disposition::restore_default(Signal::SIGCHLD);
     let (plan, _) = server.receive::<Plan>()?;
-    let started = make_namespaces(&server, &plan).and_then(|(root, parts)| {
-        let init = || init(&server, plan.ids, root, parts).is_err().into();
+    let mut scratch = None;
+    let started = claim_scratch(&plan).and_then(|claimed| {
+        scratch = Some(claimed);
+        let (root, parts) = make_namespaces(&server)?;
+        let init = || {
+            scratch = None;
+            init(&server, plan.ids, root, parts).is_err().into()
+        };
         child::fork(init).step("start init")
     });
     match started {
@@ -49,7 +55,9 @@ pub fn enclose() -> io::Result<()> {
     }
 }
 
-fn make_namespaces(server: &Link, plan: &Plan) -> Result<(Detached, Parts), Error> {
+/// Enters the scratch space and locks it, which keeps a reset or a new enclosure waiting until every
+/// process of this one is gone.
+fn claim_scratch(plan: &Plan) -> Result<File, Error> {
     process::setsid().step("leave the server's process group")?;
     process::umask(Mode::from_raw_mode(0o022));
     if mounts::privileged() {
@@ -57,11 +65,17 @@ fn make_namespaces(server: &Link, plan: &Plan) -> Result<(Detached, Parts), Erro
         tree::unmask();
     }
     // A working directory moves into the new mount namespace, even from beneath a taintfs mount.
-    real::open(Path::new(&plan.scratch))
-        .and_then(|scratch| Ok(process::fchdir(scratch)?))
-        .and_then(|()| tree::prepare_scratch(plan.ids))
-        .step("prepare the session's scratch space")?;
+    let claim = || -> io::Result<File> {
+        process::fchdir(real::open(Path::new(&plan.scratch))?)?;
+        let scratch = File::open(".")?;
+        scratch.lock()?;
+        tree::prepare_scratch(plan.ids)?;
+        Ok(scratch)
+    };
+    claim().step("prepare the session's scratch space")
+}
 
+fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
     unshare(CloneFlags::CLONE_NEWUSER).step("make a user namespace")?;
     report(server, &[])?;
     // Meanwhile the server maps the ids.

@@ -109,6 +109,9 @@ impl SessionDir {
 
     /// Deletes the private files and the scratch space, for good. The two directories themselves stay.
     pub fn wipe(&self) -> io::Result<()> {
+        // Confined processes outlive a killed server by a moment. Their holder has this lock until then.
+        let scratch = self.subdirectory(SCRATCH)?;
+        fs::flock(&scratch, FlockOperation::LockExclusive)?;
         for name in [PRIVATE, SCRATCH] {
             match remove::unlock(&self.dir, name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,

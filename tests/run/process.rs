@@ -47,6 +47,14 @@ fn a_command_that_cannot_start_has_the_shells_statuses() {
 }
 
 #[test]
+fn wrong_usage_cannot_be_taken_for_the_commands_status() {
+    let ws = Workspace::new();
+    assert_eq!(ws.run(&["--ceiling", "secret"], "true").code, Some(125));
+    assert_eq!(ws.taintfs(&["run"]).outcome().code, Some(125));
+    assert!(ws.ok(&["run", "--help"]).contains("--channel"));
+}
+
+#[test]
 fn a_broken_policy_starts_nothing() {
     let ws = Workspace::new();
     ws.write_policy("filesystem:\n  default: SECRET\n");

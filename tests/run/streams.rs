@@ -106,7 +106,8 @@ fn a_file_given_as_output_cannot_be_read() {
 fn nothing_can_be_put_into_the_pipe_that_feeds_the_caller() {
     let ws = Workspace::new();
     let with = |run| {
-        let script = format!("echo mine | {{ {run} sh -c 'echo planted > /dev/stdin'; cat; }}");
+        let script =
+            format!("echo mine | {{ {run} sh -c 'read x; echo planted > /dev/stdin'; cat; }}");
         outside(&ws, &script).outcome().ok()
     };
     assert!(!with("taintfs run --").contains("planted"));

@@ -173,7 +173,7 @@ fn an_interactive_shell_has_job_control_and_stays_public() {
     owner.expect("42");
     owner.keys("\x1a");
     owner.expect("Stopped");
-    owner.keys("kill -9 %1; wait; exit 3\r");
+    owner.keys("kill -9 %1; exec sh -c 'exit 3'\r");
     assert!(!owner.expect(PROMPT).contains("refused"));
     assert_eq!(owner.output("echo $?"), "3\r\n");
     assert_eq!(ws.taint("s"), Level::Public);
