@@ -63,8 +63,10 @@ pub(super) fn mcp(daemon: &Daemon, caller: Caller, request: Mcp) -> io::Result<(
     let patience = Duration::from_secs(timeout_seconds.into());
     let terms = mcp::Terms { server, patience, outlives_reset: !caller.confined };
     let served = daemon.gates.servers.serve(caller.pass, &terms, caller.link.into_stream());
-    // A client that comes and goes finds the same instance.
-    daemon.keep_warm();
+    if !caller.confined {
+        // As with a named run, a client that comes back finds the same instance.
+        daemon.keep_warm();
+    }
     served
 }
 

@@ -60,13 +60,17 @@ impl Daemon {
 struct Door {
     daemon: Arc<Daemon>,
     confined: bool,
+    /// A restricted socket belongs to processes that the next reset ends, so even a connection that
+    /// is accepted after that reset dates from before it.
+    pass: Pass,
     /// Shared by every open connection.
     open: Arc<()>,
 }
 
 impl Door {
     fn new(daemon: &Arc<Daemon>, confined: bool) -> Self {
-        Self { daemon: Arc::clone(daemon), confined, open: Arc::new(()) }
+        let pass = Pass::new(Arc::clone(&daemon.session), 0);
+        Self { daemon: Arc::clone(daemon), confined, pass, open: Arc::new(()) }
     }
 
     /// Takes one connection. False once the listener is shut down.
@@ -97,7 +101,8 @@ impl Door {
             return Ok(());
         }
         let daemon = Arc::clone(&self.daemon);
-        let pass = Pass::new(Arc::clone(&daemon.session), pid);
+        let pass = self.pass.for_process(pid);
+        let pass = if self.confined { pass } else { pass.renewed() };
         let caller = Caller { link, pid, confined: self.confined, pass };
         spawn("control", move || {
             if let Err(error) = dispatch::converse(&daemon, caller) {

@@ -30,7 +30,12 @@ impl Pass {
         Self { resets: session.resets(), session, pid }
     }
 
-    pub(super) fn renewed(&self) -> Self {
+    pub fn for_process(&self, pid: u32) -> Self {
+        Self { pid, ..self.clone() }
+    }
+
+    /// For the owner, whom a reset does not end.
+    pub fn renewed(&self) -> Self {
         Self::new(self.session.clone(), self.pid)
     }
 

@@ -229,6 +229,15 @@ fn a_client_that_closes_its_input_still_gets_its_answer_and_payloads_keep_their_
 }
 
 #[test]
+fn a_burst_of_calls_is_answered_in_full() {
+    let ws = workspace("");
+    let call = |id| json!({"id": id, "method": "tools/call", "params": {"name": "echo"}});
+    let burst: String = (0..2000).map(|id| format!("{}\n", call(id))).collect();
+    let answers = ws.taintfs(&["mcp", "public"]).with_input(burst.as_bytes()).ok();
+    assert_eq!(answers.matches(r#""text": "{}""#).count(), 2000);
+}
+
+#[test]
 fn inside_a_run_a_server_above_the_ceiling_is_refused() {
     let ws = workspace("");
     let flags = ["--session", SESSION, "--ceiling", "INTERNAL"];

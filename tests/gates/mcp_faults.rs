@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::client::*;
-use crate::common::{Level, eventually};
+use crate::common::{Level, eventually, is_alive};
 
 #[test]
 fn a_crash_is_a_tool_error_and_the_next_call_starts_afresh() {
@@ -78,4 +78,22 @@ fn a_reset_fails_the_calls_that_are_open() {
     ws.reset(SESSION);
     assert_has(&tool_text(&client.next()).unwrap_err(), "reset");
     assert_eq!(ws.taint(SESSION), Level::Public);
+}
+
+#[test]
+fn a_client_that_stops_reading_does_not_hold_up_a_reset() {
+    let ws = workspace("");
+    let mut client = Client::ready(&ws, "confidential");
+    let pid = client.server_pid();
+    client.send(json!({"id": "a", "method": "tools/call", "params": {"name": "never-answered"}}));
+    let params = json!({"name": "echo", "arguments": "x".repeat(4 << 20)});
+    client.send(json!({"id": "b", "method": "tools/call", "params": params}));
+    client.process.child.stdin.take();
+    eventually("it arrives", || record(&ws, "confidential").len() > 4 << 20);
+    ws.reset(SESSION);
+    assert!(!is_alive(pid));
+    // Had the reset waited, the gate would have given up on this client.
+    let mut answered = [client.next(), client.next()].map(|answer| answer["id"].to_string());
+    answered.sort();
+    assert_eq!(answered, ["\"a\"", "\"b\""]);
 }

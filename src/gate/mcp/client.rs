@@ -37,15 +37,15 @@ pub struct Ledger {
 pub struct Client {
     output: Mutex<UnixStream>,
     pub ledger: Mutex<Ledger>,
-    /// Signalled when a call has left the ledger.
-    pub settled: Condvar,
+    /// Signalled when a call leaves the ledger, a question enters it, or the client goes.
+    pub changed: Condvar,
 }
 
 impl Client {
     pub fn new(output: UnixStream) -> Self {
         // Clients share a server, so one that stops reading must not hold up the rest for long.
         output.set_write_timeout(Some(Duration::from_secs(30))).ok();
-        Self { output: Mutex::new(output), ledger: Mutex::default(), settled: Condvar::new() }
+        Self { output: Mutex::new(output), ledger: Mutex::default(), changed: Condvar::new() }
     }
 
     pub fn tell(&self, message: &Message) {
@@ -53,7 +53,7 @@ impl Client {
         if output.write_all(&message.line()).is_err() {
             output.shutdown(Shutdown::Both).ok();
             self.ledger.lock().gone = true;
-            self.settled.notify_all();
+            self.changed.notify_all();
         }
     }
 
@@ -62,7 +62,7 @@ impl Client {
         let call = self.ledger.lock().calls.remove(&number);
         if let Some(call) = call {
             self.tell(&answer(call));
-            self.settled.notify_all();
+            self.changed.notify_all();
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
-use super::link::{Event, Events, Link, QUEUE, backed_up};
+use super::link::{Event, Events, Link, Queue, backed_up};
 use super::message::{MAX_MESSAGE, TOO_LARGE, read_line};
 use crate::gate::net::Target;
 use crate::gate::spawn;
@@ -18,11 +17,12 @@ use crate::gate::spawn;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A blocked read cannot be interrupted, so no exchange for one request outlasts this.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
+const MAX_EXCHANGES: usize = 1024;
 const EVENT_STREAM: &str = "text/event-stream";
 
 pub struct Http {
     remote: Arc<Remote>,
-    queue: SyncSender<(Vec<u8>, Option<u64>)>,
+    queue: Queue,
 }
 
 struct Remote {
@@ -48,11 +48,8 @@ impl Http {
             endpoint: OnceLock::new(),
             closed: AtomicBool::new(false),
         });
-        let (queue, queued) = mpsc::sync_channel(QUEUE);
         let shared = remote.clone();
-        spawn("gate-mcp-post", move || {
-            queued.iter().for_each(|(line, request)| shared.dispatch(line, request));
-        })?;
+        let queue = Queue::start(move |line, request| shared.dispatch(line, request))?;
         Ok(Self { remote, queue })
     }
 }
@@ -82,7 +79,7 @@ fn agent(url: &Uri) -> Agent {
 
 impl Link for Http {
     fn send(&self, line: Vec<u8>, request: Option<u64>) -> io::Result<()> {
-        self.queue.try_send((line, request)).map_err(|_| backed_up())
+        self.queue.push(line, request)
     }
 
     fn agreed(&self, version: &str) {
@@ -116,7 +113,7 @@ impl Remote {
         let remote = self.clone();
         let lost =
             move |remote: &Self, why: io::Error| (remote.events)(Event::Lost(id, why.to_string()));
-        let started = if Arc::strong_count(self) > QUEUE {
+        let started = if Arc::strong_count(self) > MAX_EXCHANGES {
             Err(backed_up())
         } else {
             spawn("gate-mcp-call", move || {
@@ -155,7 +152,8 @@ impl Remote {
 
     fn use_older_transport(self: &Arc<Self>) -> io::Result<()> {
         let mut stream = BufReader::new(self.subscribe()?.into_body().into_reader());
-        let announced = String::from_utf8(next_event(&mut stream)?.unwrap_or_default());
+        let announced =
+            String::from_utf8(next_event(&mut stream, &self.closed)?.unwrap_or_default());
         let endpoint = announced.ok().and_then(|text| same_origin(&self.url, text.trim()));
         let endpoint = endpoint.ok_or_else(|| io::Error::other("no usable endpoint"))?;
         self.endpoint.get_or_init(|| endpoint);
@@ -206,9 +204,7 @@ impl Remote {
     }
 
     fn read_events(&self, mut stream: impl BufRead) -> io::Result<()> {
-        while !self.closed.load(Ordering::Relaxed)
-            && let Some(data) = next_event(&mut stream)?
-        {
+        while let Some(data) = next_event(&mut stream, &self.closed)? {
             (self.events)(Event::Message(data));
         }
         Ok(())
@@ -216,9 +212,11 @@ impl Remote {
 }
 
 /// The data of the next server-sent event, which may be empty.
-fn next_event(stream: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+fn next_event(stream: &mut impl BufRead, closed: &AtomicBool) -> io::Result<Option<Vec<u8>>> {
     let mut data = Vec::new();
-    while let Some(line) = read_line(stream, &mut Vec::new())? {
+    while !closed.load(Ordering::Relaxed)
+        && let Some(line) = read_line(stream, &mut Vec::new())?
+    {
         match line.strip_prefix(b"data:") {
             Some(more) if data.len() + more.len() > MAX_MESSAGE => {
                 return Err(io::Error::other(TOO_LARGE));

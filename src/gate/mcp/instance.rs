@@ -18,7 +18,7 @@ use super::link::{Event, Events, Link};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD};
 use super::stdio::Stdio;
 use crate::gate::secrets::Secrets;
-use crate::gate::{Pass, helper};
+use crate::gate::{Pass, helper, spawn};
 use crate::policy::Transport;
 use crate::session::Flow;
 
@@ -102,9 +102,12 @@ impl Instance {
         }
     }
 
-    pub fn end(&self, why: &str) {
+    pub fn end(self: &Arc<Self>, why: &str) {
         let why = self.state.lock().ended.get_or_insert_with(|| why.to_owned()).clone();
-        self.fail_all(&why);
+        // A reset must not wait for a client that is slow to take the news.
+        let (instance, reason) = (self.clone(), why.clone());
+        spawn("gate-mcp-end", move || instance.fail_all(&reason))
+            .unwrap_or_else(|_| self.fail_all(&why));
         if let Some(link) = self.link.get() {
             link.close();
         }
@@ -191,7 +194,7 @@ impl Instance {
         }
     }
 
-    fn hear(&self, event: Event) {
+    fn hear(self: &Arc<Self>, event: Event) {
         let json = match event {
             Event::Lost(number, why) => return self.resolve(number, Err(why)),
             Event::Ended(why) => return self.end(&why),
@@ -243,6 +246,7 @@ impl Instance {
         match self.clients().into_iter().find(can_answer) {
             Some(client) if self.may_speak() => {
                 client.ledger.lock().questions.push(id);
+                client.changed.notify_all();
                 client.tell(request);
             }
             _ => self.post(&Message::error(id, GATE_ERROR, "no client can answer this now")),

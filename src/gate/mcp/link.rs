@@ -2,6 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Sender};
+
+use super::message::MAX_MESSAGE;
+use crate::gate::spawn;
 
 /// A way to a running server.
 pub trait Link: Send + Sync {
@@ -24,8 +29,39 @@ pub enum Event {
 
 pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// Messages that may wait for one server.
-pub const QUEUE: usize = 256;
+/// How much may wait for one server.
+const MAX_QUEUED: usize = 2 * MAX_MESSAGE;
+
+/// Messages on their way to a server, which a thread of the queue's own delivers in order.
+pub struct Queue {
+    sender: Sender<(Vec<u8>, Option<u64>)>,
+    bytes: Arc<AtomicUsize>,
+}
+
+impl Queue {
+    pub fn start(
+        mut deliver: impl FnMut(Vec<u8>, Option<u64>) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (sender, queued) = mpsc::channel::<(Vec<u8>, _)>();
+        let bytes = Arc::new(AtomicUsize::new(0));
+        let waiting = bytes.clone();
+        spawn("gate-mcp-write", move || {
+            for (line, request) in queued {
+                waiting.fetch_sub(line.len(), Ordering::Relaxed);
+                deliver(line, request);
+            }
+        })?;
+        Ok(Self { sender, bytes })
+    }
+
+    pub fn push(&self, line: Vec<u8>, request: Option<u64>) -> io::Result<()> {
+        if self.bytes.load(Ordering::Relaxed) > MAX_QUEUED {
+            return Err(backed_up());
+        }
+        self.bytes.fetch_add(line.len(), Ordering::Relaxed);
+        self.sender.send((line, request)).map_err(|_| backed_up())
+    }
+}
 
 pub fn backed_up() -> io::Error {
     io::Error::other("it is not taking messages")

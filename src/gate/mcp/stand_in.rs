@@ -83,22 +83,32 @@ impl StandIn<'_> {
         }
     }
 
+    /// False when waiting cannot help: the client has gone, or the server is waiting for it.
+    fn await_fewer_calls_than(&self, limit: usize) -> bool {
+        while let Some(due) = self.expire() {
+            let mut ledger = self.client.ledger.lock();
+            if ledger.calls.len() < limit {
+                break;
+            }
+            if ledger.gone || !ledger.questions.is_empty() {
+                return false;
+            }
+            self.client.changed.wait_until(&mut ledger, due);
+        }
+        true
+    }
+
     /// A client may close its input and still want its answers.
     fn finish(&self) {
         let Some(instance) = &self.instance else { return };
-        loop {
-            for id in std::mem::take(&mut self.client.ledger.lock().questions) {
-                instance.post(&Message::error(id, GATE_ERROR, "the client has gone"));
-            }
-            let Some(due) = self.expire() else { return };
+        while !self.await_fewer_calls_than(1) {
             let mut ledger = self.client.ledger.lock();
-            if ledger.gone {
-                let numbers = std::mem::take(&mut ledger.calls).into_keys();
-                drop(ledger);
-                return numbers.for_each(|number| instance.forget(number));
-            }
-            if !ledger.calls.is_empty() {
-                self.client.settled.wait_until(&mut ledger, due);
+            let questions = std::mem::take(&mut ledger.questions);
+            let abandoned = if ledger.gone { std::mem::take(&mut ledger.calls) } else { [].into() };
+            drop(ledger);
+            abandoned.into_keys().for_each(|number| instance.forget(number));
+            for id in questions {
+                instance.post(&Message::error(id, GATE_ERROR, "the client has gone"));
             }
         }
     }
@@ -174,13 +184,11 @@ impl StandIn<'_> {
         self.cross(Flow::Call, entry, recorded_name(method))?;
         let instance = self.join(entry);
         instance.catalog(self.terms.patience)?;
-
-        let mut ledger = self.client.ledger.lock();
-        if ledger.calls.len() >= MAX_OPEN_CALLS {
+        if !self.await_fewer_calls_than(MAX_OPEN_CALLS) {
             return Err(instance.explain(&format!("{MAX_OPEN_CALLS} calls are already open")));
         }
-        let withheld = std::mem::take(&mut ledger.withheld);
-        drop(ledger);
+
+        let withheld = std::mem::take(&mut self.client.ledger.lock().withheld);
         for list in withheld.into_iter().filter(|&it| it == "resources" || instance.has_changed(it))
         {
             self.client.tell(&Message::new(&format!("notifications/{list}/list_changed"), None));

@@ -3,10 +3,9 @@
 use std::io::{self, BufReader, Write};
 use std::process::{ChildStdout, Command};
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
-use super::link::{Event, Events, Link, QUEUE, backed_up};
+use super::link::{Event, Events, Link, Queue};
 use super::message::read_line;
 use crate::gate::helper::{self, Helper};
 use crate::gate::secrets::Secrets;
@@ -14,7 +13,7 @@ use crate::gate::spawn;
 
 pub struct Stdio {
     server: Arc<Helper>,
-    queue: SyncSender<Vec<u8>>,
+    queue: Queue,
 }
 
 impl Stdio {
@@ -25,16 +24,16 @@ impl Stdio {
         events: Events,
     ) -> io::Result<Self> {
         let (server, mut pipes) = Helper::start(&mut command)?;
-        let (queue, queued) = mpsc::sync_channel::<Vec<u8>>(QUEUE);
-        let link = Self { server: Arc::new(server), queue };
-        let server = link.server.clone();
-        let write = move || drop(queued.iter().try_for_each(|line| pipes.input.write_all(&line)));
-        let read = move || events(Event::Ended(listen(&server, pipes.output, &events)));
-        helper::log_output(label.to_owned(), pipes.errors, secrets)
-            .and_then(|()| spawn("gate-mcp-write", write))
+        let server = Arc::new(server);
+        let shared = server.clone();
+        let read = move || events(Event::Ended(listen(&shared, pipes.output, &events)));
+        // A server that takes no more input is about to be reported as ended, or as silent.
+        let write = move |line: Vec<u8>, _| drop(pipes.input.write_all(&line));
+        let queue = helper::log_output(label.to_owned(), pipes.errors, secrets)
             .and_then(|()| spawn("gate-mcp-read", read))
-            .inspect_err(|_| link.close())?;
-        Ok(link)
+            .and_then(|()| Queue::start(write))
+            .inspect_err(|_| drop(server.end()))?;
+        Ok(Self { server, queue })
     }
 }
 
@@ -58,8 +57,8 @@ fn listen(server: &Helper, output: ChildStdout, events: &Events) -> String {
 }
 
 impl Link for Stdio {
-    fn send(&self, line: Vec<u8>, _: Option<u64>) -> io::Result<()> {
-        self.queue.try_send(line).map_err(|_| backed_up())
+    fn send(&self, line: Vec<u8>, request: Option<u64>) -> io::Result<()> {
+        self.queue.push(line, request)
     }
 
     fn close(&self) {
