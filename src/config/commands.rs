@@ -49,7 +49,24 @@ impl Loader<'_> {
             let text = self.argument(arg, &mut command.scripts)?;
             command.args.push(text);
         }
+        self.freeze_packages(&command);
         Ok(command)
+    }
+
+    /// Freezes the virtual environment or `node_modules` that a command comes from, and the
+    /// `node_modules` in home, where Node looks on behalf of anything that npx has fetched.
+    fn freeze_packages(&mut self, command: &Command) {
+        let mut places = vec![self.absolute("~/node_modules")];
+        for file in command.program.iter().chain(&command.scripts) {
+            let modules = file.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
+            let is_venv = |dir: &&Path| real::open(&dir.join("pyvenv.cfg")).is_ok();
+            let venv = file.ancestors().nth(2).filter(is_venv);
+            places.extend(modules.into_iter().chain(venv).map(Path::to_owned));
+        }
+        for path in places {
+            let place = self.resolver.resolve_as_far_as_possible(&path);
+            self.freeze(&place);
+        }
     }
 
     /// Finds a program, freezing each place tried. Gives its path as found, which it may need to see as

@@ -17,7 +17,7 @@ use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use super::secrets::Secrets;
-use crate::policy::{Command, Policy, Zone};
+use crate::policy::{Command, Guard, Policy, Zone};
 use crate::real;
 use crate::text::printable;
 
@@ -88,7 +88,10 @@ fn search_path(policy: &Policy) -> OsString {
 
 /// Whether no run can change the real directory, or the name that leads to it.
 fn is_out_of_reach(policy: &Policy, dir: &Path) -> bool {
-    let protected = |dir: &Path| policy.classify(dir).zone != Zone::Ordinary;
+    let protected = |dir: &Path| {
+        let class = policy.classify(dir);
+        class.zone != Zone::Ordinary || class.guard == Guard::Frozen
+    };
     dir.is_absolute() && protected(dir) && real::canonical(dir).is_ok_and(|real| protected(&real))
 }
 

@@ -43,3 +43,17 @@ fn a_run_cannot_change_a_helper() {
     assert_eq!(outcome.ok(), "deliver.sh\nserver.py\n");
     assert_eq!(ws.read(ws.root().join("other")), "exit\n");
 }
+
+#[test]
+fn a_run_cannot_change_the_packages_that_a_helper_comes_from() {
+    let ws = workspace(
+        "  a: {command: $WORK/venv/bin/python, args: [-m, a], classification: PUBLIC}
+  b: {command: $WORK/node_modules/.bin/b, classification: PUBLIC}\n",
+    );
+    ws.sh("cd work; /usr/bin/python3 -m venv --without-pip venv; mkdir other").ok();
+    script(&ws, "work/node_modules/.bin/b", "");
+    let attempts = "mkdir other/x; for name in venv/lib/x node_modules/x ~/node_modules; do
+                        mkdir $name || echo refused; done";
+    assert_eq!(ws.run(&[], attempts).ok(), "refused\n".repeat(3));
+    assert!(ws.exists("other/x") && !ws.exists("venv/lib/x") && !ws.exists("node_modules/x"));
+}
