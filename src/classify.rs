@@ -88,8 +88,10 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         _ => (class.level, class.rule.to_string()),
     };
     let writes = match fresh.write(place) {
+        _ if fresh.changes_own(place) && fresh.write(Place { own: true, ..place }).is_ok() => {
+            Writes::Private
+        }
         Err(_) => Writes::Refused,
-        Ok(()) if fresh.is_private(place, crate::monitor::Kind::Other) => Writes::Private,
         Ok(()) => Writes::ByLevel,
     };
     Ok(Answer { level, rule, real_path: None, writes })

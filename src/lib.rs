@@ -36,3 +36,4 @@ pub mod starter;
 pub mod state;
 pub mod sys;
 pub mod text;
+pub mod vfs;

@@ -1,29 +1,49 @@
-//! The FUSE adapter's interface. It serves nothing yet.
+//! The kernel's side of a connection: requests in, error numbers out. Only this module uses fuser.
+
+mod adapter;
+mod answer;
+mod caches;
+mod convert;
+mod pool;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use fuser::SessionACL;
 
 use crate::session::Session;
+use crate::vfs::Vfs;
+pub use crate::vfs::{View, ViewKind};
 
-pub struct View {
-    pub root: OwnedFd,
-    pub path: PathBuf,
-    pub kind: ViewKind,
+pub struct Connection(JoinHandle<()>);
+
+/// Serves a device that has been mounted. Returns once the kernel's greeting is answered.
+pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<Connection> {
+    let kind = view.kind;
+    let vfs = Vfs::new(session, view)?;
+    let pool = pool::Pool::new(device.try_clone()?);
+    let mut config = fuser::Config::default();
+    config.n_threads = Some(pool.size());
+    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool, kind };
+    // The mount's options decide who may use it, and the kernel enforces them.
+    let connection = fuser::Session::from_fd(adapter, device, SessionACL::All, config)?;
+    vfs.connect(Box::new(caches::Kernel(connection.notifier())))?;
+    let serving = thread::Builder::new().name("connection".into()).spawn(move || {
+        if let Err(error) = connection.run() {
+            log::error!("a connection to the kernel failed: {error}");
+        }
+        vfs.disconnect();
+    })?;
+    Ok(Connection(serving))
 }
-
-pub enum ViewKind {
-    Mount { allow_other: bool },
-    Run { all_ids_mapped: bool },
-}
-
-pub struct Connection;
 
 impl Connection {
-    pub fn wait(self) {}
-}
-
-pub fn serve(_session: Arc<Session>, _device: OwnedFd, _view: View) -> io::Result<Connection> {
-    Err(io::ErrorKind::Unsupported.into())
+    /// Returns when the kernel has ended the connection.
+    pub fn wait(self) {
+        if self.0.join().is_err() {
+            log::error!("a connection's thread panicked");
+        }
+    }
 }

@@ -12,7 +12,7 @@ use object::{Object, Standing};
 pub use verdict::{Ground, Objection, Reason, Verdict};
 
 use crate::level::Level;
-use crate::policy::{Guard, Policy};
+use crate::policy::{Guard, Policy, Zone};
 
 /// The levels of the calling session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,12 @@ impl Monitor<'_> {
 
     /// Writing below the taint is refused. Writing does not raise.
     pub fn write(&self, place: Place) -> Verdict {
-        self.change(&self.object(place))
+        let object = self.object(place);
+        let frozen = |(device, inode)| self.policy.is_frozen_inode(device, inode);
+        object.refuse_if(place.inode.is_some_and(frozen), Reason::Guarded)?;
+        // An original in a private place is only ever copied.
+        object.refuse_if(object.standing == Standing::Own && !place.own, Reason::ReadOnly)?;
+        self.change(&object)
     }
 
     /// A new name is a write to the entry and its directory.
@@ -129,7 +134,12 @@ impl Monitor<'_> {
     }
 
     /// Whether changes to this place go to the session's private store, not to the real tree.
-    pub fn is_private(&self, place: Place, kind: Kind) -> bool {
+    pub fn changes_own(&self, place: Place) -> bool {
+        self.creates_own(place, Kind::Other)
+    }
+
+    /// The same for a new entry.
+    pub fn creates_own(&self, place: Place, kind: Kind) -> bool {
         self.run.is_some() && self.object_to_create(place, kind).standing == Standing::Own
     }
 
@@ -160,8 +170,11 @@ impl Monitor<'_> {
     }
 
     fn flows_to(&self, object: &Object) -> Verdict {
-        self.subject.write(object.class.level, || object.ground())?;
-        object.refuse_if(self.residue > object.class.level, Reason::BeforeReset)
+        // A run reads system files as PUBLIC, so through a mount they take nothing higher.
+        let level =
+            if object.class.zone == Zone::System { Level::Public } else { object.class.level };
+        self.subject.write(level, || Ground { level, ..object.ground() })?;
+        object.refuse_if(self.residue > level, Reason::BeforeReset)
     }
 }
 

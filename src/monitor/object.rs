@@ -15,12 +15,14 @@ pub struct Place<'a> {
     pub own: bool,
     /// Any user of the machine can reach and read it.
     pub world_readable: bool,
+    /// Its device and inode numbers.
+    pub inode: Option<(u64, u64)>,
 }
 
 impl<'a> Place<'a> {
     /// A place in the real tree of which nothing more is known.
     pub fn real(path: &'a Path) -> Self {
-        Self { path, own: false, world_readable: false }
+        Self { path, own: false, world_readable: false, inode: None }
     }
 
     pub(super) fn unknown_name(self, level: Level) -> Ground {

@@ -30,12 +30,18 @@ pub trait Action {
 pub struct Permit<'s, A> {
     action: A,
     live: RwLockReadGuard<'s, Live>,
+    confined: bool,
 }
 
 impl<A> Permit<'_, A> {
     /// How many resets the session has been through.
     pub fn epoch(&self) -> usize {
         self.live.resets.len()
+    }
+
+    /// The monitor as it stood for the verdict.
+    pub fn monitor(&self) -> Monitor<'_> {
+        self.live.monitor(self.confined, None)
     }
 }
 
@@ -77,7 +83,7 @@ impl Session {
     ) -> Result<Permit<'_, A>, Halt> {
         let live = self.live.read_recursive();
         match action.verdict(&live.monitor(confined, action.epoch())) {
-            Ok(()) => Ok(Permit { action, live }),
+            Ok(()) => Ok(Permit { action, live, confined }),
             Err(Objection::Raise(ground)) => Err(Halt::Raise(ground)),
             Err(Objection::Deny(reason, ground)) => {
                 let subject = live.subject();

@@ -5,5 +5,7 @@
 pub mod child;
 pub mod disposition;
 pub mod inherited;
+pub mod lock;
 pub mod loopback;
+pub mod memory;
 pub mod mount_attributes;

@@ -1,0 +1,41 @@
+//! Notices to the kernel.
+
+use std::ffi::OsStr;
+use std::io;
+
+use fuser::{INodeNo, Notifier};
+
+use crate::vfs::Caches;
+
+pub struct Kernel(pub Notifier);
+
+/// A notice fails when the connection has ended, and then there is no cache to be wrong.
+fn sent(outcome: io::Result<()>) {
+    if let Err(error) = outcome {
+        log::trace!("a notice to the kernel failed: {error}");
+    }
+}
+
+impl Caches for Kernel {
+    fn expire_entry(&self, parent: u64, name: &OsStr) {
+        // Only expiring an entry keeps the mounts below it and the working directories in it.
+        sent(match self.0.expire_entry(INodeNo(parent), name) {
+            Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
+                self.0.inval_entry(INodeNo(parent), name)
+            }
+            outcome => outcome,
+        });
+    }
+
+    fn forget_attributes(&self, node: u64) {
+        sent(self.0.inval_inode(INodeNo(node), -1, 0));
+    }
+
+    fn forget_contents(&self, node: u64) {
+        sent(self.0.inval_inode(INodeNo(node), 0, 0));
+    }
+
+    fn store(&self, node: u64, data: &[u8]) {
+        sent(self.0.store(INodeNo(node), 0, data));
+    }
+}

@@ -1,0 +1,186 @@
+//! Keeping the kernel's caches true to the real tree, the policy and the taint.
+//!
+//! A notice to the kernel can wait for a request to be answered, so no lock of the [`Vfs`] is held
+//! while one is sent, and those that wait on a directory come from a thread of their own.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use rustix::fs::FileType;
+
+use super::nodes::{Name, Pages};
+use super::{ROOT, Result, Vfs};
+use crate::level::Level;
+use crate::session::Attachment;
+use crate::sys;
+
+/// An answer that was on its way can undo a notice, so each is sent again after this long.
+const ECHO: Duration = Duration::from_millis(40);
+/// Events gather for this long after a round, so that a stream of writes wakes nobody.
+const PAUSE: Duration = Duration::from_millis(8);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Job {
+    /// This name may lead elsewhere now.
+    Name(Name),
+    /// The file of this name has new attributes, or new data too.
+    Changed {
+        name: Name,
+        data: bool,
+    },
+    Attributes(u64),
+    /// A watched directory has new attributes.
+    Directory(u64),
+    /// A file's pages, a symlink's target or a directory's listing, and the attributes.
+    Contents(u64),
+    /// The contents of a directory that is not watched, when they have been kept long enough.
+    Later(u64),
+    /// All that the kernel has of a node and of those below it.
+    Tree(u64),
+    /// The names that the kernel remembers as missing.
+    Absent,
+    /// An open file may have been moved or removed.
+    OpenFiles,
+    Trim,
+}
+
+impl Vfs {
+    pub(super) fn keep_coherent(&self) {
+        let mut echoes: VecDeque<(Instant, HashSet<Job>)> = VecDeque::new();
+        loop {
+            let timeout =
+                echoes.front().map(|(due, _)| due.saturating_duration_since(Instant::now()));
+            let Some(jobs) = self.watcher.next(timeout) else { return };
+            let again: HashSet<_> =
+                jobs.into_iter().filter_map(|job| self.carry_out(job)).collect();
+            if !again.is_empty() {
+                echoes.push_back((Instant::now() + ECHO, again));
+            }
+            while echoes.front().is_some_and(|(due, _)| *due <= Instant::now()) {
+                for job in echoes.pop_front().into_iter().flat_map(|(_, jobs)| jobs) {
+                    self.carry_out(job);
+                }
+            }
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    /// Gives what to do again in a moment.
+    fn carry_out(&self, job: Job) -> Option<Job> {
+        match &job {
+            Job::Name(name) => self.expire(name),
+            Job::Changed { name, data } => match self.outdated_by(name, *data) {
+                Ok(Some(unknown @ Job::Changed { .. })) => return Some(unknown),
+                outdated => return self.carry_out(outdated.ok()??),
+            },
+            Job::Attributes(node) => self.tell_kernel(|caches| caches.forget_attributes(*node)),
+            Job::Directory(node) => return self.carry_out(self.check_directory(*node)?),
+            Job::Contents(node) => self.tell_kernel(|caches| caches.forget_contents(*node)),
+            Job::Later(node) => return Some(Job::Contents(*node)),
+            Job::Tree(node) => self.forget_tree(*node),
+            Job::Absent => self.watcher.take_absent().for_each(|name| self.expire(&name)),
+            Job::OpenFiles => {
+                for handle in self.all_handles() {
+                    if handle.file().follow() != Ok(false) {
+                        self.tell_kernel(|caches| caches.forget_contents(handle.node));
+                    }
+                }
+            }
+            Job::Trim => sys::memory::trim(),
+        }
+        Some(job)
+    }
+
+    fn expire(&self, name: &Name) {
+        self.tell_kernel(|caches| caches.expire_entry(name.parent, &name.name));
+    }
+
+    /// What the kernel has that a change to this file made wrong. Most events are for the session's
+    /// own changes, which it knows of already.
+    fn outdated_by(&self, name: &Name, data: bool) -> Result<Option<Job>> {
+        let _tree = self.tree.read_recursive();
+        let spot = self.dir(name.parent)?.dir.spot(&name.name)?;
+        let Some(found) = self.find(&spot)? else { return Ok(None) };
+        let mut nodes = self.nodes.lock();
+        // A lookup of it may be on its way.
+        let Some(node) = nodes.find(&found.stat.identity) else {
+            return Ok(Some(Job::Changed { name: name.clone(), data }));
+        };
+        // Pages of a file that nobody has open are checked at its next open.
+        let is_read = nodes.handles(node).iter().any(|handle| !handle.is_write_only());
+        let known = nodes.get_mut(node)?;
+        let by_session = data && std::mem::take(&mut known.wrote);
+        if data && is_read && !by_session && known.pages != Pages::Of(found.stat.stamp()) {
+            return Ok(Some(Job::Contents(node)));
+        }
+        Ok((known.told != found.stat.stamp()).then_some(Job::Attributes(node)))
+    }
+
+    fn check_directory(&self, node: u64) -> Option<Job> {
+        let Some(held) = self.held.dir(node) else { return Some(Job::Attributes(node)) };
+        let stat = self.store.stat_dir(&held.dir, &self.session.policy()).ok();
+        if stat.is_none_or(|stat| stat.permissions != held.dir.permissions()) {
+            // Whether every user may read what is below was noted when those were opened.
+            self.held.drop_below(held.dir.path());
+        }
+        let told = self.nodes.lock().get(node).ok()?.told;
+        stat.is_none_or(|stat| stat.stamp() != told).then_some(Job::Attributes(node))
+    }
+
+    pub(super) fn forget_contents_below(&self, top: u64) {
+        let below = self.nodes.lock().below(top);
+        for node in below {
+            self.tell_kernel(|caches| caches.forget_contents(node));
+        }
+    }
+
+    fn forget_tree(&self, top: u64) {
+        let mut below = self.nodes.lock().below(top);
+        // Names first, since they are quick and decide what an open finds.
+        for &node in &below {
+            let names: Vec<_> = self.nodes.lock().names(node).cloned().collect();
+            names.iter().for_each(|name| self.expire(name));
+        }
+        let is_file = |node| {
+            self.nodes.lock().get(node).is_ok_and(|node| node.file_type == FileType::RegularFile)
+        };
+        below.sort_by_cached_key(|&node| is_file(node));
+        for node in below {
+            self.tell_kernel(|caches| caches.forget_contents(node));
+        }
+    }
+}
+
+impl Attachment for Vfs {
+    fn flush(&self, level: Option<Level>) {
+        let policy = self.session.policy();
+        let mappable = self.all_handles().into_iter().filter(|handle| handle.is_read_write());
+        // A file at the new level is left alone: its own read may be what waits for this raise.
+        let below = |names: super::store::Names| {
+            !names.place().own
+                && level.is_none_or(|level| policy.classify(names.path()).level < level)
+        };
+        let nodes: HashSet<_> = mappable
+            .filter(|handle| handle.file().names().is_ok_and(below))
+            .map(|handle| handle.node)
+            .collect();
+        for node in nodes {
+            self.tell_kernel(|caches| caches.forget_contents(node));
+        }
+    }
+
+    fn reloaded(&self) {
+        // Which directories have a private part depends on the policy.
+        self.held.shed();
+        self.lowered();
+        self.watcher.queue(Job::Absent);
+    }
+
+    fn lowered(&self) {
+        self.forget_tree(ROOT);
+        // For answers that were on their way.
+        std::thread::sleep(PAUSE);
+        self.forget_tree(ROOT);
+    }
+}

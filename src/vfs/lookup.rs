@@ -1,0 +1,213 @@
+//! Giving the kernel names, and taking them back.
+
+use std::ffi::OsStr;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::coherence::Job;
+use super::held::HeldDir;
+use super::nodes::Name;
+use super::store::{Find, Found, List, Listed, Spot, Stat};
+use super::{Attributes, Entry, Error, Request, Result, Vfs};
+use crate::policy::Guard;
+use crate::session::Action;
+
+/// For what a watch would report changes to.
+const LONG: Duration = Duration::from_secs(24 * 3600);
+/// For all else. With the kernel's rounding it keeps the promise of 100 ms.
+const SHORT: Duration = Duration::from_millis(60);
+
+/// The offset that ext4 gives after a listing's last entry. No entry can follow it anywhere.
+const END_OF_LISTING: u64 = i64::MAX as u64;
+
+/// One entry of a listing, with its node where the kernel may have that.
+pub struct Item<'a> {
+    pub name: &'a OsStr,
+    pub inode: u64,
+    pub file_type: FileType,
+    pub next: u64,
+    pub entry: Option<Entry>,
+}
+
+fn ttl(watched: bool) -> Duration {
+    if watched { LONG } else { SHORT }
+}
+
+impl Vfs {
+    /// The entry, or else how long the kernel may remember that there is none.
+    pub fn lookup(
+        &self,
+        request: &Request,
+        parent: u64,
+        name: &OsStr,
+    ) -> Result<std::result::Result<Entry, Duration>> {
+        let _tree = self.tree.read_recursive();
+        let held = self.dir(parent)?;
+        let spot = held.dir.spot(name)?;
+        let pid = request.caller.pid;
+        let Some(mut found) = self.find(&spot)? else {
+            if held.watched {
+                self.watcher.note_absent(Name::new(parent, name));
+            }
+            return Ok(Err(ttl(held.watched)));
+        };
+        let mut pin = None;
+        if !found.stat.is_dir() && self.held.is_retrying(pid) {
+            match self.store.pin(&spot, found) {
+                Err(Errno::STALE) => return Err(Error::Again),
+                pinned => pin = pinned.ok(),
+            }
+        }
+        found = self.permit(request, Find { spot: &spot, found: &found })?.found();
+        let entry = self.adopt(parent, &held, name, &found.stat)?;
+        if let Some(pin) = pin {
+            self.held.pin_for_retry(pid, entry.attributes.node, pin);
+        }
+        Ok(Ok(if found.stat.is_dir() { self.with_watch(entry) } else { entry }))
+    }
+
+    /// Opens and watches a directory at once, so that its attributes can be kept for long.
+    pub(super) fn with_watch(&self, mut entry: Entry) -> Entry {
+        let Attributes { node, ttl, .. } = entry.attributes;
+        if ttl != LONG
+            && let Ok(held) = self.dir(node)
+            && let Ok(stat) = self.store.stat_dir(&held.dir, &self.session.policy())
+        {
+            entry.attributes = self.attributes_of(node, stat);
+        }
+        entry
+    }
+
+    pub(super) fn adopt(
+        &self,
+        parent: u64,
+        held: &HeldDir,
+        name: &OsStr,
+        stat: &Stat,
+    ) -> Result<Entry> {
+        let adopted = self.nodes.lock().adopt(Some(Name::new(parent, name)), stat)?;
+        let node = adopted.node;
+        if adopted.reborn {
+            self.let_go(node);
+        }
+        if let Some(was) = adopted.was {
+            if stat.is_dir() && !adopted.reborn {
+                // What the kernel has below it was released at the level of its old place.
+                if let Some(old) = self.held.dir(node) {
+                    self.held.drop_below(old.dir.path());
+                }
+                self.tell_kernel(|caches| caches.forget_contents(node));
+            }
+            if !adopted.reborn {
+                self.watcher.queue(Job::Tree(node));
+            }
+            self.watcher.queue(Job::Name(was));
+        }
+        let watched = match stat.is_dir() {
+            true => self.watcher.is_watched(node),
+            false => held.watched && !stat.has_several_names(),
+        };
+        let attributes = Attributes { node, stat: *stat, ttl: ttl(watched) };
+        Ok(Entry { attributes, generation: adopted.generation, ttl: ttl(held.watched) })
+    }
+
+    /// As [`Self::adopt`], for a name that the session has just made. Writing does not raise, so the
+    /// kernel must ask again before it finds a name that it may not know of for free.
+    pub(super) fn adopt_new(
+        &self,
+        parent: u64,
+        held: &HeldDir,
+        spot: &Spot,
+        found: &Found,
+    ) -> Result<Entry> {
+        self.watcher.note_present(parent, spot.name());
+        let mut entry = self.adopt(parent, held, spot.name(), &found.stat)?;
+        if self.consult(|monitor| Find { spot, found }.verdict(monitor)).is_err() {
+            entry.ttl = Duration::ZERO;
+        }
+        Ok(entry)
+    }
+
+    /// Attributes that are about to be given to the kernel.
+    pub(super) fn attributes_of(&self, node: u64, stat: Stat) -> Attributes {
+        let mut nodes = self.nodes.lock();
+        let parent = nodes.get_mut(node).ok().and_then(|known| {
+            known.told = stat.stamp();
+            known.name().map(|name| name.parent)
+        });
+        drop(nodes);
+        // A change through another link, or to a file with no name, sends its directory no event.
+        let reporter = if stat.is_dir() { Some(node) } else { parent.filter(|_| stat.links == 1) };
+        Attributes {
+            node,
+            stat,
+            ttl: ttl(reporter.is_some_and(|dir| self.watcher.is_watched(dir))),
+        }
+    }
+
+    /// Offers the entries from `offset` to `add`, until it says that one did not fit.
+    pub fn list(
+        &self,
+        request: &Request,
+        node: u64,
+        offset: u64,
+        mut add: impl FnMut(Item) -> bool,
+    ) -> Result<()> {
+        if offset == END_OF_LISTING {
+            return Ok(());
+        }
+        let _tree = self.tree.read_recursive();
+        let held = self.dir(node)?;
+        let permit = self.permit(request, List(&held.dir))?;
+        if !held.watched {
+            self.watcher.queue(Job::Later(node));
+        }
+        let monitor = permit.monitor();
+        // The listing has read the directory, so only a guard can stand against finding its entries.
+        let guarded = monitor.policy.classify(held.dir.path()).guard != Guard::None;
+        let entry = |name: &OsStr| {
+            let spot = held.dir.spot(name).ok()?;
+            let found = self.store.find(&spot, monitor.policy).ok()??;
+            let allowed = !guarded || Find { spot: &spot, found: &found }.verdict(&monitor).is_ok();
+            allowed.then(|| self.adopt(node, &held, name, &found.stat).ok()).flatten()
+        };
+        permit.list(&self.store, offset, |Listed { name, inode, file_type, next }| {
+            let entry = entry(name);
+            if add(Item { name, inode, file_type, next, entry }) {
+                return ControlFlow::Continue(());
+            }
+            if let Some(unsent) = entry {
+                self.forget(unsent.attributes.node, 1);
+            }
+            ControlFlow::Break(())
+        })?;
+        Ok(())
+    }
+
+    pub fn forget(&self, node: u64, lookups: u64) {
+        let mut nodes = self.nodes.lock();
+        nodes.forget(node, lookups);
+        // Under the lock, so that a lookup cannot bring the node back in between.
+        for (node, file_type) in nodes.take_dropped() {
+            if nodes.get(node).is_err() && file_type == FileType::Directory {
+                self.let_go(node);
+            }
+        }
+        let (shrunk, dropped) = (nodes.shrink(), nodes.get(node).is_err());
+        drop(nodes);
+        if dropped {
+            self.held.drop_removed(node);
+        }
+        if shrunk {
+            self.watcher.queue(Job::Trim);
+        }
+    }
+
+    fn let_go(&self, node: u64) {
+        self.held.drop_dir(node);
+        self.watcher.unwatch(node);
+    }
+}

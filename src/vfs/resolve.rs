@@ -1,0 +1,241 @@
+//! From a node's number to its file and all its names. Callers hold the tree lock.
+//!
+//! `ESTALE` says that the kernel's idea of a name is out of date. It then looks the whole path up
+//! again and retries, once.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::held::HeldDir;
+use super::nodes::Name;
+use super::store::{CopyUp, File, Found, Identity, Names, Object, Spot};
+use super::{Error, ROOT, Request, Result, Vfs};
+use crate::monitor::Place;
+
+/// How long the outcome of a search for hard links stands in for another.
+const SEARCH_TTL: Duration = Duration::from_secs(2);
+const MAX_SEARCHES: usize = 256;
+
+pub type Searches = HashMap<(Identity, u32), (Instant, Vec<PathBuf>)>;
+
+const STALE: Error = Error::Os(Errno::STALE);
+
+impl Vfs {
+    pub(super) fn dir(&self, node: u64) -> Result<Arc<HeldDir>> {
+        let mut below = Vec::new();
+        let mut at = node;
+        let mut held = loop {
+            if let Some(held) = self.held.dir(at) {
+                match held.dir.moved() {
+                    Ok(None) => break held,
+                    Ok(Some(moved)) => {
+                        let moved = HeldDir::new(moved, held.watched, at != ROOT);
+                        self.held.hold(at, &moved);
+                        break moved;
+                    }
+                    Err(Errno::STALE) if at != ROOT => self.held.drop_dir(at),
+                    Err(errno) => return Err(errno.into()),
+                }
+            }
+            let name = self.nodes.lock().get(at)?.name().cloned().ok_or(STALE)?;
+            below.push((at, name.name));
+            at = name.parent;
+        };
+        for (node, name) in below.into_iter().rev() {
+            let (spot, found) = self.confirm(node, &held, &name)?.ok_or(STALE)?;
+            let dir = self.store.enter(&spot, found, &self.session.policy())?;
+            let watched = self.watcher.watch(node, &dir);
+            held = HeldDir::new(dir, watched, held.displaced.load(Relaxed));
+            self.held.hold(node, &held);
+        }
+        Ok(held)
+    }
+
+    pub(super) fn find(&self, spot: &Spot) -> Result<Option<Found>> {
+        Ok(self.store.find(spot, &self.session.policy())?)
+    }
+
+    /// What is at a name, if it is this node.
+    fn confirm(&self, node: u64, parent: &HeldDir, name: &OsStr) -> Result<Option<(Spot, Found)>> {
+        let spot = parent.dir.spot(name)?;
+        let Some(found) = self.find(&spot)? else { return Ok(None) };
+        Ok(self.nodes.lock().get(node)?.is(&found.stat).then_some((spot, found)))
+    }
+
+    /// The names that a node still has, and whether the kernel may know it by one that it has lost.
+    fn named(&self, node: u64) -> Result<(Vec<(Spot, Found)>, bool)> {
+        let names: Vec<Name> = self.nodes.lock().names(node).cloned().collect();
+        let (mut valid, mut lost, mut displaced) = (Vec::with_capacity(1), Vec::new(), false);
+        for name in names {
+            let confirmed = self.dir(name.parent).and_then(|parent| {
+                displaced |= parent.displaced.load(Relaxed);
+                self.confirm(node, &parent, &name.name)
+            });
+            match confirmed {
+                Ok(Some(entry)) => valid.push(entry),
+                Ok(None) | Err(STALE) => lost.push(name),
+                Err(error) => return Err(error),
+            }
+        }
+        if !valid.is_empty() {
+            lost.iter().for_each(|name| self.nodes.lock().remove_name(node, name));
+        }
+        Ok((valid, displaced || !lost.is_empty()))
+    }
+
+    fn at_names(names: Vec<(Spot, Found)>) -> Option<Object> {
+        let mut names = names.into_iter();
+        let (spot, found) = names.next()?;
+        let mut object = Object::at(spot, found);
+        object.names.others = names.map(|(spot, _)| spot.path().to_owned()).collect();
+        Some(object)
+    }
+
+    fn open_file(&self, node: u64) -> Option<Arc<File>> {
+        self.nodes.lock().handles(node).first().map(|handle| handle.file())
+    }
+
+    pub(super) fn held_object(&self, node: u64, file: Arc<File>) -> Result<Object> {
+        let stat = self.store.stat_file(&file)?;
+        let mut object = Object::held(file, stat)?;
+        if !stat.is_dir() {
+            self.add_known_names(node, &mut object.names, stat.links)?;
+        }
+        Ok(object)
+    }
+
+    /// The object of a request that may come through a descriptor as well as a path.
+    pub(super) fn object(&self, request: &Request, node: u64) -> Result<Object> {
+        if let Some(file) = self.open_file(node) {
+            return self.held_object(node, file);
+        }
+        let is_dir = self.nodes.lock().get(node)?.file_type == FileType::Directory;
+        let by_name = if is_dir {
+            self.dir(node).and_then(|held| {
+                let stat = self.store.stat_dir(&held.dir, &self.session.policy())?;
+                Ok(Object::directory(Arc::clone(&held.dir), stat))
+            })
+        } else {
+            Self::at_names(self.named(node)?.0).ok_or(STALE)
+        };
+        match by_name {
+            Err(STALE) => {
+                self.held_object(node, self.held.pinned(node, request.caller.pid).ok_or(STALE)?)
+            }
+            object => object,
+        }
+    }
+
+    /// The object of an open, which must be what the path leads to now.
+    pub(super) fn object_to_open(&self, request: &Request, node: u64) -> Result<Object> {
+        let pid = request.caller.pid;
+        let (names, doubtful) = self.named(node)?;
+        if doubtful && !self.held.is_retrying(pid) {
+            let parents: Vec<_> = self.nodes.lock().names(node).map(|name| name.parent).collect();
+            for parent in parents.into_iter().filter_map(|parent| self.held.dir(parent)) {
+                parent.displaced.store(false, Relaxed);
+            }
+            return Err(STALE);
+        }
+        if let Some(object) = Self::at_names(names) {
+            return Ok(object);
+        }
+        // It lost its name after the lookup, or is being opened again through /proc.
+        let file = self.held.pinned(node, pid).or_else(|| self.open_file(node));
+        self.held_object(node, file.ok_or(STALE)?)
+    }
+
+    /// Adds a held file's other names, as far as the kernel has looked them up.
+    pub(super) fn add_known_names(&self, node: u64, names: &mut Names, links: u32) -> Result<()> {
+        if links > u32::from(!names.is_deleted()) {
+            let known = self.named(node)?.0.into_iter().map(|(spot, _)| spot.path().to_owned());
+            names.others =
+                known.filter(|path| names.is_deleted() || path != names.path()).collect();
+        }
+        Ok(())
+    }
+
+    /// Searches for the names that are still missing, and marks `names` if some stay so.
+    pub(super) fn complete(&self, names: &mut Names, identity: &Identity, links: u32) {
+        let missing =
+            |names: &Names| names.others.len() + usize::from(!names.is_deleted()) < links as usize;
+        if missing(names) && !names.place().own {
+            let mut found = self.search(names.path(), identity, links);
+            found.retain(|path| self.store.is_name_of(path, identity));
+            names.others.extend(found);
+            let first = (!names.is_deleted()).then(|| names.path().to_owned());
+            names.others.retain(|path| Some(path) != first.as_ref());
+            names.others.sort_unstable();
+            names.others.dedup();
+            names.incomplete = missing(names);
+        }
+    }
+
+    /// As [`Self::complete`], for a change in place. With nothing to protect it spares the search.
+    pub(super) fn complete_to_write(&self, names: &mut Names, identity: &Identity, links: u32) {
+        if links as usize <= names.others.len() + usize::from(!names.is_deleted()) {
+            return;
+        }
+        if self.consult(|monitor| monitor.write_unknown_name(names.place())).is_ok() {
+            names.incomplete = true;
+        } else {
+            self.complete(names, identity, links);
+        }
+    }
+
+    fn search(&self, near: &Path, identity: &Identity, links: u32) -> Vec<PathBuf> {
+        let key = (*identity, links);
+        if let Some((when, found)) = self.searches.lock().get(&key)
+            && when.elapsed() < SEARCH_TTL
+        {
+            return found.clone();
+        }
+        // A name anywhere else could only refuse the change, and the refusal would disclose it.
+        let searchable =
+            |dir: &Path| self.consult(|monitor| monitor.write(Place::real(dir))).is_ok();
+        let found = self.store.find_names(identity, links as usize, near, searchable);
+        let mut searches = self.searches.lock();
+        if searches.len() >= MAX_SEARCHES {
+            searches.clear();
+        }
+        searches.insert(key, (Instant::now(), found.clone()));
+        found
+    }
+
+    /// The spot of an original that must be copied before the session can change it.
+    pub(super) fn original(&self, node: u64, object: &Object) -> Result<Option<Spot>> {
+        let place = object.names.place();
+        if place.own || object.stat.is_dir() || !self.consult(|monitor| monitor.changes_own(place))
+        {
+            return Ok(None);
+        }
+        match object.spot() {
+            Some(spot) => Ok(Some(spot.clone())),
+            None => Ok(self.named(node)?.0.into_iter().next().map(|(spot, _)| spot)),
+        }
+    }
+
+    /// Copies an original into the private store, then has the operation start again. The caller
+    /// must not hold the tree lock.
+    pub(super) fn copy_up<T>(&self, request: &Request, spot: &Spot, contents: bool) -> Result<T> {
+        let _tree = self.tree.write();
+        let found = self.find(spot)?.filter(|found| !found.is_own()).ok_or(Error::Again)?;
+        let (stat, fd) =
+            self.permit(request, CopyUp { spot, found, contents })?.copy(&self.store)?;
+        let copy = Arc::new(File::copy_at(spot, stat, fd));
+        let mut nodes = self.nodes.lock();
+        if let Some(node) = nodes.find(&found.stat.identity) {
+            nodes.replace(node, &stat);
+            // They share the node's pages, so they must not go on reading the original.
+            nodes.handles(node).iter().for_each(|handle| *handle.file.lock() = Arc::clone(&copy));
+        }
+        Err(Error::Again)
+    }
+}

@@ -1,0 +1,296 @@
+//! Directories held open, and finding a name in one.
+
+use std::ffi::OsStr;
+use std::hash::BuildHasher;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::quality::FixedState;
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, FileType, OFlags, StatVfs};
+use rustix::io::Errno;
+
+use super::stat::Volume;
+use super::{Result, Stat, Store, errno, list, position};
+use crate::monitor::{Monitor, Place, Verdict};
+use crate::policy::{Policy, Zone};
+use crate::real::{self, Step};
+use crate::session::{Action, Permit};
+
+/// A directory as the session sees it: a real one, one in the private store, or both, the second
+/// over the first. With neither it is empty.
+pub struct Dir {
+    pub(super) path: PathBuf,
+    pub(super) real: Option<Arc<OwnedFd>>,
+    pub(super) own: OnceLock<OwnedFd>,
+    /// The private store may have entries for it.
+    pub(super) layered: bool,
+    pub(super) volume: Volume,
+    /// Every user may search it and all above it.
+    pub(super) open_to_all: bool,
+    /// As found. Only its identity and permissions are used later.
+    pub(super) found: Found,
+    /// The merged entries of a layered directory that is being listed.
+    pub(super) listing: Mutex<Option<Arc<list::Merged>>>,
+}
+
+/// A name in a directory, whether or not anything is there.
+#[derive(Clone)]
+pub struct Spot {
+    pub(super) dir: Arc<Dir>,
+    pub(super) path: PathBuf,
+}
+
+/// What is at a spot.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub stat: Stat,
+    pub(super) layer: Layer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layer {
+    Real,
+    /// Only in the private store.
+    Own,
+    /// A mount that is shown as an empty directory.
+    Void,
+}
+
+impl Found {
+    pub fn is_own(&self) -> bool {
+        self.layer == Layer::Own
+    }
+}
+
+impl Dir {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn place(&self) -> Place<'_> {
+        let world_readable = self.open_to_all && self.found.stat.permissions & 0o004 != 0;
+        Place { own: self.found.is_own(), world_readable, ..Place::real(&self.path) }
+    }
+
+    pub(super) fn real(&self) -> Result<BorrowedFd<'_>> {
+        self.real.as_deref().map(AsFd::as_fd).ok_or(Errno::ACCESS)
+    }
+
+    pub fn spot(self: &Arc<Self>, name: &OsStr) -> Result<Spot> {
+        let bytes = name.as_bytes();
+        if matches!(bytes, b"" | b"." | b"..") || bytes.contains(&b'/') {
+            return Err(Errno::INVAL);
+        }
+        let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + name.len() + 1);
+        path.push(&self.path);
+        path.push(name);
+        Ok(Spot { dir: Arc::clone(self), path })
+    }
+
+    /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
+    pub fn moved(&self) -> Result<Option<Self>> {
+        let Some(real) = &self.real else { return Ok(None) };
+        match position::moved(real.as_fd(), &self.path, false)? {
+            None => Ok(None),
+            Some(now) if now.deleted || self.layered => Err(Errno::STALE),
+            Some(now) => Ok(Some(Self {
+                path: now.path,
+                real: self.real.clone(),
+                own: OnceLock::new(),
+                open_to_all: false,
+                listing: Mutex::default(),
+                ..*self
+            })),
+        }
+    }
+
+    /// What to give inotify, where that would report every change.
+    pub fn watchable(&self) -> Option<PathBuf> {
+        self.real.as_deref().filter(|_| self.volume != Volume::Remote).map(real::proc_path)
+    }
+
+    pub fn is_layered(&self) -> bool {
+        self.layered
+    }
+
+    /// As they were when it was opened.
+    pub fn permissions(&self) -> u16 {
+        self.found.stat.permissions
+    }
+
+    /// Nothing but this session can change it.
+    pub fn is_sealed(&self) -> bool {
+        self.real.is_none()
+    }
+}
+
+impl Spot {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn name(&self) -> &OsStr {
+        let start = self.dir.path.as_os_str().len();
+        let rest = self.path.as_os_str().as_bytes().get(start..).unwrap_or_default();
+        OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest))
+    }
+
+    pub(super) fn place(&self, found: &Found) -> Place<'_> {
+        Place {
+            path: &self.path,
+            own: found.is_own(),
+            world_readable: self.dir.open_to_all && found.stat.permissions & 0o004 != 0,
+            inode: Some(found.stat.identity.device_and_inode()),
+        }
+    }
+
+    /// The place of something that is not there yet.
+    pub(super) fn vacancy(&self) -> Place<'_> {
+        Place { own: self.dir.found.is_own(), ..Place::real(&self.path) }
+    }
+}
+
+impl Store {
+    pub fn root(&self, fd: OwnedFd, path: PathBuf) -> Result<Dir> {
+        Ok(Dir {
+            path,
+            own: OnceLock::new(),
+            layered: self.private.is_some(),
+            volume: Volume::of(&fd)?,
+            open_to_all: true,
+            found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
+            real: Some(Arc::new(fd)),
+            listing: Mutex::default(),
+        })
+    }
+
+    /// Opens the directory that was found at a spot.
+    pub fn enter(&self, spot: &Spot, found: Found, policy: &Policy) -> Result<Dir> {
+        let parent = &spot.dir;
+        let mut volume = parent.volume;
+        let mut real = None;
+        if found.layer == Layer::Real {
+            let Step::Entry(fd) = real::step(parent.real()?, spot.name()).map_err(errno)? else {
+                return Err(Errno::STALE);
+            };
+            if !Stat::of(&fd)?.identity.same_file(&found.stat.identity) {
+                return Err(Errno::STALE);
+            }
+            if found.stat.mount_root {
+                volume = Volume::of(&fd)?;
+            }
+            real = Some(Arc::new(fd));
+        }
+        let leads_to_own = || {
+            let class = policy.classify(&spot.path);
+            class.zone == Zone::Private || class.leads_to_private
+        };
+        Ok(Dir {
+            path: spot.path.clone(),
+            real,
+            own: OnceLock::new(),
+            layered: found.is_own() || (parent.layered && leads_to_own()),
+            volume: if found.is_own() { Volume::Disk } else { volume },
+            open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
+            found,
+            listing: Mutex::default(),
+        })
+    }
+
+    pub fn find(&self, spot: &Spot, policy: &Policy) -> Result<Option<Found>> {
+        if !spot.dir.layered {
+            return self.find_real(spot);
+        }
+        let mut found = self.find_layered(spot, policy)?;
+        if let Some(Found { stat, layer: Layer::Real }) = &mut found
+            && stat.has_several_names()
+            && policy.classify(&spot.path).zone == Zone::Private
+        {
+            stat.identity.salt = FixedState::default().hash_one(&spot.path) as u32 | 1;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn find_real(&self, spot: &Spot) -> Result<Option<Found>> {
+        let Some(dir) = spot.dir.real.as_deref() else { return Ok(None) };
+        let name = spot.name();
+        // Asking for cached attributes keeps the question from a taintfs mount at that name.
+        let mut stat = match Stat::at(dir, name, AtFlags::STATX_DONT_SYNC) {
+            Err(Errno::NOENT) => return Ok(None),
+            stat => stat?,
+        };
+        if stat.mount_root {
+            match real::step(dir.as_fd(), name).map_err(errno)? {
+                Step::Entry(fd) if Volume::of(&fd)? != Volume::Pseudo => {
+                    stat = Stat { mount_root: true, born: None, ..Stat::of(fd)? };
+                }
+                _ => {
+                    stat = Stat { file_type: FileType::Directory, permissions: 0o555, ..stat };
+                    return Ok(Some(Found { stat, layer: Layer::Void }));
+                }
+            }
+        } else if spot.dir.volume == Volume::Remote {
+            stat = match Stat::at(dir, name, AtFlags::STATX_FORCE_SYNC) {
+                Err(Errno::NOENT) => return Ok(None),
+                stat => stat?,
+            };
+        } else if spot.dir.volume == Volume::Overlay {
+            stat.born = None;
+        }
+        self.owners.present(&mut stat, dir.as_fd(), name, &spot.path);
+        Ok(Some(Found { stat, layer: Layer::Real }))
+    }
+
+    /// A directory's attributes as they are now.
+    pub fn stat_dir(&self, dir: &Dir, policy: &Policy) -> Result<Stat> {
+        let Some(real) = dir.real.as_deref() else {
+            return self.own_dir(dir)?.map_or(Ok(dir.found.stat), Stat::of);
+        };
+        let stat = self.stat_fd(real.as_fd(), dir.volume.sync(), &dir.path)?;
+        match self.own_dir(dir)? {
+            Some(own) => Ok(super::private::merged(stat, Stat::of(own)?, &dir.path, policy)),
+            None => Ok(stat),
+        }
+    }
+
+    /// The descriptor that stands for a directory's filesystem and its newest entries.
+    fn backing<'d>(&self, dir: &'d Dir) -> Result<BorrowedFd<'d>> {
+        self.own_dir(dir)?.map_or_else(|| dir.real(), Ok)
+    }
+
+    pub fn statfs(&self, dir: &Dir) -> Result<StatVfs> {
+        fs::fstatvfs(dir.real().or_else(|_| self.backing(dir))?)
+    }
+
+    pub fn sync_dir(&self, dir: &Dir) -> Result<()> {
+        for fd in [dir.real().ok(), self.own_dir(dir)?].into_iter().flatten() {
+            fs::fsync(position::reopen(fd, OFlags::DIRECTORY)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn sync_filesystem(&self, dir: &Dir) -> Result<()> {
+        fs::syncfs(position::reopen(dir.real()?, OFlags::DIRECTORY)?)
+    }
+}
+
+/// Telling the caller that a name exists.
+pub struct Find<'a> {
+    pub spot: &'a Spot,
+    pub found: &'a Found,
+}
+
+impl Action for Find<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        monitor.find(self.spot.dir.place(), self.spot.place(self.found))
+    }
+}
+
+impl Permit<'_, Find<'_>> {
+    pub fn found(&self) -> Found {
+        *self.found
+    }
+}

@@ -1,0 +1,60 @@
+//! The file or directory that a request names.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+
+use super::position::Position;
+use super::{Dir, File, Found, Names, Result, Spot, Stat, Store};
+
+pub struct Object {
+    pub(super) source: Source,
+    pub stat: Stat,
+    pub names: Names,
+}
+
+pub(super) enum Source {
+    /// Found a moment ago. Opening it checks that it is still there.
+    Spot(Spot, Found),
+    File(Arc<File>),
+    Dir(Arc<Dir>),
+}
+
+impl Object {
+    pub fn at(spot: Spot, found: Found) -> Self {
+        Self { stat: found.stat, names: spot.names(&found), source: Source::Spot(spot, found) }
+    }
+
+    pub fn held(file: Arc<File>, stat: Stat) -> Result<Self> {
+        Ok(Self { stat, names: file.names()?, source: Source::File(file) })
+    }
+
+    pub fn directory(dir: Arc<Dir>, stat: Stat) -> Self {
+        let position = Arc::new(Position { path: dir.path.clone(), deleted: false });
+        Self { stat, names: Names::at(position, dir.place(), &stat), source: Source::Dir(dir) }
+    }
+
+    /// Where it was found, unless it is only held.
+    pub fn spot(&self) -> Option<&Spot> {
+        match &self.source {
+            Source::Spot(spot, _) => Some(spot),
+            _ => None,
+        }
+    }
+
+    /// Calls `act` with a descriptor of the object, which may be `O_PATH`. For a directory, `own`
+    /// picks its part in the private store.
+    pub(super) fn with_fd<T>(
+        &self,
+        store: &Store,
+        own: bool,
+        act: impl FnOnce(BorrowedFd) -> Result<T>,
+    ) -> Result<T> {
+        match &self.source {
+            Source::Spot(spot, found) => act(store.open_found(spot, found, OFlags::PATH)?.as_fd()),
+            Source::File(file) => act(file.fd.as_fd()),
+            Source::Dir(dir) => act(store.layer(dir, own || dir.found.is_own())?),
+        }
+    }
+}

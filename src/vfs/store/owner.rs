@@ -1,0 +1,125 @@
+//! Whose files are whose: the owner that a new file gets, and the owner that is shown.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{self, setfsgid, setfsuid};
+use rustix::fs::{self, Access, AtFlags, Mode};
+use rustix::io::Errno;
+use rustix::process::{getegid, geteuid, umask};
+use rustix::thread::{capabilities, set_capabilities};
+
+use super::{Result, Stat, ViewKind};
+
+static SERVER: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
+
+pub(super) fn is_root() -> bool {
+    SERVER.0 == 0
+}
+
+/// Who makes a new file.
+#[derive(Clone, Copy, Debug)]
+pub struct Creator {
+    pub uid: u32,
+    pub gid: u32,
+    pub umask: Mode,
+}
+
+impl Creator {
+    /// Runs `make` with this thread's mask and owner set, so that the real filesystem applies default
+    /// ACLs and set-group-ID directories by itself.
+    pub(super) fn act<T>(self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        thread_local!(static MASK: Cell<Option<Mode>> = const { Cell::new(None) });
+        if MASK.get().is_none() {
+            unshare(CloneFlags::CLONE_FS).map_err(|_| Errno::IO)?;
+        }
+        if MASK.replace(Some(self.umask)) != Some(self.umask) {
+            umask(self.umask);
+        }
+        if !is_root() || (self.uid, self.gid) == *SERVER {
+            return make();
+        }
+        // The kernel has checked the caller's rights, with all its groups. Changing the filesystem
+        // user drops the capabilities that keep the real filesystem from checking them again.
+        let held = capabilities(None)?;
+        let assume = |(uid, gid)| {
+            setfsgid(unistd::Gid::from_raw(gid));
+            setfsuid(unistd::Uid::from_raw(uid));
+            set_capabilities(None, held)
+        };
+        let made = assume((self.uid, self.gid)).and_then(|()| make());
+        assume(*SERVER).and(made)
+    }
+}
+
+pub(super) struct Owners {
+    /// The view is mounted in a user namespace that maps only the server's own user and group.
+    single: bool,
+    /// The server is root, and its callers have no capabilities.
+    confined_root: bool,
+}
+
+impl Owners {
+    pub fn new(kind: ViewKind) -> Self {
+        Self {
+            single: kind == ViewKind::Run { all_ids_mapped: false },
+            confined_root: is_root() && matches!(kind, ViewKind::Run { .. }),
+        }
+    }
+
+    pub fn outranks(&self, caller: Creator) -> bool {
+        self.confined_root || caller.uid != SERVER.0
+    }
+
+    /// Whether the view cannot name the file's owner or group.
+    pub fn hides(&self, stat: &Stat) -> bool {
+        self.single && (stat.uid, stat.gid) != *SERVER
+    }
+
+    /// The kernel gives a file with an unmapped owner the rights of "others" and never lets it be
+    /// written. Where the user has more, the file is shown as the user's own, with those rights.
+    pub fn present(&self, stat: &mut Stat, dir: BorrowedFd, name: &OsStr, path: &Path) {
+        if !self.hides(stat) {
+            return;
+        }
+        if stat.uid != SERVER.0 {
+            let (group, others) = (stat.permissions >> 3 & 0o7, stat.permissions & 0o7);
+            let plain = group & !others == 0 && others & 0o2 == 0;
+            // ssh refuses configuration that belongs to neither root nor the user.
+            let must_own = path.starts_with("/etc/ssh");
+            if plain && !must_own {
+                return;
+            }
+            let wanted = [(Access::READ_OK, 0o4), (Access::WRITE_OK, 0o2), (Access::EXEC_OK, 0o1)];
+            let has = |access| fs::accessat(dir, name, access, AtFlags::EACCESS).is_ok();
+            let rights: u16 =
+                wanted.iter().filter(|(access, _)| has(*access)).map(|(_, bit)| bit).sum();
+            if rights == others & !0o2 && !must_own {
+                return;
+            }
+            stat.permissions = stat.permissions & !0o700 | rights << 6;
+        }
+        (stat.uid, stat.gid) = *SERVER;
+    }
+
+    /// A confined root must not leave a program that gives privileges outside.
+    pub fn check_mode(&self, mode: Mode, stat: &Stat) -> Result<()> {
+        if stat.is_dir() { Ok(()) } else { self.check_file_mode(mode) }
+    }
+
+    pub fn check_file_mode(&self, mode: Mode) -> Result<()> {
+        let privileged = mode.intersects(Mode::SUID | Mode::SGID);
+        if self.confined_root && privileged { Err(Errno::PERM) } else { Ok(()) }
+    }
+
+    pub fn check_xattr(&self, name: &OsStr) -> Result<()> {
+        let prefixes = [b"security.".as_slice(), b"trusted."];
+        let privileged = prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix));
+        if self.confined_root && privileged { Err(Errno::PERM) } else { Ok(()) }
+    }
+}
