@@ -69,7 +69,6 @@ pub enum Request {
     /// whether it changed.
     Reload(Option<Box<Sources>>),
     Run(Box<Run>),
-    /// Carries the device, the real directory, the lender's socket, then namespaces to keep.
     Mount(Box<Mount>),
     /// Answered once the server has let go of a mount, named by its id, that was just removed.
     Unmounted(String),
@@ -116,6 +115,15 @@ pub struct Mount {
     pub point: OsString,
     pub ceiling: Level,
     pub allow_other: bool,
-    /// The minor number of the filesystem, which names its connection.
-    pub connection: u32,
+    pub origin: Origin,
+}
+
+/// Where a mount's device comes from.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Origin {
+    /// The request carries the device, the real directory, the lender's and the heirs' sockets, then
+    /// namespaces to keep. `connection` is the filesystem's minor number.
+    New { connection: u32, heritable: bool },
+    /// The mount is dead, and its warden has all that.
+    Inherited,
 }

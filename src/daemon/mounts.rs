@@ -5,12 +5,12 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use parking_lot::{Condvar, Mutex};
 
-use super::warden::Cover;
+use super::warden::{Deed, Estate};
 use super::{Daemon, Listening, spawn};
-use crate::control::{Mount, Mounted};
+use crate::control::{Mount, Mounted, Origin};
 use crate::fuse::{View, ViewKind};
 use crate::level::Level;
 use crate::mounts::Kind;
@@ -45,31 +45,34 @@ impl Table {
 }
 
 pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: u32) -> Result<()> {
-    let Mount { sources, source, point, ceiling, allow_other, connection } = mount;
-    let mut fds = fds.into_iter();
-    let (Some(device), Some(root), Some(lender)) = (fds.next(), fds.next(), fds.next()) else {
-        bail!("bad request: a mount comes with three descriptors");
+    let Mount { sources, source, point, ceiling, allow_other, origin } = mount;
+    let join = || {
+        let (what, start) = (point.clone().into(), Level::Public);
+        let terms = Terms { pid, operation: "mount", what, start, ceiling, workdir: None };
+        daemon.join(sources.clone(), terms)
     };
-    real::keep_namespaces(fds)?;
-    let path = real::path_of(&root)?;
-    let mounted = Mounted {
-        id: source.id.clone(),
-        point: printable(&point),
-        directory: printable(&path),
-        ceiling,
-        allow_other,
+    let (member, (device, estate)) = match origin {
+        Origin::New { connection, heritable } => {
+            let (id, predecessors) = (source.id.clone(), heritable.then_some(0));
+            let deed = Deed { id, connection, allow_other, predecessors };
+            let mut fds = fds.into_iter();
+            let device = fds.next().context("a descriptor is missing")?;
+            (None, (device, Estate::from_fds(deed, fds)?))
+        }
+        // A refusal has to come while the warden still has the mount.
+        Origin::Inherited => (Some(join()?), Estate::inherit(&source, allow_other)?),
     };
-
-    // Lending starts first, because loading the policy may already have to pass this mount.
     let is_over = source.kind == Kind::Over;
-    let cover = Cover { id: &source.id, directory: root.as_fd(), lender: lender.as_fd() };
-    let ward = daemon.warden.watch(&device, Some(connection), is_over.then_some(cover))?;
-    let lending = lend(lender.into(), &root)?;
+    let ward =
+        daemon.warden.watch(&device, Some(estate.deed.connection), is_over.then_some(&estate))?;
+    let Estate { deed, directory: root, lender, .. } = estate;
+    let lending = lend(lender, &root)?;
+    // Only now, because loading the policy may already have to pass a new mount.
+    let member = member.map_or_else(join, Ok)?;
 
-    let start = Level::Public;
-    let terms =
-        Terms { pid, operation: "mount", what: point.into(), start, ceiling, workdir: None };
-    let member = daemon.join(sources, terms)?;
+    let path = real::path_of(&root)?;
+    let (point, directory) = (printable(&point), printable(&path));
+    let mounted = Mounted { id: deed.id, point, directory, ceiling, allow_other };
     let view = View { root, path, kind: ViewKind::Mount { allow_other } };
     let served = daemon.serve_watched(device, view, ward).context("cannot serve the mount")?;
 

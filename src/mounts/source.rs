@@ -49,6 +49,11 @@ impl Source {
     pub fn lender(&self) -> String {
         format!("taintfs/{}/beneath/{}", self.uid, self.id)
     }
+
+    /// The abstract socket on which a new server asks for this mount's connection.
+    pub fn heirs(&self) -> String {
+        format!("taintfs/{}/heirs/{}", self.uid, self.id)
+    }
 }
 
 impl fmt::Display for Source {

@@ -1,20 +1,24 @@
 //! Making one mount, here in the caller's namespace, and handing it to the server.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
 
 use super::Job;
 use super::plan::Target;
-use crate::control::{self, Client, Request};
+use crate::control::{self, Client, Origin, Request};
 use crate::mounts::{self, Detached, Kind, Source};
-use crate::text::printable;
 use crate::{ipc, real, state};
 
 /// Mounts at the target's point, in place of the dead mount there, if any.
 pub fn mount(job: &Job<'_>, client: &Client, target: &Target) -> Result<()> {
+    let privileged = mounts::privileged();
+    if let Some(dead) = target.present.clone().filter(|dead| !privileged && dead.kind == Kind::Over)
+    {
+        return Handover { job, client, target, source: dead }.send(Origin::Inherited, &[]);
+    }
     let source = Source {
         kind: target.kind(),
         session: job.args.session.to_string(),
@@ -22,10 +26,10 @@ pub fn mount(job: &Job<'_>, client: &Client, target: &Target) -> Result<()> {
         store: job.store.id(),
         id: state::random_id()?,
     };
-    // Bound before the mount shows, so that whoever meets it can already queue for what it covers.
-    let lender = ipc::listen(&source.lender())?;
-    let handover = Handover { job, client, target, source, lender };
-    if mounts::privileged() { handover.by_system_call() } else { handover.by_fusermount() }
+    // Bound before the mount shows, so that whoever meets it can already queue.
+    let sockets = [ipc::listen(&source.lender())?, ipc::listen(&source.heirs())?];
+    let handover = Handover { job, client, target, source };
+    if privileged { handover.by_system_call(&sockets) } else { handover.by_fusermount(&sockets) }
 }
 
 struct Handover<'a> {
@@ -33,50 +37,50 @@ struct Handover<'a> {
     client: &'a Client,
     target: &'a Target,
     source: Source,
-    lender: UnixListener,
 }
 
 impl Handover<'_> {
     /// The filesystem is being served before it enters the tree.
-    fn by_system_call(self) -> Result<()> {
+    fn by_system_call(self, sockets: &[UnixListener]) -> Result<()> {
         let (mount, device) = Detached::new(&self.source.to_string(), self.job.args.allow_other)?;
-        self.send(device, mount.device_number()?.1)?;
+        let origin = Origin::New { connection: mount.device_number()?.1, heritable: false };
+        self.send_new(origin, device, sockets)?;
         let point = &self.target.point;
         Ok(if self.target.present.is_some() { mount.replace(point) } else { mount.attach(point) }?)
     }
 
-    fn by_fusermount(self) -> Result<()> {
+    fn by_fusermount(self, sockets: &[UnixListener]) -> Result<()> {
         let point = &self.target.point;
+        // A dead mount here is one made with --at, which covers no governed files.
         if self.target.present.is_some() {
-            ensure!(
-                self.source.kind == Kind::Beside,
-                "its server died, and only root can replace the mount without uncovering the real \
-                 directory; stop whatever uses it, run `taintfs unmount {}`, then mount again",
-                printable(point)
-            );
             mounts::unmount(point, true)?;
         }
         let device = mounts::fusermount(point, &self.source, self.job.args.allow_other)?;
         let top = rustix::fs::open(point, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let sent = self.send(device, mounts::device_of(top)?.1);
+        let origin = Origin::New { connection: mounts::device_of(top)?.1, heritable: true };
+        let sent = self.send_new(origin, device, sockets);
         if sent.is_err() {
             mounts::unmount(point, true)?;
         }
         sent
     }
 
-    fn send(&self, device: OwnedFd, connection: u32) -> Result<()> {
+    fn send_new(&self, origin: Origin, device: OwnedFd, sockets: &[UnixListener]) -> Result<()> {
+        let mut fds = vec![device.as_fd(), self.target.root.as_fd()];
+        fds.extend(sockets.iter().map(AsFd::as_fd).chain(real::namespaces()));
+        self.send(origin, &fds)
+    }
+
+    fn send(&self, origin: Origin, fds: &[BorrowedFd<'_>]) -> Result<()> {
         let request = Request::Mount(Box::new(control::Mount {
             sources: self.job.sources.clone(),
             source: self.source.clone(),
             point: self.target.point.clone().into(),
             ceiling: self.job.args.ceiling,
             allow_other: self.job.args.allow_other,
-            connection,
+            origin,
         }));
-        let mut fds = vec![device.as_fd(), self.target.root.as_fd(), self.lender.as_fd()];
-        fds.extend(real::namespaces());
-        self.client.call::<()>(&request, &fds)?;
+        self.client.call::<()>(&request, fds)?;
         Ok(())
     }
 }

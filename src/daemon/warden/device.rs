@@ -2,12 +2,13 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 const NOTIFY_RESEND: i32 = 7;
+const NOTIFY_INC_EPOCH: i32 = 8;
 /// FORGET, INTERRUPT, NOTIFY_REPLY and BATCH_FORGET.
 const UNANSWERED: [u32; 4] = [2, 36, 41, 42];
 /// The kernel refuses a read into less than the largest write request.
@@ -37,6 +38,11 @@ impl Device {
     /// Has the kernel queue again the requests that the server took and never answered.
     pub fn resend(&self) -> io::Result<()> {
         self.write(NOTIFY_RESEND, 0)
+    }
+
+    /// Makes the kernel look every cached name up again. It takes no lock. Linux 6.16 and later.
+    pub fn expire_names(&self) -> io::Result<()> {
+        self.write(NOTIFY_INC_EPOCH, 0)
     }
 
     /// Answers each queued request with `ENOTCONN`. An error when the connection has ended.
@@ -74,6 +80,12 @@ impl Device {
     fn reported_connection(&self) -> Option<u32> {
         let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", self.fd.as_raw_fd())).ok()?;
         info.lines().find_map(|line| line.strip_prefix("fuse_connection:"))?.trim().parse().ok()
+    }
+}
+
+impl AsFd for Device {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }
 

@@ -2,17 +2,18 @@
 //!
 //! A thread inside a FUSE notification waits, uninterruptibly, for locks that unanswered requests hold.
 //! If its server is killed then, it keeps the device open, so the kernel never fails those requests and
-//! every caller hangs. The warden holds a copy of each device and fails them itself. It also lends the
-//! directories beneath the dead mounts for as long as those stay.
+//! every caller hangs. The warden holds a copy of each device and fails them itself. Then it looks after
+//! each dead mount's [`Estate`].
 //!
 //! This file is the server's side.
 
 mod device;
+mod estate;
 mod process;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -21,27 +22,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub(super) use estate::{Deed, Estate};
 pub use process::run;
 
 use crate::ipc::Link;
-use crate::real;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Order {
-    /// Carries the device and, for a mount over a directory, that directory, the lender's socket and
-    /// namespaces to keep.
-    Watch { ward: u64, connection: Option<u32>, mount: Option<String> },
+    /// Carries the device and, with a deed, the rest of the estate.
+    Watch { ward: u64, connection: Option<u32>, deed: Option<Deed> },
     /// Answered once the descriptors are closed.
     Release { ward: u64 },
-}
-
-/// What it takes to lend the directory beneath a mount.
-pub(super) struct Cover<'a> {
-    pub id: &'a str,
-    pub directory: BorrowedFd<'a>,
-    pub lender: BorrowedFd<'a>,
 }
 
 #[derive(Default)]
@@ -67,13 +61,11 @@ impl Warden {
         self: &Arc<Self>,
         device: &OwnedFd,
         connection: Option<u32>,
-        cover: Option<Cover<'_>>,
+        estate: Option<&Estate>,
     ) -> io::Result<Ward> {
         let mut fds = vec![device.try_clone()?];
-        if let Some(Cover { directory, lender, .. }) = cover {
-            for fd in [directory, lender].into_iter().chain(real::namespaces()) {
-                fds.push(fd.try_clone_to_owned()?);
-            }
+        for fd in estate.into_iter().flat_map(Estate::fds) {
+            fds.push(fd.try_clone_to_owned()?);
         }
         let mut state = self.0.lock();
         if state.link.is_none() {
@@ -82,8 +74,8 @@ impl Warden {
         }
         state.issued += 1;
         let number = state.issued;
-        let mount = cover.map(|cover| cover.id.to_owned());
-        let order = Order::Watch { ward: number, connection, mount };
+        let deed = estate.map(|estate| estate.deed.clone());
+        let order = Order::Watch { ward: number, connection, deed };
         state.send(&order, &fds);
         state.wards.insert(number, (order, fds));
         Ok(Ward { warden: Arc::clone(self), number })

@@ -1,11 +1,9 @@
 //! The warden's own side.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixListener;
+use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::{io, thread};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
@@ -13,24 +11,24 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, PidfdFlags};
 
-use super::Order;
 use super::device::Device;
-use crate::daemon::spawn;
+use super::{Estate, Order};
 use crate::ipc::Link;
-use crate::{mounts, real};
 
 const NOW: Timespec = Timespec { tv_sec: 0, tv_nsec: 0 };
 const MOMENT: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 struct Watched {
     device: Device,
-    cover: Option<Covered>,
+    estate: Option<Estate>,
 }
 
-struct Covered {
-    mount: String,
-    directory: OwnedFd,
-    lender: UnixListener,
+impl Watched {
+    /// Whether the connection is to stay open for another server.
+    fn is_kept(&self) -> bool {
+        let is_heritable = self.estate.as_ref().is_some_and(|e| e.deed.predecessors.is_some());
+        is_heritable && self.device.expire_names().is_ok()
+    }
 }
 
 /// Watches the server `pid`, whose thread `thread` started this process.
@@ -64,59 +62,48 @@ pub fn run(link: &Link, pid: u32, thread: u32) -> io::Result<()> {
         }
     }
 
-    let (devices, covers): (Vec<_>, Vec<_>) =
-        wards.into_values().map(|ward: Watched| (ward.device, ward.cover)).unzip();
-    let lent = covers.into_iter().flatten().map(lend).collect::<io::Result<Vec<_>>>();
-    if let Some(server) = server {
-        release_callers(&devices, &server)?;
+    for estate in wards.values().filter_map(|ward| ward.estate.as_ref()) {
+        let _ = estate.start_lending();
     }
-    drop(devices);
+    let (kept, closing): (Vec<_>, Vec<_>) = wards.into_values().partition(Watched::is_kept);
+    if let Some(server) = server {
+        let open = closing.iter().filter(|ward| !ward.device.abort()).chain(&kept);
+        release_callers(open.map(|ward| &ward.device).collect(), &server)?;
+    }
     postponed.thread_unblock()?;
-    await_unmount(&lent?)
+    thread::scope(|scope| {
+        let kept = kept.into_iter().filter_map(|ward| Some((ward.estate?, Some(ward.device))));
+        let closed = closing.into_iter().filter_map(|ward| Some((ward.estate?, None)));
+        for (estate, device) in closed.chain(kept) {
+            thread::Builder::new().spawn_scoped(scope, || estate.settle(device))?;
+        }
+        Ok(())
+    })
 }
 
 fn obey(link: &Link, wards: &mut BTreeMap<u64, Watched>) -> io::Result<()> {
     match link.receive()? {
-        (Order::Watch { ward, connection, mount }, fds) => {
+        (Order::Watch { ward, connection, deed }, fds) => {
             let mut fds = fds.into_iter();
             let device = Device::new(fds.next().ok_or(io::ErrorKind::InvalidData)?, connection);
-            let cover = mount.and_then(|mount| {
-                Some(Covered { mount, directory: fds.next()?, lender: fds.next()?.into() })
-            });
-            wards.insert(ward, Watched { device, cover });
-            real::keep_namespaces(fds)
+            let estate = deed.map(|deed| Estate::from_fds(deed, fds)).transpose()?;
+            wards.insert(ward, Watched { device, estate });
         }
         (Order::Release { ward }, _) => {
             wards.remove(&ward);
             let _ = link.send(&(), &[]);
-            Ok(())
-        }
-    }
-}
-
-/// Fails every request until the last thread of the server is gone.
-fn release_callers(devices: &[Device], server: &OwnedFd) -> io::Result<()> {
-    let mut open: Vec<_> = devices.iter().filter(|device| !device.abort()).collect();
-    while !open.is_empty() {
-        open.retain(|device| device.resend().is_ok() && device.refuse_waiting().is_ok());
-        if retry_on_intr(|| poll(&mut [PollFd::new(server, PollFlags::IN)], Some(&MOMENT)))? > 0 {
-            break;
         }
     }
     Ok(())
 }
 
-fn lend(Covered { mount, directory, lender }: Covered) -> io::Result<String> {
-    spawn("lender", move || real::lend(&lender, directory.as_fd()))?;
-    Ok(mount)
-}
-
-fn await_unmount(ids: &[String]) -> io::Result<()> {
-    let changes = File::open("/proc/self/mountinfo")?;
-    let is_ours =
-        |mount: &mounts::Mount| mount.source.as_ref().is_some_and(|s| ids.contains(&s.id));
-    while !ids.is_empty() && mounts::table()?.iter().any(is_ours) {
-        retry_on_intr(|| poll(&mut [PollFd::new(&changes, PollFlags::PRI)], None))?;
+/// Fails every request until the last thread of the server is gone.
+fn release_callers(mut open: Vec<&Device>, server: &OwnedFd) -> io::Result<()> {
+    while !open.is_empty() {
+        open.retain(|device| device.resend().is_ok() && device.refuse_waiting().is_ok());
+        if retry_on_intr(|| poll(&mut [PollFd::new(server, PollFlags::IN)], Some(&MOMENT)))? > 0 {
+            break;
+        }
     }
     Ok(())
 }
