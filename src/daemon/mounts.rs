@@ -73,7 +73,8 @@ pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: 
     let path = real::path_of(&root)?;
     let (point, directory) = (printable(&point), printable(&path));
     let mounted = Mounted { id: deed.id, point, directory, ceiling, allow_other };
-    let view = View { root, path, kind: ViewKind::Mount { allow_other } };
+    let predecessors = deed.predecessors.unwrap_or(0);
+    let view = View { root, path, kind: ViewKind::Mount { allow_other, predecessors } };
     let served = daemon.serve_watched(device, view, ward).context("cannot serve the mount")?;
 
     daemon.mounts.live.lock().push(mounted);

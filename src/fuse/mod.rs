@@ -5,6 +5,7 @@ mod answer;
 mod caches;
 mod convert;
 mod pool;
+mod resume;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -14,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use fuser::SessionACL;
 
 use crate::session::Session;
-use crate::vfs::Vfs;
+use crate::vfs::{Caches, ROOT, Vfs};
 pub use crate::vfs::{View, ViewKind};
 
 pub struct Connection(JoinHandle<()>);
@@ -28,7 +29,15 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
     config.n_threads = Some(pool.size());
     let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool, kind };
     // The mount's options decide who may use it, and the kernel enforces them.
-    let connection = fuser::Session::from_fd(adapter, device, SessionACL::All, config)?;
+    let handshake = |device| fuser::Session::from_fd(adapter, device, SessionACL::All, config);
+    let connection = if kind.predecessors() == 0 {
+        handshake(device)?
+    } else {
+        let connection = resume::resume(&device, handshake)?;
+        // The root is the one node that this server shares with the last.
+        caches::Kernel(connection.notifier()).forget_contents(ROOT);
+        connection
+    };
     vfs.connect(Box::new(caches::Kernel(connection.notifier())))?;
     let serving = thread::Builder::new().name("connection".into()).spawn(move || {
         if let Err(error) = connection.run() {

@@ -9,3 +9,4 @@ pub mod lock;
 pub mod loopback;
 pub mod memory;
 pub mod mount_attributes;
+pub mod redirect;

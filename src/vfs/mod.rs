@@ -49,8 +49,18 @@ pub struct View {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ViewKind {
-    Mount { allow_other: bool },
+    Mount { allow_other: bool, predecessors: u8 },
     Run { all_ids_mapped: bool },
+}
+
+impl ViewKind {
+    /// How many servers, now dead, had this connection before.
+    pub fn predecessors(self) -> u8 {
+        match self {
+            Self::Mount { predecessors, .. } => predecessors,
+            Self::Run { .. } => 0,
+        }
+    }
 }
 
 /// The kernel's caches for a connection.
@@ -133,6 +143,7 @@ impl Vfs {
         let store = store::Store::new(view.kind, private);
         let root = store.root(view.root, view.path)?;
         let stat = store.stat_dir(&root, &session.policy())?;
+        let era = nodes::era(view.kind.predecessors());
         let watcher = watch::Watcher::new()?;
         let watched = watcher.watch(ROOT, &root);
         Ok(Arc::new(Self {
@@ -141,10 +152,10 @@ impl Vfs {
             store,
             caches: OnceLock::new(),
             tree: RwLock::default(),
-            nodes: Mutex::new(nodes::Nodes::new(&stat)),
+            nodes: Mutex::new(nodes::Nodes::new(&stat, era)),
             held: held::Descriptors::new(held::HeldDir::new(root, watched, false)),
             handles: DashMap::default(),
-            next_handle: AtomicU64::new(1),
+            next_handle: AtomicU64::new(era + 1),
             searches: Mutex::default(),
             locks: locks::Locks::default(),
             watcher,

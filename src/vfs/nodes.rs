@@ -18,11 +18,18 @@ use super::handle::Handle;
 use super::store::{Identity, Stat};
 
 /// A node's number is also its `st_ino`, which git stores. So it is the real inode number where that
-/// fits, with the filesystem's index above it.
-const INODE_BITS: u32 = 48;
+/// fits, with the server's [`era`] and the filesystem's index above it.
+const INODE_BITS: u32 = 40;
+const VOLUME_SHIFT: u32 = INODE_BITS + u8::BITS;
 const MAX_VOLUMES: usize = 1 << 8;
 /// Numbers from here are handed out in turn, to files that the scheme above does not fit.
-const FIRST_SERIAL: u64 = (MAX_VOLUMES as u64) << INODE_BITS;
+const FIRST_SERIAL: u64 = (MAX_VOLUMES as u64) << VOLUME_SHIFT;
+
+/// The bits that keep a server's node and handle numbers apart from those of the dead servers that had
+/// its connection before, which the kernel may still use.
+pub fn era(predecessors: u8) -> u64 {
+    u64::from(predecessors) << INODE_BITS
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
@@ -84,6 +91,7 @@ pub struct Nodes {
     /// The nodes whose number does not follow from their identity.
     serials: HashMap<Identity, u64>,
     serial: u64,
+    era: u64,
     generation: u32,
     /// Nodes that have left the table, for [`Self::take_dropped`].
     dropped: Vec<(u64, FileType)>,
@@ -121,8 +129,8 @@ impl Node {
 }
 
 impl Nodes {
-    pub fn new(root: &Stat) -> Self {
-        let mut nodes = Self { serial: FIRST_SERIAL, ..Self::default() };
+    pub fn new(root: &Stat, era: u64) -> Self {
+        let mut nodes = Self { serial: FIRST_SERIAL | era, era, ..Self::default() };
         nodes.volumes.push((root.identity.mount, root.identity.device));
         nodes.serials.insert(root.identity, ROOT);
         nodes.table.insert(ROOT, Box::new(Node::new(root, 0)));
@@ -145,7 +153,7 @@ impl Nodes {
     fn natural(&self, identity: &Identity) -> Option<u64> {
         let volume =
             self.volumes.iter().position(|&known| known == (identity.mount, identity.device))?;
-        let number = (volume as u64) << INODE_BITS | identity.inode;
+        let number = (volume as u64) << VOLUME_SHIFT | self.era | identity.inode;
         (identity.salt == 0 && identity.inode >> INODE_BITS == 0 && number > ROOT).then_some(number)
     }
 
