@@ -28,7 +28,7 @@ fn run(ws: &Workspace, script: &str) -> Outcome {
 /// Python, with `connect(TARGET)` for a tunnel through the proxy.
 fn python(body: &str) -> String {
     format!(
-        r#"exec /usr/bin/python3 -u -c '
+        r#"exec /usr/bin/python3 -Iu -c '
 import os, socket
 def proxy():
     return socket.create_connection(os.environ["http_proxy"][7:].split(":"))
@@ -286,7 +286,7 @@ fn a_forwarded_port_is_the_owners_for_as_long_as_the_run_lasts() {
     in_world(|_| {
         let ws = Workspace::with_policy(POLICY);
         let serve =
-            "/usr/bin/python3 -m http.server -b 127.0.0.1 -d restricted 8000 >/dev/null 2>&1 &
+            "/usr/bin/python3 -Im http.server -b 127.0.0.1 -d restricted 8000 >/dev/null 2>&1 &
                      until curl -so /dev/null http://127.0.0.1:8000/; do sleep 0.1; done
                      echo ready; cat; kill $!";
         let mut agent = ws.run_command(&["--forward", "9000:8000"], serve).background();

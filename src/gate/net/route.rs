@@ -58,6 +58,10 @@ impl Caller {
         let target = &judge.target;
         let unreachable = |error| Failure::Unreachable(target.clone(), error);
 
+        if let Some(address) = target.literal() {
+            // First, so that the refusal does not suggest that a lower taint would help.
+            judge.vet(&[(address, target.port()).into()])?;
+        }
         // A name can carry data to a name server, so the decision comes before any look-up.
         judge.cross("connect", Flow::Call)?;
         let hop = self.upstream.lock().hop(target, usage == Use::PlainHttp).map_err(unreachable)?;
