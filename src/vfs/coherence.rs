@@ -135,6 +135,13 @@ impl Vfs {
         }
     }
 
+    fn forget_all(&self) {
+        self.forget_tree(ROOT);
+        // For answers that were on their way.
+        std::thread::sleep(PAUSE);
+        self.forget_tree(ROOT);
+    }
+
     fn forget_tree(&self, top: u64) {
         let mut below = self.nodes.lock().below(top);
         // Names first, since they are quick and decide what an open finds.
@@ -173,14 +180,19 @@ impl Attachment for Vfs {
     fn reloaded(&self) {
         // Which directories have a private part depends on the policy.
         self.held.shed();
-        self.lowered();
+        self.forget_all();
         self.watcher.queue(Job::Absent);
     }
 
     fn lowered(&self) {
-        self.forget_tree(ROOT);
-        // For answers that were on their way.
-        std::thread::sleep(PAUSE);
-        self.forget_tree(ROOT);
+        // A mapping that may never be written again must not share pages with one that may.
+        for handle in self.all_handles().into_iter().filter(|handle| handle.is_read_write()) {
+            let names = handle.file().last_names();
+            if self.consult(|monitor| monitor.write(names.place())).is_err() {
+                let names = self.nodes.lock().retire(handle.node);
+                names.iter().for_each(|name| self.expire(name));
+            }
+        }
+        self.forget_all();
     }
 }

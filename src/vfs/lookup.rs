@@ -54,6 +54,9 @@ impl Vfs {
             }
             return Ok(Err(ttl(held.watched)));
         };
+        if spot.is_misspelled(&found)? {
+            return Err(Errno::NOENT.into());
+        }
         let mut pin = None;
         if !found.stat.is_dir() && self.held.is_retrying(pid) {
             match self.store.pin(&spot, found) {

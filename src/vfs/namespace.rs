@@ -151,7 +151,17 @@ impl Vfs {
         let (old_dir, new_dir) = (self.dir(old.0)?, self.dir(new.0)?);
         let (from, to) = (old_dir.dir.spot(old.1)?, new_dir.dir.spot(new.1)?);
         let source = self.find(&from)?.ok_or(Errno::NOENT)?;
-        let rename = Rename { from: &from, source, to: &to, target: self.find(&to)?, flags };
+        let mut target = self.find(&to)?;
+        if let Some(found) = &target
+            && to.is_misspelled(found)?
+        {
+            // Only a change of the source's own spelling replaces nothing.
+            if found.stat.identity != source.stat.identity {
+                return Err(Errno::EXIST.into());
+            }
+            target = None;
+        }
+        let rename = Rename { from: &from, source, to: &to, target, flags };
         if let Some(original) = self.consult(|monitor| rename.original(monitor))? {
             drop(tree);
             return self.copy_up(request, original, true);

@@ -31,6 +31,9 @@ pub fn era(predecessors: u8) -> u64 {
     u64::from(predecessors) << INODE_BITS
 }
 
+/// No file's identity has this salt, since the store makes only odd ones.
+const RETIRED: u32 = 2;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
     pub parent: u64,
@@ -252,6 +255,18 @@ impl Nodes {
         self.serials.remove(&node.identity);
         self.serials.insert(copy.identity, number);
         (node.identity, node.born) = (copy.identity, birth(copy));
+    }
+
+    /// Leaves the node to those who have it open. The next lookup of its file makes a new one, with
+    /// pages of its own. Gives the names that it had.
+    pub fn retire(&mut self, number: u64) -> Vec<Name> {
+        let names: Vec<_> = self.names(number).cloned().collect();
+        names.iter().for_each(|name| self.remove_name(number, name));
+        if let Some(node) = self.table.get_mut(&number) {
+            self.serials.remove(&node.identity);
+            node.identity.salt = RETIRED;
+        }
+        names
     }
 
     pub fn forget(&mut self, number: u64, lookups: u64) {

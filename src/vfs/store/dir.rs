@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::quality::FixedState;
@@ -32,6 +33,8 @@ pub struct Dir {
     pub(super) open_to_all: bool,
     /// As found. Only its identity and permissions are used later.
     pub(super) found: Found,
+    /// It is known to tell upper from lower case.
+    pub(super) heeds_case: AtomicBool,
     /// The merged entries of a layered directory that is being listed.
     pub(super) listing: Mutex<Option<Arc<list::Merged>>>,
 }
@@ -101,6 +104,7 @@ impl Dir {
                 real: self.real.clone(),
                 own: OnceLock::new(),
                 open_to_all: false,
+                heeds_case: AtomicBool::default(),
                 listing: Mutex::default(),
                 ..*self
             })),
@@ -163,6 +167,7 @@ impl Store {
             open_to_all: true,
             found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
             real: Some(Arc::new(fd)),
+            heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })
     }
@@ -196,6 +201,7 @@ impl Store {
             volume: if found.is_own() { Volume::Disk } else { volume },
             open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
             found,
+            heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })
     }

@@ -16,6 +16,7 @@ mod object;
 mod owner;
 mod position;
 mod private;
+mod spelling;
 mod stat;
 
 use std::os::fd::OwnedFd;

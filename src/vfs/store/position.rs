@@ -54,7 +54,9 @@ pub fn moved(fd: BorrowedFd, path: &Path, deleted: bool) -> Result<Option<Positi
     };
     let known = path.as_os_str().as_bytes();
     let suffix = if deleted { DELETED } else { b"" };
-    if now.strip_suffix(suffix) == Some(known) {
+    // Where letter case is ignored, the kernel spells a name as whoever first asked for it did.
+    let respelled = || !deleted && !now.ends_with(DELETED) && leads_to(path, fd);
+    if now.strip_suffix(suffix) == Some(known) || respelled() {
         return Ok(None);
     }
     // The kernel's answer is not always a path: a name may itself end in " (deleted)", and on a

@@ -1,0 +1,42 @@
+//! Filesystems that find an entry under several spellings of its name.
+//!
+//! Rules compare bytes, so `LEGAL` must not reach `legal`. Only the spelling that the directory
+//! lists is accepted.
+
+use std::ffi::OsStr;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::fs::AtFlags;
+use rustix::io::Errno;
+
+use super::{Found, Result, Spot, Stat, list};
+
+impl Spot {
+    /// Whether what was found here really has another name.
+    pub fn is_misspelled(&self, found: &Found) -> Result<bool> {
+        let (dir, name) = (&self.dir, self.name());
+        let caseless = name.is_ascii() && !name.as_bytes().iter().any(u8::is_ascii_alphabetic);
+        if found.is_own() || caseless || dir.heeds_case.load(Relaxed) {
+            return Ok(false);
+        }
+        let swap = |byte: &u8| if byte.is_ascii_alphabetic() { byte ^ 0x20 } else { *byte };
+        let swapped: Vec<u8> = name.as_bytes().iter().map(swap).collect();
+        let swapped = OsStr::from_bytes(&swapped);
+        let real = dir.real()?;
+        let is_missing =
+            |name| Stat::at(real, name, AtFlags::STATX_DONT_SYNC).err() == Some(Errno::NOENT);
+        // The second look tells a directory that heeds case from an entry that has just gone.
+        if is_missing(swapped) {
+            dir.heeds_case.store(!is_missing(name), Relaxed);
+            return Ok(false);
+        }
+        let mut listed = false;
+        list::scan(real, 0, |entry| {
+            listed = entry.name == name;
+            if listed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(!listed)
+    }
+}
