@@ -56,6 +56,15 @@ pub(super) const SYSTEM: &[&str] = &[
     "/boot",
     "/var/lib",
     "/var/cache",
+    // What the C library reads to look up a user or a host
+    "/var/run/nscd",
+    "/run/userdb",
+    "/run/systemd/userdb",
+    "/run/systemd/resolve",
+    "/run/resolvconf",
+    "/run/NetworkManager",
+    // NixOS's programs
+    "/run/current-system",
 ];
 
 /// What a shell reads as it starts.

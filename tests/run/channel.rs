@@ -49,6 +49,7 @@ fn lowering_the_channel_in_the_policy_ends_the_run() {
     ws.ok(&["reload", "--session", "s"]);
     run.say("still here");
     assert_eq!(run.hear(), "still here");
+    let _input = run.child.stdin.take();
     ws.extend_policy(&CHANNELS.replace("INTERNAL", "PUBLIC"));
     ws.ok(&["reload", "--session", "s"]);
     assert_eq!(run.finish(), None);

@@ -111,12 +111,13 @@ fn a_cache_is_written_in_a_private_copy() {
 fn start_up_files_and_system_directories_are_read_only_even_when_public() {
     let ws = Workspace::new();
     ws.write(ws.home().join(".bashrc"), "# mine\n");
+    ws.write(ws.home().join(".config/autostart/mine"), "");
     let before = snapshot(ws.home());
     for attempt in [
         "echo x >> ~/.bashrc",
         "rm -f ~/.bashrc",
         "echo x > ~/.profile",
-        "mkdir -p ~/.config/autostart && echo x > ~/.config/autostart/x",
+        "echo x > ~/.config/autostart/x",
         "echo x > /dev/.taintfs/bin/taintfs",
         "echo x > /dev/.taintfs/bin/git",
     ] {

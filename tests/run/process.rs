@@ -133,7 +133,7 @@ fn a_refusal_is_explained_once_on_exit() {
     let ws = Workspace::new();
     let note = tainted(&ws, &["--session", "s"], "(echo x > public/out) 2> /dev/null").fails();
     assert_eq!(note.matches("taintfs:").count(), 1, "{note}");
-    for part in ["refused", "work/public", "restricted/file", "RESTRICTED", "why --session s"] {
+    for part in ["refused", "work/public", "work/restricted", "RESTRICTED", "why --session s"] {
         assert!(note.contains(part), "{part} is not in: {note}");
     }
     assert_eq!(ws.run(&["--session", "s"], "true").stderr, "");

@@ -106,8 +106,9 @@ fn a_run_racing_a_reset_never_reads_scratch_space_as_public() {
 #[test]
 fn the_processes_end_with_the_server_and_the_taint_stays() {
     let ws = Workspace::new();
-    let mut run = ws.run_command(S, "cat restricted/file; sleep 600").background();
+    let mut run = ws.run_command(S, "x=$(cat restricted/file); echo $x; read x").background();
     assert_eq!(run.hear(), "RESTRICTED data");
+    let _input = run.child.stdin.take();
     ws.kill_server("s");
     assert_eq!(run.finish(), None);
     ws.run(S, "echo x > restricted/out").ok();
