@@ -67,6 +67,19 @@ pub(super) const SYSTEM: &[&str] = &[
     "/run/current-system",
 ];
 
+/// Symlinks that belong to the system, though what they lead to does not. The C library follows the
+/// first whenever it looks up a user.
+pub(super) const SYSTEM_LINKS: &[&str] = &[
+    "/var/run",
+    "/var/lock",
+    "/var/mail",
+    "/var/spool/mail",
+    "/home",
+    "/root",
+    "/tmp",
+    "/var/tmp",
+];
+
 /// What a shell reads as it starts.
 pub(super) const START_UP: &[&str] = &[
     "~/.profile",

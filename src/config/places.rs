@@ -22,6 +22,12 @@ impl Loader<'_> {
         for dir in defaults::SYSTEM {
             self.add_with_links(Path::new(dir), Area::System);
         }
+        for path in defaults::SYSTEM_LINKS.iter().map(Path::new) {
+            if self.resolver.resolve_as_far_as_possible(path).links.iter().any(|link| link == path)
+            {
+                self.builder.add_area(&path.into(), Area::System);
+            }
+        }
         for key in defaults::PRIVATE {
             let stem = key.strip_suffix('*');
             for path in self.sources.spellings(stem.unwrap_or(key), &self.home) {
@@ -33,6 +39,11 @@ impl Loader<'_> {
                     self.add_stem(&path);
                 }
             }
+        }
+        // Go makes this at any taint. One that the owner has may hold source, so only its `pkg` is private.
+        let go = self.resolver.resolve_as_far_as_possible(&self.home.join("go"));
+        if self.resolver.is_absent(&go.path) {
+            self.builder.add_area(&go, Area::Private);
         }
         for key in defaults::START_UP {
             for path in self.sources.spellings(key, &self.home) {

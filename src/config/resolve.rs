@@ -167,6 +167,11 @@ impl Resolver {
         File::from(entry).metadata().ok().filter(Metadata::is_file)
     }
 
+    /// Whether nothing is at the real `path`.
+    pub fn is_absent(&mut self, path: &Path) -> bool {
+        matches!(self.entry(path), Ok(Entry::Absent))
+    }
+
     pub fn is_program(&mut self, path: &Path) -> bool {
         self.file(path).is_some_and(|file| file.mode() & 0o111 != 0)
     }

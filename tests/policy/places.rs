@@ -50,6 +50,7 @@ fn a_second_hard_link_of_the_policy_is_known_by_its_inode() {
 #[test]
 fn tools_and_agents_have_private_places_with_no_set_up() {
     let ws = Workspace::new();
+    fs::create_dir(at(&ws, "home/go")).unwrap();
     let policy =
         config::load(&sources(&ws, &[("GOPATH", "$ROOT/gopath"), ("CODEX_HOME", "$ROOT/codex")]))
             .unwrap();
@@ -134,4 +135,23 @@ fn a_bind_mount_does_not_show_a_directory_lower() {
     let levels: Vec<_> = lines.lines().map(|line| line.split('\t').next().unwrap()).collect();
     assert_eq!(levels, ["RESTRICTED", "CONFIDENTIAL", "INTERNAL"]);
     assert_holds(&lines, &["a mount also shows it as"]);
+}
+
+#[test]
+fn looking_up_the_user_leaves_a_run_public() {
+    let ws = Workspace::new();
+    ws.run(&["--session", "s"], "id -un; readlink /var/run /var/lock || true").ok();
+    assert_eq!(ws.taint("s"), Level::Public);
+}
+
+#[test]
+fn tools_write_their_state_in_an_empty_home_at_any_taint() {
+    let ws = Workspace::new();
+    let script = "cat restricted/file; cd
+        for d in .cache/pip .local/share/pnpm .local/state/pnpm go/pkg/mod .config/go .m2 .codex .claude.json.lock
+        do mkdir -p $d; echo x > $d/f; done
+        for f in .viminfo .bash_history .claude.json; do echo x > $f.tmp; mv $f.tmp $f; done
+        ! echo x > notes";
+    ws.run(&[], script).ok();
+    assert_eq!(common::names(ws.home()), [""; 0]);
 }
