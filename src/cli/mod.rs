@@ -140,5 +140,5 @@ fn is_run() -> bool {
 
 /// Prints an error with its causes.
 pub fn report(error: &anyhow::Error) {
-    let _ = writeln!(io::stderr(), "taintfs: {error:#}");
+    let _ = io::stderr().write_all(format!("taintfs: {error:#}\n").as_bytes());
 }

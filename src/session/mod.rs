@@ -29,7 +29,7 @@ pub enum Error {
     #[error(
         "cannot write to the state directory: {0}; check that its disk is writable and not full"
     )]
-    Store(#[from] io::Error),
+    Store(io::Error),
     #[error(
         "session {name} would be at {taint}, above the ceiling {ceiling}; \
          use another session, or `taintfs reset --session {name}`"
@@ -37,6 +37,13 @@ pub enum Error {
     AboveCeiling { name: String, taint: Level, ceiling: Level },
     #[error(transparent)]
     Refused(#[from] Refused),
+}
+
+// Not derived: as a source too, the cause would be printed twice.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Store(error)
+    }
 }
 
 /// Something that holds data or processes for a session: a FUSE connection, a sandbox, a gate.

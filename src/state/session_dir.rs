@@ -109,15 +109,17 @@ impl SessionDir {
 
     /// Deletes the private files and the scratch space, for good. The two directories themselves stay.
     pub fn wipe(&self) -> io::Result<()> {
-        // Confined processes outlive a killed server by a moment. Their holder has this lock until then.
-        let scratch = self.subdirectory(SCRATCH)?;
-        fs::flock(&scratch, FlockOperation::LockExclusive)?;
-        for name in [PRIVATE, SCRATCH] {
+        for name in [SCRATCH, PRIVATE] {
             match remove::unlock(&self.dir, name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 unlocked => unlocked?,
             }
             let dir = open_dir(&self.dir, name)?;
+            if name == SCRATCH {
+                // Confined processes outlive a killed server by a moment. Their holder has this lock
+                // until then.
+                fs::flock(&dir, FlockOperation::LockExclusive)?;
+            }
             remove::contents(&dir)?;
             fs::fsync(&dir)?;
         }

@@ -12,7 +12,7 @@ use taintfs::ipc::{self, Link};
 use taintfs::state::{Name, Store};
 
 use crate::assert_contains;
-use crate::common::{Level, Workspace, eventually, is_alive, is_root, names};
+use crate::common::{Level, Run, Workspace, eventually, is_alive, is_root, names};
 
 fn start(ws: &Workspace) -> Client {
     ws.ok(&["mount", "work"]);
@@ -74,6 +74,34 @@ fn descriptors_that_a_request_has_no_use_for_are_closed() {
     }
     client.ask::<Status>(&Request::Status).unwrap();
     assert!(names(format!("/proc/{}/fd", client.server_pid())).len() < ipc::MAX_DESCRIPTORS);
+}
+
+/// The client's own refusal is a courtesy, so this speaks to the socket directly.
+#[test]
+fn the_socket_of_a_run_serves_no_owners_request_and_a_bounded_number_of_callers() {
+    let ws = Workspace::new();
+    let script = r#"
+import json, socket, struct
+def receive(s):
+    return json.loads(s.recv(struct.unpack("<I", s.recv(4))[0], socket.MSG_WAITALL))
+def connect():
+    s = socket.socket(socket.AF_UNIX)
+    s.connect("/dev/.taintfs/control")
+    return s, receive(s)
+for request in ["Status", "Reset", {"Reload": None}, {"Unmounted": "x"}]:
+    s, _ = connect()
+    body = json.dumps(request).encode()
+    s.sendall(struct.pack("<I", len(body)) + body)
+    print(*receive(s))
+held = [connect() for _ in range(300)]
+print(sum("Ok" in greeting for _, greeting in held))
+"#;
+    let run =
+        ["run", "--session", "a", "--start", "internal", "--", "/usr/bin/python3", "-c", script];
+    let output = ws.taintfs(&run).current_dir(ws.work()).outcome().ok();
+    let served = output.strip_prefix("Ok\nErr\nErr\nErr\n").expect(&output);
+    assert!((250..=256).contains(&served.trim().parse().unwrap()), "{served}");
+    assert_eq!(ws.taint("a"), Level::Internal);
 }
 
 #[test]

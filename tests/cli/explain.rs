@@ -66,6 +66,31 @@ fn the_hook_speaks_once_for_each_new_refusal_whatever_the_tool_printed() {
 }
 
 #[test]
+fn inside_a_run_both_speak_of_that_session_alone() {
+    let ws = Workspace::new();
+    write_down(&ws.mount("other"), "elsewhere");
+    let script = r#"
+        hook() { echo '{"hook_event_name": "PostToolUse"}' | taintfs hook; }
+        test -z "$(hook)"
+        taintfs status | grep -q 'taint *PUBLIC'
+        cat confidential/file >/dev/null
+        if touch public/inside; then exit 1; fi
+        hook
+        taintfs why
+        for command in 'why --session other' 'status --session other' log sessions reset reload; do
+            if taintfs $command; then exit 1; fi
+        done"#;
+    let text = ws.run(&["--session", "own"], script).ok();
+    let (hook, why) = text.split_once('\n').unwrap();
+    for text in [hook, why] {
+        assert_contains(text, "public/inside");
+        assert_contains(text, "taintfs reset --session own");
+        assert!(!text.contains("elsewhere"));
+    }
+    assert_eq!(ws.taint("own"), Level::Confidential);
+}
+
+#[test]
 fn a_name_cannot_act_on_the_terminal_or_forge_a_line() {
     let ws = Workspace::new();
     let m = ws.mount("default");

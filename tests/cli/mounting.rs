@@ -176,7 +176,11 @@ fn resets_may_race_each_other_and_servers_that_come_and_go() {
         for _ in 0..2 {
             scope.spawn(|| (0..15).for_each(|_| ws.reset("a")));
         }
-        (0..8).for_each(|_| ws.mount("a").raise(Level::Confidential));
+        for _ in 0..8 {
+            // A reset between the open and the read refuses the read.
+            let m = ws.mount("a");
+            eventually("a read succeeds", || fs::read(m.path("confidential/file")).is_ok());
+        }
     });
     ws.reset("a");
     assert_eq!(ws.taint("a"), Level::Public);

@@ -1,6 +1,7 @@
 //! Servers and wardens that die.
 
 use std::fs;
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -8,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::{
     Errno, Level, Workspace, assert_errno, assert_refused, contents, eventually, is_alive, is_root,
-    kill, mounts_below, size,
+    kill, mounts_below, names, size,
 };
 use crate::{assert_contains, server_pid, warden_of};
 
@@ -62,6 +63,41 @@ fn the_same_command_recovers_a_mount_and_never_shows_the_real_directory() {
     assert_refused(fs::write(m.path("public/file"), "x"));
     m.write("confidential/file", "allowed");
     assert_eq!(ws.read("confidential/file"), "allowed");
+}
+
+#[test]
+fn nothing_that_the_dead_server_gave_out_works_after_recovery() {
+    let ws = Workspace::new();
+    let m = ws.mount_over("a");
+    let mut old = fs::File::create(m.path("internal/old")).unwrap();
+    assert_eq!(names(m.path("")).len(), 4);
+    assert!(!m.path("later").exists());
+    m.raise(Level::Public);
+    ws.kill_server("a");
+    ws.write("later", "new");
+    ws.write("public/file", "changed while the mount was dead");
+    ws.ok(&["mount", "work", "--session", "a"]);
+
+    let mut new = fs::File::create(m.path("internal/new")).unwrap();
+    assert!(old.write_all(b"old").is_err());
+    drop(old);
+    new.write_all(b"new").unwrap();
+    assert_eq!((ws.read("internal/old"), ws.read("internal/new")), (String::new(), "new".into()));
+    assert_eq!(m.read("public/file"), "changed while the mount was dead");
+    assert_eq!(m.read("later"), "new");
+    assert_eq!(names(m.path("")).len(), 5);
+}
+
+#[test]
+fn a_recovery_that_is_refused_leaves_the_mount_for_the_next() {
+    let ws = Workspace::new();
+    let m = ws.mount_over("a");
+    m.raise(Level::Restricted);
+    ws.kill_server("a");
+    ws.fails(&["mount", "work", "--session", "a", "--ceiling", "internal"]);
+    assert!(fs::read(m.path("public/file")).is_err());
+    ws.ok(&["mount", "work", "--session", "a"]);
+    m.raise(Level::Public);
 }
 
 #[test]
