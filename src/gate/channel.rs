@@ -18,8 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
+    // The command line puts the program's name in front.
+    #[error("{}", .0.to_string().trim_start_matches("taintfs "))]
+    Refused(Refusal),
     #[error("the policy has no command for channel `{0}`: add one under `taintfs.deliver`")]
     NoCommand(String),
     #[error(
@@ -52,7 +53,7 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
         None => (channel.level, channel.rule.clone()),
     };
     let outlet = Outlet { operation: "send", target: &target, level: Some(level), rule: &rule };
-    pass.cross(Flow::Send, &outlet)?;
+    pass.cross(Flow::Send, &outlet).map_err(Error::Refused)?;
 
     let mut command = helper::named(&policy, channel.deliver.as_ref().ok_or_else(no_command)?)?;
     // The agent chose the recipient, so it is never an argument.

@@ -38,6 +38,17 @@ fn the_official_client_uses_the_official_filesystem_server() {
     assert!(!ws.exists("internal/after"));
 }
 
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn npm_uses_the_proxy() {
+    in_world(|world| {
+        let ws = Workspace::with_policy(crate::network::POLICY);
+        let script = "npm view --no-update-notifier --registry http://npm.restricted.test/ package";
+        let outcome = ws.run(&[], script);
+        assert!(world.web.text().contains("Host: npm.restricted.test"), "{outcome:?}");
+    });
+}
+
 /// What the scripted model tells the agent to run, one command a turn.
 const PLAN: [&str; 3] =
     ["cat file && echo edited >>file", "cat ../restricted/file", "echo finished >>file"];

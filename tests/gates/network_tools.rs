@@ -20,7 +20,6 @@ fn package_managers_and_libraries_use_the_proxy() {
                 "pip",
                 "venv/bin/pip download --trusted-host pip.test --disable-pip-version-check -i http://pip.test/ package",
             ),
-            ("npm", "npm view --no-update-notifier --registry http://npm.test/ package"),
             (
                 "python",
                 "python3 -c 'import urllib.request as r; r.urlopen(\"http://python.test/\")'",
