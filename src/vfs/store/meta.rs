@@ -229,8 +229,13 @@ impl Permit<'_, Change<'_>> {
                 Some((value, flags)) => fs::setxattr(proc_path(fd), name, value, flags)?,
                 None => fs::removexattr(proc_path(fd), name)?,
             }
-            if drop_group_id {
-                chmod(fd, Mode::from_raw_mode(Stat::of(fd)?.permissions.into()) - Mode::SGID)?;
+            // An ACL changes the mode too.
+            let stat = Stat::of(fd)?;
+            let mode = Mode::from_raw_mode(stat.permissions.into());
+            if store.owners.check_mode(mode, &stat).is_err() {
+                chmod(fd, mode - Mode::SUID - Mode::SGID)?;
+            } else if drop_group_id {
+                chmod(fd, mode - Mode::SGID)?;
             }
             Ok(())
         })

@@ -107,13 +107,14 @@ impl Owners {
         (stat.uid, stat.gid) = *SERVER;
     }
 
-    /// A confined root must not leave a program that gives privileges outside.
+    /// A confined root must not leave a program that gives other users its privileges.
     pub fn check_mode(&self, mode: Mode, stat: &Stat) -> Result<()> {
         if stat.is_dir() { Ok(()) } else { self.check_file_mode(mode) }
     }
 
     pub fn check_file_mode(&self, mode: Mode) -> Result<()> {
-        let privileged = mode.intersects(Mode::SUID | Mode::SGID);
+        let privileged = mode.contains(Mode::SUID | Mode::XGRP)
+            || (mode.intersects(Mode::SUID | Mode::SGID) && mode.contains(Mode::XOTH));
         if self.confined_root && privileged { Err(Errno::PERM) } else { Ok(()) }
     }
 
