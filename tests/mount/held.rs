@@ -46,6 +46,7 @@ fn refused_bytes_do_not_linger_in_the_page_cache() {
     m.raise(Level::Confidential);
     assert_refused(file.write_all_at(b"secret", 0));
     assert_refused(file.write_all_at(&[b's'; 4096], 4096));
+    drop(file);
     m.reset();
     let fresh = read_write(&m, "public/page");
     let mut mapping = Mapping::new(&fresh, 8192).unwrap();

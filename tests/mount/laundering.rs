@@ -157,12 +157,12 @@ fn a_link_made_outside_stops_a_writer_that_is_already_open() {
 
 #[test]
 fn a_file_with_a_name_outside_the_mount_is_not_changed_when_tainted() {
-    let ws = Workspace::new();
-    fs::hard_link(ws.real("restricted/file"), ws.home().join("alias")).unwrap();
+    let ws = furnished();
+    fs::hard_link(ws.real("public/id.key"), ws.home().join("alias")).unwrap();
     let m = ws.mount("agent");
-    m.write("restricted/file", "harmless");
+    m.write("public/id.key", "harmless");
     m.raise(Level::Confidential);
-    assert_refused(fs::write(m.path("restricted/file"), "secret"));
+    assert_refused(fs::write(m.path("public/id.key"), "secret"));
     assert_eq!(fs::read(ws.home().join("alias")).unwrap(), b"harmless");
 }
 

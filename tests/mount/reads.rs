@@ -130,7 +130,7 @@ fn each_read_raises_after_a_listing_has_filled_the_caches() {
     let ws = furnished();
     let m = ws.mount("agent");
     for read in READS {
-        m.sh("stat public/*").ok();
+        m.sh("stat -c %s public/*").ok();
         assert_eq!(m.taint(), Level::Public);
         assert_gives(&m, read, Level::Confidential);
         m.reset();
