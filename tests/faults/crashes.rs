@@ -36,16 +36,17 @@ fn killed_under_load_it_loses_nothing_and_the_same_command_recovers() {
         let (released, here) = (AtomicUsize::new(0), m.path(&dir));
         fs::create_dir(&here).unwrap();
         let mut log = File::create(here.join("log")).unwrap();
+        m.reset();
         let mut public_log = File::create(m.path("public/log")).unwrap();
+        let page_name = format!("public/{round}");
         let page = File::options()
             .read(true)
             .write(true)
             .create_new(true)
-            .open(here.join("page"))
+            .open(m.path(&page_name))
             .unwrap();
         page.set_len(10).unwrap();
         let mut mapping = Mapping::new(&page, 10).unwrap();
-        m.reset();
         let pauses = [(); 4].map(|()| Duration::from_micros(rng.u64(..12_000)));
         let [lines, public_lines, syncs, saves] = thread::scope(|scope| {
             let workers = [
@@ -78,11 +79,8 @@ fn killed_under_load_it_loses_nothing_and_the_same_command_recovers() {
         eventually("the server ends", || !is_alive(server));
         assert_dead(&m);
 
-        let number_in = |name| {
-            fs::read_to_string(ws.real(&dir).join(name))
-                .ok()
-                .and_then(|text| text.trim().parse().ok())
-        };
+        let number_in =
+            |name| fs::read_to_string(ws.real(name)).ok().and_then(|text| text.trim().parse().ok());
         assert!(
             ws.read(format!("{dir}/log")).starts_with(&(0..lines).map(line).collect::<String>())
         );
@@ -90,7 +88,8 @@ fn killed_under_load_it_loses_nothing_and_the_same_command_recovers() {
             ws.read("public/log").starts_with(&(0..public_lines).map(line).collect::<String>())
         );
         assert!(
-            number_in("page").unwrap_or(0) >= syncs && number_in("saved").unwrap_or(0) >= saves
+            number_in(page_name).unwrap_or(0) >= syncs
+                && number_in(dir + "/saved").unwrap_or(0) >= saves
         );
         acknowledged += lines + public_lines + syncs + saves;
         let taint = m.taint();

@@ -101,7 +101,9 @@ fn perform(
             names.sort();
             read = names.join(" ").into_bytes();
         }
-        Create(path, bytes) => File::create_new(at(path))?.write_all(bytes)?,
+        Create(path, bytes) => {
+            File::options().write(true).create_new(true).open(at(path))?.write_all(bytes)?
+        }
         Overwrite(path, bytes) => fs::write(at(path), bytes)?,
         Touch(path) => {
             let time = sys::Timespec { tv_sec: 1, tv_nsec: 0 };
