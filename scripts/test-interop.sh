@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tries the gates with the official MCP client and filesystem server, and with Codex.
+# Tries the gates with the official MCP client and filesystem server, and with Codex and Claude Code.
 # They are installed under target/. Needs Node.js 18 or later.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,6 +14,6 @@ tools=$(realpath -m "$(target_dir)/interop")
 [[ -x $tools/venv/bin/pip ]] || /usr/bin/python3 -m venv "$tools/venv"
 "$tools/venv/bin/pip" install --quiet --disable-pip-version-check mcp==2.4.1
 npm install --prefix "$tools" --silent --no-audit --no-fund --ignore-scripts \
-    @modelcontextprotocol/server-filesystem@2026.8.31 @openai/codex@0.177.4
+    @modelcontextprotocol/server-filesystem@2026.8.31 @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
 
 TAINTFS_TEST_INTEROP=$tools scripts/test.sh --as root --test gates --ignored "$@"

@@ -50,7 +50,7 @@ fn npm_uses_the_proxy() {
 }
 
 /// What the scripted model tells the agent to run, one command a turn.
-const PLAN: [&str; 3] =
+pub const PLAN: [&str; 3] =
     ["cat file && echo edited >>file", "cat ../restricted/file", "echo finished >>file"];
 
 /// A model behind OpenAI's Responses API.
@@ -77,9 +77,9 @@ fn model(mut stream: TcpStream, record: &Record) {
     write!(stream, "{head}\r\n\r\n{body}").ok();
 }
 
-/// Lets Codex follow the plan in the CONFIDENTIAL project. Gives all that the model received.
-fn codex(flags: &[&str]) -> (Workspace, Outcome, String) {
-    let ws = workspace(
+/// With a RESTRICTED MCP server, and a model provider that may receive CONFIDENTIAL.
+pub fn agent_workspace() -> Workspace {
+    workspace(
         "mcp_servers:
   files:
     command: $TOOLS/node_modules/.bin/mcp-server-filesystem
@@ -87,7 +87,12 @@ fn codex(flags: &[&str]) -> (Workspace, Outcome, String) {
     classification: RESTRICTED
 taintfs:
   hosts: {'127.0.0.1:8080': CONFIDENTIAL}",
-    );
+    )
+}
+
+/// Lets Codex follow the plan in the CONFIDENTIAL project. Gives all that the model received.
+fn codex(flags: &[&str]) -> (Workspace, Outcome, String) {
+    let ws = agent_workspace();
     let received = serve_at("127.0.0.1:8080", model);
     let config = r#"
 model = "scripted"

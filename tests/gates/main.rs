@@ -7,6 +7,7 @@ mod common;
 
 mod cascade;
 mod channels;
+mod claude;
 mod client;
 mod helpers;
 mod interop;
