@@ -24,6 +24,7 @@ Examples:
   taintfs classify ~/clients/acme .env
   taintfs classify --json notes.md | jq -r .level")]
 pub struct Args {
+    /// Files or directories
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print a JSON object on each line

@@ -13,7 +13,9 @@ use crate::gate::net::{Target, tunnel_from_inside};
 Example:
   ssh -o ProxyCommand='taintfs connect %h %p' git.corp.example")]
 pub struct Args {
+    /// A name or an address
     host: String,
+    /// A TCP port
     port: u16,
 }
 

@@ -27,7 +27,7 @@ const ANSWERED: [&str; 3] = ["PostToolUse", "PostToolUseFailure", "UserPromptSub
 Example, for ~/.claude/settings.json (under PostToolUseFailure too) or ~/.codex/hooks.json:
   {"hooks": {"PostToolUse": [{"hooks": [{"type": "command", "command": "taintfs hook"}]}]}}"#)]
 pub struct Args {
-    /// [default: the run's own, else "default"]
+    /// The session [default: the run's own, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
 }

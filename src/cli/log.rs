@@ -25,7 +25,7 @@ Examples:
   taintfs log --session agent --json | jq 'select(.kind == \"refusal\")'
   taintfs log --verify")]
 pub struct Args {
-    /// [default: every session]
+    /// Only this session [default: every session]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Print one JSON object a line

@@ -17,7 +17,7 @@ pub struct Args {
     /// A name under `mcp_servers` in the policy
     server: String,
 
-    /// [default: the run's own, else "default"]
+    /// The session [default: the run's own, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
 

@@ -4,6 +4,8 @@ mod check;
 mod classify;
 mod connect;
 mod context;
+mod doctor;
+mod generate;
 mod hook;
 mod init;
 mod log;
@@ -36,6 +38,7 @@ const LOG_VARIABLE: &str = "TAINTFS_LOG";
 
 const AFTER_HELP: &str = "\
 Examples:
+  taintfs doctor                   check this machine
   taintfs init                     write a policy for this machine
   taintfs run -- bash              a shell whose whole process tree is one session
   taintfs mount ~/work             filter a directory in place
@@ -45,7 +48,13 @@ Exit status:
   0    success
   1    failure, a refusal, or a finding of `check`, `doctor` or `log --verify`
   2    wrong usage
-  `run` exits as its command does, or with 125 when it cannot start it.";
+  `run` exits as its command does, or with 125 when it cannot start it.
+
+Environment:
+  TAINTFS_CONFIG       the policy file
+  TAINTFS_STATE_DIR    where sessions are kept [default: ~/.local/state/taintfs]
+  TAINTFS_LOG          diagnostics: error, warn, info, debug or trace
+  NO_COLOR             turns colour off";
 
 /// Keeps an agent from moving what it has read to a less protected place.
 #[derive(Parser)]
@@ -77,6 +86,8 @@ enum Command {
     Init(init::Args),
     Check(check::Args),
     Reload(reload::Args),
+    Doctor(doctor::Args),
+    Generate(generate::Args),
     #[command(hide = true)]
     Serve(serve::Args),
     #[command(hide = true)]
@@ -105,6 +116,8 @@ impl Command {
             Self::Init(args) => init::run(args, context),
             Self::Check(args) => check::run(args, context),
             Self::Reload(args) => reload::run(args, context),
+            Self::Doctor(args) => doctor::run(args, context),
+            Self::Generate(args) => generate::run(args),
             Self::Serve(args) => serve::run(args, context),
             Self::Warden(args) => serve::run_warden(args),
         }

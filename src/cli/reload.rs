@@ -18,7 +18,7 @@ Examples:
   taintfs reload                                      each session rereads its own policy file
   taintfs --config strict.yaml reload --session a     one session changes to another file")]
 pub struct Args {
-    /// [default: every live session]
+    /// Only this session [default: every live session]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
 }

@@ -45,7 +45,8 @@ pub struct Args {
     /// Let the owner reach this port of the run on the host's loopback
     #[arg(long, value_name = "[HOST_PORT:]PORT")]
     forward: Vec<Ports>,
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 

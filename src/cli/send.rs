@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "USER")]
     to: Option<String>,
 
-    /// [default: the run's own, else "default"]
+    /// The session [default: the run's own, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
 }

@@ -10,6 +10,7 @@ use super::mount::resolve_point;
 use super::{Context, report};
 use crate::control::{Client, Request, Status};
 use crate::mounts::{self, Source};
+use crate::state::Name;
 use crate::text::printable;
 
 /// Remove mounts, live or dead; their sessions keep their taint
@@ -19,9 +20,12 @@ Examples:
   taintfs unmount            every mount of yours
   taintfs unmount ~/work")]
 pub struct Args {
-    /// [default: every mount that uses this state directory]
+    /// What to remove [default: every mount that uses this state directory]
     #[arg(value_name = "MOUNTPOINT")]
     points: Vec<PathBuf>,
+    /// Remove every mount of this session
+    #[arg(long, value_name = "NAME", conflicts_with = "points")]
+    session: Option<Name>,
     /// Remove a mount that is in use; those inside it stay filtered until they leave
     #[arg(long)]
     lazy: bool,
@@ -29,7 +33,11 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("unmount")?;
-    let points = if args.points.is_empty() { own_points(context)? } else { args.points };
+    let points = if args.points.is_empty() {
+        own_points(context, args.session.as_ref())?
+    } else {
+        args.points
+    };
     let mut code = ExitCode::SUCCESS;
     for point in points {
         if let Err(error) = resolve_point(&point).and_then(|point| uncover(&point, args.lazy)) {
@@ -40,10 +48,14 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn own_points(context: &Context) -> Result<Vec<PathBuf>> {
+fn own_points(context: &Context, session: Option<&Name>) -> Result<Vec<PathBuf>> {
     let store = context.store().context("name the mount point to remove")?.id();
     let uid = rustix::process::geteuid().as_raw();
-    let is_own = |source: &Source| source.uid == uid && source.store == store;
+    let is_own = |source: &Source| {
+        source.uid == uid
+            && source.store == store
+            && session.is_none_or(|name| source.session == name.as_str())
+    };
     let own =
         mounts::table()?.into_iter().filter(|mount| mount.source.as_ref().is_some_and(is_own));
     let mut points: Vec<_> = own.map(|mount| mount.point).collect();

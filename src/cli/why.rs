@@ -24,7 +24,7 @@ Examples:
   taintfs why
   taintfs why --session agent --json")]
 pub struct Args {
-    /// [default: the run's own, else "default"]
+    /// The session [default: the run's own, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Print one JSON object

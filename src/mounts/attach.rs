@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, UnmountFlags,
@@ -16,7 +16,7 @@ use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::Source;
+use super::{Source, obstacles};
 use crate::text::printable;
 
 /// Whether this process mounts by itself.
@@ -30,8 +30,7 @@ pub struct Detached(OwnedFd);
 impl Detached {
     /// Returns the filesystem and the device on which its requests arrive.
     pub fn new(source: &str, allow_other: bool) -> io::Result<(Self, OwnedFd)> {
-        let device = rustix::fs::open("/dev/fuse", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
-            .map_err(|errno| advise(errno.into(), "cannot open /dev/fuse"))?;
+        let device = obstacles::open_device()?;
         let context = mount::fsopen("fuse", FsOpenFlags::FSOPEN_CLOEXEC)?;
         for (key, value) in [
             ("source", source),
@@ -105,19 +104,15 @@ pub fn unmount(point: &Path, lazy: bool) -> io::Result<()> {
 
 /// Runs `fusermount3`, which sends the device back over its standard input.
 fn helper(arguments: &[&str], point: &Path, socket: Stdio) -> io::Result<()> {
-    let mut command = Command::new("fusermount3");
+    let mut command = Command::new(obstacles::HELPER);
     command.args(arguments).arg("--").arg(point).env("_FUSE_COMMFD", "0").env("LC_ALL", "C");
-    let output = command.stdin(socket).output();
-    let output = output.map_err(|error| advise(error, "cannot run fusermount3 (package fuse3)"))?;
+    let output = command.stdin(socket).output().map_err(obstacles::explain)?;
     if output.status.success() {
         return Ok(());
     }
     let complaint = String::from_utf8_lossy(&output.stderr);
-    let busy = complaint.contains("resource busy");
-    let kind = if busy { ErrorKind::ResourceBusy } else { ErrorKind::Other };
-    Err(io::Error::new(kind, printable(complaint.trim_end())))
-}
-
-fn advise(error: io::Error, what: &str) -> io::Error {
-    io::Error::new(error.kind(), format!("{what}: {error}; `taintfs doctor` prints the cure"))
+    if complaint.contains("resource busy") {
+        return Err(ErrorKind::ResourceBusy.into());
+    }
+    Err(obstacles::explain(io::Error::other(printable(complaint.trim_end()))))
 }

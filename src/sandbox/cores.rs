@@ -8,19 +8,28 @@ use super::error::{Error, Step};
 
 /// Sets a limit under which no core is dumped. The system call filter keeps it from being changed.
 pub fn forbid() -> Result<(), Error> {
+    let limit = Some(limit_here()?);
+    setrlimit(Resource::Core, Rlimit { current: limit, maximum: limit }).step("forbid core dumps")
+}
+
+/// Fails if no limit would keep a run's core dumps in.
+pub fn check_core_dumps() -> Result<(), Error> {
+    limit_here().map(drop)
+}
+
+fn limit_here() -> Result<u64, Error> {
     // A kernel without core dumps has no such file.
     let pattern = fs::read("/proc/sys/kernel/core_pattern").unwrap_or_default();
-    let limit = Some(limit(&pattern, getrlimit(Resource::Core).maximum)?);
-    setrlimit(Resource::Core, Rlimit { current: limit, maximum: limit }).step("forbid core dumps")
+    limit(&pattern, getrlimit(Resource::Core).maximum)
 }
 
 /// A piped dump ignores every limit except 1, and a dump to a socket ignores that too.
 fn limit(pattern: &[u8], hard: Option<u64>) -> Result<u64, Error> {
     match (pattern.first(), hard) {
-        (Some(b'@'), _) => {
-            Err(Error::new("cannot keep core dumps in: kernel.core_pattern sends them to a socket")
-                .cure("Set it to a file name or a `|program` with sysctl."))
-        }
+        (Some(b'@'), _) => Err(Error::new(
+            "cannot keep core dumps in: kernel.core_pattern sends them to a socket",
+        )
+        .cure("Set it to a file name or a `|program`: `sudo sysctl kernel.core_pattern=core`.")),
         (Some(b'|'), Some(0)) => Err(Error::new(
             "cannot keep core dumps from the host's handler: that takes a core size limit of 1, \
              and the hard limit is 0",

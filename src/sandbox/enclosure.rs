@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use rustix::event::PollFlags;
 use rustix::process::{Signal, pidfd_send_signal};
 
-use super::Ids;
-use super::error::{Error, Step, namespace_obstacle};
+use super::error::{Error, Step};
 use super::wire::{Plan, Progress, Request, exactly, is_ready, ready};
+use super::{Ids, obstacles};
 use crate::ipc::Link;
 
 /// In the order of entering: the first grants the right to enter the others.
@@ -81,11 +81,7 @@ impl Enclosure {
             Err(error) => {
                 drop(link);
                 let _ = holder.wait();
-                let obstacle = namespace_obstacle().filter(|_| !plan.ids.all_mapped());
-                Err(error.cure(obstacle.unwrap_or(
-                    "`taintfs run` needs Linux 5.12, user namespaces, /dev/fuse and, in a \
-                     container, the right to mount. `taintfs doctor` checks each.",
-                )))
+                Err(obstacles::explain(error))
             }
         }
     }

@@ -10,3 +10,4 @@ pub mod loopback;
 pub mod memory;
 pub mod mount_attributes;
 pub mod redirect;
+pub mod setting;

@@ -1,0 +1,12 @@
+//! Kernel settings, by their `sysctl` names.
+
+/// `None` where the kernel has no such setting.
+pub fn number(name: &str) -> Option<u64> {
+    let path = format!("/proc/sys/{}", name.replace('.', "/"));
+    std::fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// Words for a message: how to change a setting.
+pub fn command(name: &str, value: u64) -> String {
+    format!("`sudo sysctl {name}={value}`, and the same setting in /etc/sysctl.d to keep it")
+}

@@ -1,0 +1,138 @@
+//! What holds for every command.
+
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+
+use serde_json::Value;
+
+use crate::common::{Run, Workspace};
+use crate::{assert_has, commands};
+
+/// A workspace whose default session has a raise and a refusal to tell of.
+fn with_history() -> Workspace {
+    let ws = Workspace::new();
+    ws.run(&["--session", "default"], "cat restricted/file; echo >public/file").fails();
+    ws
+}
+
+/// Each command that reports something.
+const REPORTS: [&[&str]; 9] = [
+    &["status"],
+    &["why"],
+    &["log"],
+    &["log", "--verify"],
+    &["sessions"],
+    &["classify", "work"],
+    &["check", "work"],
+    &["doctor"],
+    &["--config", "new.yaml", "init"],
+];
+
+#[test]
+fn every_command_has_examples_and_explains_each_argument_in_help_and_docs() {
+    let ws = Workspace::new();
+    let docs = include_str!("../../docs/commands.md");
+    for command in commands() {
+        let name = command.get_name();
+        let help = ws.ok(&[name, "--help"]);
+        assert_has(&help, "Example");
+        assert_has(docs, &format!("`{name}`"));
+        for argument in command.get_arguments() {
+            let words = argument.get_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                words.starts_with(char::is_uppercase),
+                "{name} {}: {words:?}",
+                argument.get_id()
+            );
+            assert_has(docs, &format!("--{}", argument.get_long().unwrap_or_default()));
+        }
+    }
+}
+
+#[test]
+fn every_example_parses() {
+    use clap::Parser;
+    let mut parsed = 0;
+    for command in commands() {
+        let examples = command.get_after_help().unwrap().to_string();
+        for example in examples.lines().filter(|line| line.starts_with("  taintfs ")) {
+            let example = example.trim().split("  ").next().unwrap();
+            let words = example.split(' ').take_while(|word| !["|", "<", ">"].contains(word));
+            if let Err(error) = taintfs::cli::Cli::try_parse_from(words) {
+                panic!("{example}: {error}");
+            }
+            parsed += 1;
+        }
+    }
+    assert!(parsed > commands().len());
+}
+
+#[test]
+fn exit_statuses_are_as_documented() {
+    let ws = Workspace::new();
+    let code = |args: &[&str]| {
+        let outcome = ws.taintfs(args).outcome();
+        assert!(outcome.stdout.is_empty() && !outcome.stderr.is_empty(), "{outcome:?}");
+        outcome.code.unwrap()
+    };
+    for command in commands() {
+        let name = command.get_name();
+        assert_eq!(code(&[name, "--no-such-flag"]), if name == "run" { 125 } else { 2 }, "{name}");
+    }
+    assert_eq!(code(&[]), 2);
+    for name in ["status", "why", "log", "reset", "reload"] {
+        assert_eq!(code(&[name, "--session", "nobody"]), 1, "{name}");
+    }
+}
+
+#[test]
+fn every_report_has_a_json_form() {
+    let ws = with_history();
+    for args in REPORTS {
+        let output = ws.ok(&[args, &["--json"]].concat());
+        assert!(!output.is_empty(), "{args:?}");
+        for line in output.lines() {
+            let value: Value = serde_json::from_str(line).unwrap();
+            assert!(value.is_object() || value.is_array(), "{args:?}: {line}");
+        }
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_a_full_disk_is_an_error() {
+    let ws = with_history();
+    let others: [&[&str]; 5] = [
+        &["reload"],
+        &["init", "--print"],
+        &["generate", "completions", "bash"],
+        &["generate", "systemd"],
+        &["reset"],
+    ];
+    for args in REPORTS.into_iter().chain(others) {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = ws.taintfs(args).stdout(writer).output().unwrap();
+        assert_eq!(output.status.signal(), Some(libc::SIGPIPE), "{args:?}");
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{args:?}");
+
+        ws.sh("rm -f new.yaml").ok();
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        let outcome = ws.taintfs(args).stdout(full).outcome();
+        assert_eq!(outcome.code, Some(1), "{outcome:?}");
+        assert_has(&outcome.stderr, "No space left");
+    }
+}
+
+#[test]
+fn colour_needs_a_terminal_and_yields_to_no_color() {
+    let ws = Workspace::new();
+    for command in ["--help", "check work", "doctor", "--no-such-flag"] {
+        let on_terminal = |variables: &str| {
+            ws.sh(&format!("TERM=xterm {variables} script -qc 'taintfs {command}' /dev/null")).ok()
+        };
+        assert!(on_terminal("").contains('\x1b'), "{command}");
+        assert!(!on_terminal("NO_COLOR=1").contains('\x1b'), "{command}");
+        let piped = ws.sh(&format!("TERM=xterm taintfs {command} 2>&1")).stdout;
+        assert!(!piped.is_empty() && !piped.contains('\x1b'), "{command}");
+    }
+}

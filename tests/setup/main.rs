@@ -1,0 +1,21 @@
+//! `doctor`, the conventions that all commands share, and the files that ship with the program.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod conventions;
+mod doctor;
+mod generated;
+
+use clap::{Command, CommandFactory};
+
+/// The commands that `--help` lists.
+fn commands() -> Vec<Command> {
+    let all = taintfs::cli::Cli::command();
+    all.get_subcommands().filter(|command| !command.is_hide_set()).cloned().collect()
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
