@@ -1,8 +1,10 @@
 //! `taintfs unmount`.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
@@ -12,6 +14,9 @@ use crate::control::{Client, Request, Status};
 use crate::mounts::{self, Source};
 use crate::state::Name;
 use crate::text::printable;
+
+const BUSY_RETRIES: usize = 3;
+const BUSY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Remove mounts, live or dead; their sessions keep their taint
 #[derive(clap::Args)]
@@ -71,7 +76,7 @@ fn uncover(point: &Path, lazy: bool) -> Result<()> {
     while let Some(source) = top(point)? {
         // Nobody loses anything by a dead mount's going, and nobody can close files on it cleanly.
         let server = live_server(&source);
-        match mounts::unmount(point, lazy || matches!(server, Ok(None))) {
+        match unmount_patiently(point, lazy || matches!(server, Ok(None))) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => bail!(
                 "{shown} is in use; leave it and close its files (`fuser -vm {shown}` shows who), \
                  or add --lazy"
@@ -84,6 +89,17 @@ fn uncover(point: &Path, lazy: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Another taintfs process that passes the mount point keeps it busy for an instant.
+fn unmount_patiently(point: &Path, lazy: bool) -> io::Result<()> {
+    for _ in 0..BUSY_RETRIES {
+        match mounts::unmount(point, lazy) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => thread::sleep(BUSY_PAUSE),
+            done => return done,
+        }
+    }
+    mounts::unmount(point, lazy)
 }
 
 fn top(point: &Path) -> Result<Option<Source>> {

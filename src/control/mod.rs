@@ -126,4 +126,6 @@ pub enum Origin {
     New { connection: u32, heritable: bool },
     /// The mount is dead, and its warden has all that.
     Inherited,
+    /// The server has it already. The command joins the session and changes nothing else.
+    Served,
 }

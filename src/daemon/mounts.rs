@@ -59,6 +59,7 @@ pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: 
             let device = fds.next().context("a descriptor is missing")?;
             (None, (device, Estate::from_fds(deed, fds)?))
         }
+        Origin::Served => return join().map(drop),
         // A refusal has to come while the warden still has the mount.
         Origin::Inherited => (Some(join()?), Estate::inherit(&source, allow_other)?),
     };

@@ -38,7 +38,7 @@ pub fn prepare_process() -> Result<()> {
 /// Serves a session until it is idle. `starter` is the command that is already waiting on `listener`.
 pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32) -> Result<()> {
     let (daemon, store, _lock) = open(name, sources, starter).inspect_err(|error| {
-        if let Err(error) = turn_away(&listener, error) {
+        if let Err(error) = turn_away(&listener, starter, error) {
             log::warn!("cannot report why the server did not start: {error}");
         }
     })?;
@@ -97,13 +97,14 @@ fn lock(dir: &SessionDir) -> Result<Lock> {
     }
 }
 
-/// Tells each waiting command why there will be no server.
-fn turn_away(listener: &UnixListener, cause: &anyhow::Error) -> std::io::Result<()> {
+/// Tells the starter why there will be no server. Any other command finds none, and goes on from there:
+/// it may have another policy, or be the reset that repairs the session.
+fn turn_away(listener: &UnixListener, starter: u32, cause: &anyhow::Error) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
-    while let Ok((stream, _)) = listener.accept() {
-        let link = Link::from(stream);
-        let answer = owner_pid(&link).and_then(|_| Err(anyhow!("{cause:#}")));
-        let _ = control::reply::<()>(&link, answer, &[]);
+    loop {
+        let link = Link::from(listener.accept()?.0);
+        if owner_pid(&link).is_ok_and(|pid| pid == starter) {
+            return control::reply::<()>(&link, Err(anyhow!("{cause:#}")), &[]);
+        }
     }
-    Ok(())
 }

@@ -80,6 +80,9 @@ fn mounting_again_changes_nothing_unless_the_terms_differ() {
     let ws = Workspace::new();
     let _m = ws.mount_over("a");
     ws.ok(&["mount", "work", "--session", "a"]);
+    ws.write(ws.root().join("other.yaml"), "filesystem: {default: RESTRICTED}");
+    let other = ["--config", "other.yaml", "mount", "work", "--session", "a"];
+    assert_contains(&ws.fails(&other), "in use under");
     let lower = ["mount", "work", "--session", "a", "--ceiling", "internal"];
     assert_contains(&ws.fails(&lower), "another way");
     assert_contains(&ws.fails(&["mount", "work", "--session", "b"]), "--at");

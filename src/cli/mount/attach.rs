@@ -7,17 +7,21 @@ use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
 
 use super::Job;
-use super::plan::Target;
+use super::plan::{Standing, Target};
 use crate::control::{self, Client, Origin, Request};
 use crate::mounts::{self, Detached, Kind, Source};
 use crate::{ipc, real, state};
 
-/// Mounts at the target's point, in place of the dead mount there, if any.
-pub fn mount(job: &Job<'_>, client: &Client, target: &Target) -> Result<()> {
+/// Leaves a live mount at the target's point, in place of the dead one there, if any.
+pub fn mount(job: &Job<'_>, client: &Client, target: &Target, standing: Standing) -> Result<()> {
     let privileged = mounts::privileged();
-    if let Some(dead) = target.present.clone().filter(|dead| !privileged && dead.kind == Kind::Over)
-    {
-        return Handover { job, client, target, source: dead }.send(Origin::Inherited, &[]);
+    let kept = match standing {
+        Standing::Live => Some(Origin::Served),
+        Standing::Dead if !privileged && target.kind() == Kind::Over => Some(Origin::Inherited),
+        Standing::Dead | Standing::Bare => None,
+    };
+    if let Some((origin, source)) = kept.zip(target.present.clone()) {
+        return Handover { job, client, target, source }.send(origin, &[]);
     }
     let source = Source {
         kind: target.kind(),

@@ -108,13 +108,7 @@ impl Job<'_> {
             .collect::<Result<_>>()?;
         let mut fresh = Vec::new();
         for (target, standing) in targets.iter().zip(standings) {
-            let mounted = match standing {
-                Standing::Live => {
-                    client.ask::<bool>(&Request::Reload(None)).map(drop).map_err(Into::into)
-                }
-                Standing::Bare | Standing::Dead => attach::mount(self, client, target),
-            };
-            if let Err(error) = mounted {
+            if let Err(error) = attach::mount(self, client, target, standing) {
                 fresh.into_iter().try_for_each(|point| mounts::unmount(point, true))?;
                 return Err(error.context(format!("cannot mount {}", printable(&target.point))));
             }
