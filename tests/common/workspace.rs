@@ -44,7 +44,7 @@ pub struct Workspace {
     real: File,
     variables: Vec<(OsString, Option<OsString>)>,
     points: AtomicUsize,
-    _deadline: Sender<()>,
+    deadline: Option<Sender<()>>,
 }
 
 impl Workspace {
@@ -70,7 +70,7 @@ impl Workspace {
             real: File::open(root.join("work")).unwrap(),
             variables: Vec::new(),
             points: AtomicUsize::new(0),
-            _deadline: cleanup::deadline(root.clone(), limit),
+            deadline: Some(cleanup::deadline(root.clone(), limit)),
             root,
         };
         for level in Level::ALL {
@@ -289,6 +289,8 @@ impl Drop for Workspace {
         let left = cleanup::mounts_below(&self.root);
         cleanup::end_processes(&self.root);
         left.iter().rev().for_each(|point| cleanup::detach(point));
+        // Deleting a large tree is slow, but cannot hang.
+        drop(self.deadline.take());
         if cleanup::mounts_below(&self.root).is_empty() && fs::remove_dir_all(&self.root).is_err() {
             let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.root).output();
             let _ = fs::remove_dir_all(&self.root);

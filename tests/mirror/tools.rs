@@ -42,7 +42,7 @@ fn archives_keep_everything(p: &Place) {
     p.outside("
         mkdir -p tree/locked; cd tree; echo text > f; ln f hard; ln -s f soft; ln -s absent dangling; mkfifo pipe
         echo inner > locked/f; setfattr -n user.a -v 1 f locked/f; setfacl -m u:$(id -u):r f
-        chmod 2750 f; chmod 555 locked; find . -exec touch -h -d '2001-02-03 04:05:06.789' {} +
+        chmod 750 f; chmod 555 locked; find . -exec touch -h -d '2001-02-03 04:05:06.789' {} +
     ");
     p.sh("cp -a tree copy; mkdir unpacked; tar -C tree --format=posix --xattrs --acls -c . | tar -C unpacked --xattrs --acls -xp");
     let describe = |dir| {

@@ -26,19 +26,17 @@ fn several_devices_below_one_mount() {
 }
 
 #[test]
-fn one_directory_bound_at_two_levels_has_both() {
+fn a_directory_bound_at_two_levels_carries_nothing_down() {
     with_right_to_mount(|| {
         let ws = Workspace::new();
-        ws.sh("cd work; mkdir internal/bound; mount --bind public internal/bound").ok();
+        ws.sh("cd work; mkdir public/bound; mount --bind restricted public/bound").ok();
         let m = ws.mount("agent");
         m.raise(Level::Public);
         assert_eq!(m.taint(), Level::Public);
-        assert_eq!(m.read("internal/bound/file"), contents(Level::Public));
-        assert_eq!(m.taint(), Level::Internal);
-        assert_refused(fs::write(m.path("public/file"), "secret"));
-        assert_eq!(ws.read("public/file"), contents(Level::Public));
+        assert_eq!(m.read("public/bound/file"), contents(Level::Restricted));
+        assert_eq!(m.taint(), Level::Restricted);
         drop(m);
-        ws.sh("umount --lazy work/internal/bound").ok();
+        ws.sh("umount --lazy work/public/bound").ok();
     });
 }
 

@@ -17,14 +17,20 @@ fn memory(ws: &Workspace, session: &str) -> usize {
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
-/// Files that hold their own numbers, `width` to a directory.
+/// Every tenth file holds its own name. The others are empty, which spares the disk.
+fn text_of(name: &str) -> &str {
+    if name.ends_with('0') { name } else { "" }
+}
+
+/// Numbered files, `width` to a directory.
 fn plant(top: &Path, files: usize, width: usize) {
     for number in 0..files {
         let dir = top.join((number / width).to_string());
         if number % width == 0 {
             fs::create_dir_all(&dir).unwrap();
         }
-        fs::write(dir.join(number.to_string()), number.to_string()).unwrap();
+        let name = number.to_string();
+        fs::write(dir.join(&name), text_of(&name)).unwrap();
     }
 }
 
@@ -32,8 +38,9 @@ fn plant(top: &Path, files: usize, width: usize) {
 fn visit(top: &Path) -> usize {
     let entries = |dir: &Path| fs::read_dir(dir).unwrap().map(Result::unwrap);
     let check = |entry: &fs::DirEntry| {
-        assert_eq!(entry.metadata().unwrap().len(), entry.file_name().len() as u64);
-        assert_eq!(fs::read(entry.path()).unwrap(), entry.file_name().as_encoded_bytes());
+        let name = entry.file_name().into_string().unwrap();
+        assert_eq!(entry.metadata().unwrap().len(), text_of(&name).len() as u64);
+        assert_eq!(fs::read_to_string(entry.path()).unwrap(), text_of(&name));
     };
     entries(top).map(|dir| entries(&dir.path()).inspect(check).count()).sum()
 }
@@ -73,7 +80,7 @@ fn many_files_under_a_small_descriptor_limit_and_the_memory_comes_back() {
 fn a_run_under_a_small_descriptor_limit() {
     let ws = Workspace::new();
     plant(&ws.real("confidential/tree"), 6000, 3);
-    let script = "find confidential/tree -type f -size +0 -exec awk 1 {} + | sort -u | wc -l";
+    let script = "find confidential/tree -type f -exec wc -c {} + | grep -c /tree/";
     assert_eq!(ws.sh(&format!("cd work; {LIMITED} run -- sh -c '{script}'")).ok(), "6000\n");
 }
 
