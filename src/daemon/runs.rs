@@ -62,6 +62,14 @@ impl Runs {
         session.attach(Arc::downgrade(&runs) as Weak<dyn Attachment>);
         runs
     }
+
+    /// Lets uploads finish that outlast the processes that made them.
+    pub fn close(&self) {
+        let last = self.0.lock().current.take();
+        if let Some(confinement) = last {
+            confinement.proxy.drain();
+        }
+    }
 }
 
 impl Attachment for Runs {

@@ -45,6 +45,7 @@ pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32
     daemon.serve_owner(&listener)?;
     drop(listener);
     daemon.gates.close();
+    daemon.runs.close();
     daemon.session.flush()?;
     if daemon.retiring.load(Ordering::Relaxed) {
         daemon.session.dir().wipe()?;

@@ -201,6 +201,27 @@ fn large_bodies_arrive_whole_in_both_framings_and_directions() {
 }
 
 #[test]
+fn what_a_run_sent_before_it_ended_still_arrives() {
+    in_world(|world| {
+        let ws = Workspace::with_policy(POLICY);
+        let script = python(
+            r#"
+s, sent = connect(b"slow.test:22"), 0
+s.settimeout(0.5)
+try:
+    while True:
+        sent += s.send(bytes(65536))
+except TimeoutError:
+    print(sent)"#,
+        );
+        let sent = ws.run(&[], &script).ok();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let received = std::io::copy(&mut world.spare.accept().unwrap().0, &mut std::io::sink());
+        assert_eq!(received.unwrap().to_string(), sent.trim());
+    });
+}
+
+#[test]
 fn bad_requests_get_an_answer_and_go_nowhere() {
     in_world(|world| {
         let ws = Workspace::with_policy(POLICY);

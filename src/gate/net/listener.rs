@@ -25,10 +25,14 @@ impl Listener {
         let (shared, serve) = (Arc::downgrade(&socket), Arc::new(serve));
         spawn("gate-accept", move || {
             while let Some(socket) = shared.upgrade() {
-                if let Err(error) = accept(&socket, &serve) {
-                    log::debug!("cannot accept a connection: {error}");
-                    drop(socket);
-                    thread::sleep(PAUSE);
+                match accept(&socket, &serve) {
+                    Ok(()) => {}
+                    // The socket has been shut down.
+                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+                    Err(error) => {
+                        log::debug!("cannot accept a connection: {error}");
+                        thread::sleep(PAUSE);
+                    }
                 }
             }
         })?;

@@ -4,7 +4,8 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::io::{self, BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::net::{bind, listen, sockopt};
@@ -19,6 +20,7 @@ use crate::session::Session;
 
 const BACKLOG: i32 = 1024;
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
 pub struct Proxy {
@@ -56,6 +58,16 @@ impl Proxy {
                     Err(error) => log::warn!("the host's port {port} is not in the run: {error}"),
                 }
             }
+        }
+    }
+
+    /// Gives what the runs have already sent some time to go out. For a server that is about to exit.
+    pub fn drain(self) {
+        let connections = Arc::downgrade(&self.caller);
+        drop(self);
+        let start = Instant::now();
+        while connections.strong_count() > 0 && start.elapsed() < DRAIN_PATIENCE {
+            thread::sleep(Duration::from_millis(1));
         }
     }
 
