@@ -10,6 +10,7 @@ mod classify;
 mod errors;
 mod gates;
 mod init;
+mod monitor;
 mod oracle;
 mod places;
 mod rules;

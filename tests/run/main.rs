@@ -6,6 +6,7 @@ mod common;
 mod channel;
 mod files;
 mod host;
+mod private;
 mod process;
 mod sessions;
 mod streams;
