@@ -112,10 +112,8 @@ fn killed_under_load_it_loses_nothing_and_the_same_command_recovers() {
         m.reset();
     }
     ws.ok(&["log", "--session", "agent", "--verify"]);
-    println!(
-        "figure: {kills} kills, {acknowledged} acknowledged writes, none lost; {} mounts at the end",
-        mounts_below(ws.root()).len()
-    );
+    assert_eq!(mounts_below(ws.root()), [ws.work()]);
+    println!("figure: {kills} kills, {acknowledged} acknowledged writes, none lost");
 }
 
 #[test]

@@ -180,8 +180,12 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             settle(&ws, &mounts, step);
             party = rng.usize(..4);
         }
-        let operation =
-            std::iter::repeat_with(|| propose(rng, &tree, &held[party])).flatten().next().unwrap();
+        let proposals = std::iter::repeat_with(|| propose(rng, &tree, &held[party]));
+        // Nothing would stop the owner from linking across levels, which is not modelled.
+        let modelled = |operation: &Operation| {
+            party < 3 || !matches!(operation, Link(from, to) if level(from) != level(to))
+        };
+        let operation = proposals.flatten().find(modelled).unwrap();
         let mut verdict =
             sessions.get_mut(party).map_or(Ok(()), |session| session.judge(&tree, &operation));
         if let AppendHeld(file, _) = &operation
@@ -190,7 +194,8 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             verdict = Err(Errno::ACCESS);
         }
         trace.push(format!(
-            "{party}: {operation:?} gives {verdict:?}, {:?}",
+            "{party}: {operation:?} gives {:?}, {:?}",
+            verdict.map_err(|errno| errno.kind()),
             sessions.get(party).map(|s| s.taint)
         ));
         let root = mounts.get(party).map_or(ws.work(), |m| m.point.clone());
