@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 
-use crate::common::{Level, Run, Workspace, is_root};
+use crate::common::{Level, Outcome, Run, Workspace, is_root};
 use crate::{assert_secret_stayed_in, outside, python, tainted};
 
 /// Sends `$SECRET` through a socket, from inside a run and then from outside. `received` gives the
@@ -224,4 +224,31 @@ print(answer.decode())
     assert!(ask("Status").starts_with(r#"{"Ok""#));
     assert!(ask("Reset").contains("only the owner"));
     assert_eq!(ws.taint("s"), Level::Restricted);
+}
+
+/// Runs a script with the right to mount, in a mount namespace of its own.
+fn in_own_mounts(ws: &Workspace, script: &str) -> Outcome {
+    let mut unshare = ws.command("unshare");
+    unshare.args((!is_root()).then_some("--map-root-user"));
+    unshare.args(["--mount", "sh", "-ec", script]).outcome()
+}
+
+#[test]
+fn a_cgroup_that_may_be_the_users_cannot_be_mounted() {
+    let ws = Workspace::new();
+    let nest = python(
+        "from ctypes import *; CDLL(None, use_errno=True).unshare(0x12000000); print(get_errno())",
+    );
+    let script = format!("mount -t tmpfs none /sys/fs/cgroup; {nest}; taintfs run -- {nest}");
+    // Root's stand-in owns no cgroup, so it needs no such limit.
+    let inside = if is_root() { 0 } else { libc::ENOSPC };
+    assert_eq!(in_own_mounts(&ws, &script).ok(), format!("0\n{inside}\n"));
+}
+
+#[test]
+fn it_works_where_a_container_masks_parts_of_proc_and_sys() {
+    let ws = Workspace::new();
+    let script = "mount --bind /dev/null /proc/version; mount -t tmpfs -o ro none /sys/devices
+                  taintfs run -- sh -c 'echo $$'";
+    assert_eq!(in_own_mounts(&ws, script).ok(), "2\n");
 }
