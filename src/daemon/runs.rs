@@ -85,16 +85,17 @@ impl Attachment for Runs {
 /// One live run.
 struct Stay {
     space: Arc<Space>,
-    _forwards: Vec<Forward>,
-    _channel: Option<Arc<ChannelWatch>>,
-    _member: Member,
+    forwards: Vec<Forward>,
+    channel: Option<Arc<ChannelWatch>>,
+    member: Option<Member>,
 }
 
 /// Serves one run from its admission until its last process has gone.
 pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Result<()> {
     daemon.runs.0.lock().named |= run.named;
+    let mut stay = None;
     let attended = match admit(daemon, run, caller.pid) {
-        Ok((stay, admitted)) => attend(daemon, caller, stay, admitted),
+        Ok((begun, admitted)) => attend(daemon, caller, stay.insert(begun), admitted),
         Err(error) => caller.reply::<()>(Err(error)),
     };
     let (named, space) = {
@@ -102,6 +103,7 @@ pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Res
         (state.named, state.current.as_ref().map(|current| Arc::clone(&current.space)))
     };
     if named {
+        drop(stay);
         space.inspect(|space| space.enclosure.wait_until_empty());
         daemon.keep_warm();
     } else {
@@ -113,21 +115,27 @@ pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Res
     attended
 }
 
-fn attend(daemon: &Daemon, caller: &Caller, stay: Stay, admitted: Admitted) -> io::Result<()> {
+fn attend(daemon: &Daemon, caller: &Caller, stay: &mut Stay, admitted: Admitted) -> io::Result<()> {
     let session = &daemon.session;
     let before = session.refusals().0;
     control::reply(&caller.link, Ok(admitted), &stay.space.enclosure.entrance().descriptors())?;
     caller.link.receive::<()>()?;
     let (count, refusal) = session.refusals();
+    let named = daemon.runs.0.lock().named;
     let farewell = Farewell {
         refusals: count - before,
         refusal: refusal.filter(|_| count > before),
         cause: session.cause(),
         cut_short: stay.space.ended_because.get().cloned(),
-        kept: !daemon.runs.0.lock().named && has_private_files(session),
+        kept: !named && has_private_files(session),
     };
     // Before the answer, so that the caller's next run finds the ceiling lifted and the ports free.
-    drop(stay);
+    // An unnamed session has no next run, and keeps its ceiling until its processes are gone.
+    stay.forwards.clear();
+    if named {
+        stay.channel = None;
+        stay.member = None;
+    }
     caller.reply(Ok(farewell))
 }
 
@@ -164,7 +172,7 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<(Stay, Admitted)> 
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
         own_loopback: net::own_loopback(&policy),
     };
-    Ok((Stay { space, _forwards: forwards, _channel: channel, _member: member }, admitted))
+    Ok((Stay { space, forwards, channel, member: Some(member) }, admitted))
 }
 
 impl State {

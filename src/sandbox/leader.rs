@@ -15,7 +15,7 @@ use rustix::termios::tcsetpgrp;
 
 use super::error::{Error, Step};
 use super::stages::Entered;
-use super::wire::{Order, Report, ready};
+use super::wire::{Order, Report, is_ready, ready};
 use super::{Entrance, Invocation, Status};
 use crate::ipc::Link;
 use crate::sys::{child, disposition};
@@ -42,7 +42,10 @@ pub fn start(
     child::fork_keeping(&keep, null, move || {
         let ended = launch(entrance, invocation, inheritance)
             .and_then(|job| job.attend(&link).step("wait for the command"));
-        link.send(&ended.map_or_else(Report::Failed, Report::Ended), &[]).is_err().into()
+        let _ = link.send(&ended.map_or_else(Report::Failed, Report::Ended), &[]);
+        // With `CLONE_PARENT` the command can have given this process more children.
+        while process::wait(WaitOptions::empty()).is_ok() {}
+        0
     })?;
     Ok(ours)
 }
@@ -97,7 +100,10 @@ impl Job {
             // As a shell does. If a leader exited without it, the foreground group would be hung up on.
             self.give_terminal(false);
             if let Some(signal) = change.stopping_signal() {
-                let _ = link.send(&Report::Stopped(signal), &[]);
+                // A stopped `run` reads nothing, and must not keep this process waiting.
+                if is_ready(link.as_fd(), PollFlags::OUT)? {
+                    let _ = link.send(&Report::Stopped(signal), &[]);
+                }
                 continue;
             }
             let code = change.exit_status().unwrap_or_default() as u8;

@@ -38,7 +38,7 @@ pub struct Terminal {
     held: Option<Held>,
     /// Keys for which the run's terminal has had no room.
     pending: Vec<u8>,
-    /// The signal of the last signal key that was typed.
+    /// The signal of the keys typed last, if one of them has one.
     typed: Option<Signal>,
 }
 
@@ -204,6 +204,7 @@ impl Terminal {
             (Key::VQUIT, Signal::SIGQUIT),
             (Key::VSUSP, Signal::SIGTSTP),
         ];
+        self.typed = None;
         for (key, signal) in signals {
             let bound = self.held.as_ref().map(|held| held.found.control_chars[key as usize]);
             if bound.is_some_and(|byte| byte != 0 && keys.contains(&byte)) {

@@ -226,11 +226,11 @@ print(answer.decode())
     assert_eq!(ws.taint("s"), Level::Restricted);
 }
 
-/// Runs a script with the right to mount, in a mount namespace of its own.
+/// Runs a script with the right to mount, in namespaces like a container's.
 fn in_own_mounts(ws: &Workspace, script: &str) -> Outcome {
     let mut unshare = ws.command("unshare");
     unshare.args((!is_root()).then_some("--map-root-user"));
-    unshare.args(["--mount", "sh", "-ec", script]).outcome()
+    unshare.args(["--net", "--pid", "--fork", "--mount-proc", "sh", "-ec", script]).outcome()
 }
 
 #[test]

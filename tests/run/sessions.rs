@@ -2,8 +2,11 @@
 
 use std::thread;
 
+use rustix::process::Signal;
+
 use crate::common::{Level, Run, Workspace, contents, eventually, is_alive, names};
-use crate::{assert_secret_stayed_in, outside, tainted};
+use crate::process::signal;
+use crate::{assert_secret_stayed_in, outside, python, tainted};
 
 const S: &[&str] = &["--session", "s"];
 
@@ -81,13 +84,39 @@ fn a_reset_ends_every_process_even_of_a_stopped_run() {
                  echo ready; wait";
     let mut run = ws.run_command(S, retry).background();
     assert_eq!(run.hear(), "ready");
-    crate::process::signal(&run, rustix::process::Signal::STOP);
+    signal(&run, Signal::STOP);
     ws.reset("s");
     assert_eq!(ws.run(S, "cd /proc; echo [0-9]*").ok(), "1 2\n");
-    crate::process::signal(&run, rustix::process::Signal::CONT);
+    signal(&run, Signal::CONT);
     assert_eq!(run.finish(), None);
     assert_eq!(ws.taint("s"), Level::Public);
     assert_secret_stayed_in(&ws);
+}
+
+#[test]
+fn a_command_that_stops_again_and_again_cannot_hold_up_a_reset() {
+    let ws = Workspace::new();
+    let flicker = python(
+        r#"
+import os, signal, time
+parent = os.getpid()
+if os.fork():
+    signal.pause()
+print("ready", flush=True)
+while not os.path.exists("/tmp/go"):
+    time.sleep(0.01)
+for number in [signal.SIGSTOP, signal.SIGCONT] * 400:
+    os.kill(parent, number)
+    time.sleep(0.001)
+open("/tmp/done", "w").close()
+"#,
+    );
+    let mut run = ws.run_command(S, &format!("exec {flicker}")).background();
+    assert_eq!(run.hear(), "ready");
+    signal(&run, Signal::STOP);
+    ws.run(S, "mkfifo /tmp/done; : > /tmp/go; cat /tmp/done").ok();
+    ws.reset("s");
+    assert_eq!(ws.run(S, "cd /proc; echo [0-9]*").ok(), "1 2\n");
 }
 
 #[test]
