@@ -80,6 +80,8 @@ pub fn fusermount(point: &Path, source: &Source, allow_other: bool) -> io::Resul
     let others = if allow_other { ",allow_other" } else { "" };
     let options =
         format!("default_permissions,nosuid,nodev,subtype=taintfs,fsname={source}{others}");
+    // The helper opens it with the caller's rights, and would not name the cure.
+    obstacles::open_device()?;
     let (ours, theirs) = UnixStream::pair()?;
     helper(&["-o", &options], point, OwnedFd::from(theirs).into())?;
 

@@ -62,5 +62,5 @@ pub fn usable_helper() -> io::Result<PathBuf> {
 
 /// The obstacle behind a failure of `fusermount3`, or else that failure.
 pub(super) fn explain(failure: io::Error) -> io::Error {
-    usable_helper().err().or_else(|| open_device().err()).unwrap_or(failure)
+    usable_helper().err().unwrap_or(failure)
 }

@@ -96,6 +96,7 @@ fn a_device_that_is_closed_to_the_user() {
     let fault = "touch closed; chmod 0 closed; mount --bind closed /dev/fuse";
     let report = finds(&ws, fault, "fuse", "problem", "sudo chmod 666 /dev/fuse");
     assert_eq!(check(&report, "mount")["status"], "skipped");
+    assert_has(&after(&ws, fault, "taintfs mount work").fails(), "sudo chmod 666 /dev/fuse");
 }
 
 #[test]
