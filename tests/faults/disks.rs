@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+use rustix::mount::{MountFlags, mount_remount};
+
 use crate::common::*;
 
 fn fill(path: &Path) {
@@ -74,14 +76,14 @@ fn a_read_only_state_disk_serves_nothing() {
         let m = ws.mount("agent");
         ws.kill_server("agent");
         drop(m);
-        ws.sh("mount -o remount,ro state").ok();
+        mount_remount(ws.state(), MountFlags::RDONLY, "").unwrap();
         for session in ["agent", "new"] {
             let message = ws.fails(&["mount", "work", "--session", session]);
             assert!(message.contains("Read-only"), "{message}");
             let run = ws.run(&["--session", session], "cat confidential/file");
             assert_eq!((run.code, run.stdout.as_str()), (Some(125), ""));
         }
-        ws.sh("mount -o remount,rw state").ok();
+        mount_remount(ws.state(), MountFlags::empty(), "").unwrap();
         assert_records_again(&ws.mount("agent"));
     });
 }

@@ -204,6 +204,10 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
         refusals += usize::from(verdict.is_err());
         assert_eq!(outcome, verdict.map(|()| tree.apply(&operation)));
         assert_same_tree(&ws, &tree);
+        if verdict.is_ok() && party < 3 && matches!(operation, Rename { .. }) {
+            // For a moment the kernel finds the new name, which the session chose, without asking.
+            settle(&ws, &mounts, steps + step);
+        }
         for held in &mut held {
             held.readers.retain(|file, _| !tree.names_of(*file).is_empty());
             held.appenders.retain(|file, _| !tree.names_of(*file).is_empty());

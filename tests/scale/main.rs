@@ -8,6 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use common::*;
+use rustix::mount::{MountFlags, mount_remount};
 
 /// The server's own memory in KiB, without the pages of its executable.
 fn memory(ws: &Workspace, session: &str) -> usize {
@@ -63,8 +64,7 @@ fn many_files_under_a_small_descriptor_limit_and_the_memory_comes_back() {
         let (elapsed, full) = (start.elapsed(), memory(&ws, "agent"));
         assert_eq!(m.read("confidential/tree/0/0"), "0");
         // A remount makes the kernel forget this one filesystem's unused inodes.
-        ws.sh("mount --internal-only --options-source disable -o remount,ro,nosuid,nodev work")
-            .ok();
+        mount_remount(ws.work(), MountFlags::RDONLY, "").unwrap();
         let returned = within(Duration::from_secs(30), || {
             memory(&ws, "agent") < base + (full - base) / 3 + 2048
         });
