@@ -1,13 +1,16 @@
 //! YAML as a tree that knows its lines, within the stated limits.
 
+mod parse;
+mod tree;
+
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use saphyr_parser::{Event, Parser, ScalarStyle};
 
-use super::{MAX_DEPTH, MAX_ENTRIES, MAX_EXPANSION};
+pub(super) use parse::parse;
+
 use crate::level::Level;
 use crate::text::printable;
 
@@ -18,131 +21,22 @@ pub(super) struct Fault {
     pub message: String,
 }
 
-#[derive(Clone)]
 pub(super) struct Node<'t> {
     line: usize,
     value: Value<'t>,
-    /// Roughly its size in bytes, and its depth, with every alias expanded.
-    weight: usize,
-    height: usize,
 }
 
-#[derive(Clone)]
 enum Value<'t> {
     /// Text, and whether it was written without quotes.
     Scalar(Cow<'t, str>, bool),
-    List(Rc<Vec<Node<'t>>>),
+    List(Vec<Node<'t>>),
     /// Keys and values in turn.
-    Map(Rc<Vec<Node<'t>>>),
+    Map(Vec<Node<'t>>),
 }
 
-/// A list or mapping whose end has not come yet.
-struct Open<'t> {
-    line: usize,
-    anchor: usize,
-    is_map: bool,
-    items: Vec<Node<'t>>,
-}
-
-pub(super) fn parse(text: &str) -> Result<Node<'_>, Fault> {
-    // The parser takes a NUL for the end of the file, and would drop the rules after it.
-    if let Some((before, _)) = text.split_once('\0') {
-        let message = "the file holds a NUL byte; save it as UTF-8 text".to_owned();
-        return Err(Fault { line: before.split('\n').count(), message });
-    }
-    let mut open: Vec<Open<'_>> = Vec::new();
-    let mut anchors: HashMap<usize, Node<'_>> = HashMap::default();
-    let mut expansion = 0;
-    let mut document = Node::scalar(1, "".into(), true);
-
-    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
-        let (event, span) = event.map_err(|error| syntax_fault(text, &error))?;
-        let line = span.start.line();
-        let fault = |message: String| Err(Fault { line, message });
-        let too_deep = || fault(format!("a policy may nest at most {MAX_DEPTH} deep"));
-        let (node, anchor) = match event {
-            Event::Scalar(text, style, anchor, _) => {
-                (Node::scalar(line, text, style == ScalarStyle::Plain), anchor)
-            }
-            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                if open.len() == MAX_DEPTH {
-                    return too_deep();
-                }
-                let is_map = matches!(event, Event::MappingStart(..));
-                open.push(Open { line, anchor, is_map, items: Vec::new() });
-                continue;
-            }
-            Event::SequenceEnd | Event::MappingEnd => match open.pop() {
-                Some(ended) => ended.close(),
-                None => continue,
-            },
-            Event::Alias(anchor) => {
-                let Some(node) = anchors.get(&anchor) else {
-                    return fault("an alias may not stand inside its own anchor".to_owned());
-                };
-                expansion += node.weight;
-                if expansion > MAX_EXPANSION {
-                    return fault(format!("aliases may add at most {} MiB", MAX_EXPANSION >> 20));
-                }
-                if open.len() + node.height > MAX_DEPTH {
-                    return too_deep();
-                }
-                (Node { line, ..node.clone() }, 0)
-            }
-            _ => continue,
-        };
-        if anchor != 0 {
-            anchors.insert(anchor, node.clone());
-        }
-        match open.last_mut() {
-            Some(parent) if parent.is_full() => {
-                return fault(format!("a mapping or list may hold at most {MAX_ENTRIES} entries"));
-            }
-            Some(parent) => parent.items.push(node),
-            None if node.is_null() => {}
-            None if document.is_null() => document = node,
-            None => {
-                let message = "a policy is one YAML document; remove the `---` above".to_owned();
-                return Err(Fault { line: node.line, message });
-            }
-        }
-    }
-    Ok(document)
-}
-
-/// The line itself is not quoted: it may hold a secret.
-fn syntax_fault(text: &str, error: &saphyr_parser::ScanError) -> Fault {
-    let line = error.marker().line();
-    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let cure = match source.trim_start_matches([' ', '-']).chars().next() {
-        Some('*') => "; put quotes around a pattern that starts with `*`",
-        Some('\t') => "; indent with spaces, not tabs",
-        Some('`') => "; remove the Markdown fence",
-        _ if text.contains('\u{a0}') => {
-            "; the file holds no-break spaces, which are not spaces to YAML"
-        }
-        _ => "",
-    };
-    Fault { line, message: format!("not valid YAML: {}{cure}", error.info()) }
-}
-
-impl<'t> Open<'t> {
-    fn is_full(&self) -> bool {
-        self.items.len() == if self.is_map { 2 * MAX_ENTRIES } else { MAX_ENTRIES }
-    }
-
-    fn close(self) -> (Node<'t>, usize) {
-        let weight = 1 + self.items.iter().map(|item| item.weight).sum::<usize>();
-        let height = 1 + self.items.iter().map(|item| item.height).max().unwrap_or(0);
-        let items = Rc::new(self.items);
-        let value = if self.is_map { Value::Map(items) } else { Value::List(items) };
-        (Node { line: self.line, value, weight, height }, self.anchor)
-    }
-}
-
-impl<'t> Node<'t> {
-    fn scalar(line: usize, text: Cow<'t, str>, is_plain: bool) -> Self {
-        Self { line, weight: 1 + text.len(), height: 0, value: Value::Scalar(text, is_plain) }
+impl Node<'_> {
+    fn null(line: usize) -> Self {
+        Self { line, value: Value::Scalar("".into(), true) }
     }
 
     pub fn is_null(&self) -> bool {
@@ -250,7 +144,7 @@ impl<'d> Field<'d> {
             }
             match (&key.value, &node.value) {
                 (Value::Scalar(_, true), Value::List(nodes)) if name == "<<" => {
-                    merged.extend(&**nodes)
+                    merged.extend(nodes)
                 }
                 (Value::Scalar(_, true), _) if name == "<<" => merged.push(node),
                 _ => entries.push(entry),

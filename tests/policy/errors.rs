@@ -80,6 +80,12 @@ fn bad_keys_and_values() {
         ("a: b\n--- {filesystem: {}}", "one YAML document"),
         ("channels:\n\u{a0}\u{a0}a: {}", "plain spaces"),
         ("a: &a\n  b: *a", "its own anchor"),
+        ("a: &a PUBLIC\nb: &a RESTRICTED\nc: &c PUBLIC\nd: *a", "&a is already on line 1"),
+        ("filesystem:\n  \"col\\x6fur\":\n    red", "filesystem.colour: unknown key"),
+        ("filesystem:\r  colour: red", "filesystem.colour: unknown key"),
+        ("filesystem:\n  \x1bdefault: PUBLIC", "control character"),
+        ("web: {domains: {denylist: [a,\n  1e+3]}}", "\"1e+3\" is no host"),
+        ("a: b\nc: *nowhere", "unknown anchor"),
     ];
     for (text, part) in cases {
         assert_error(&ws, text, 2, &[part]);
@@ -113,7 +119,13 @@ fn input_past_a_limit_is_refused() {
     let ws = Workspace::new();
     let laughs: String =
         (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    assert_error(&ws, &format!("k0: &a0 [x]\n{laughs}"), 10, &["aliases may add at most 1 MiB"]);
+    assert_error(&ws, &format!("k0: &a0 [x]\n{laughs}"), 8, &["aliases may add at most 1 MiB"]);
+    let copies = format!("a: &a {}\nb: [{}]", "x".repeat(1000), "*a,".repeat(2000));
+    assert_error(&ws, &copies, 2, &["aliases may add at most 1 MiB"]);
+    for opening in ["[", "{a: ", "[']',"] {
+        assert_error(&ws, &opening.repeat(1_000_000), 1, &["nest at most 64"]);
+    }
+    load(&ws, &format!("a: '{}'\nb: [{}]", "[".repeat(2000), "[x],".repeat(5000)));
     assert_error(
         &ws,
         &format!("a: {}{}", "[".repeat(100), "]".repeat(100)),

@@ -34,6 +34,19 @@ mcp:
 }
 
 #[test]
+fn scalars_keep_their_spelling() {
+    let ws = Workspace::new();
+    let text = r#"
+base: &base {command: sh, env: {007: 1.10, B: 'null', C: null, D: !tag 0x1F}}
+mcp_servers:
+  a: {<<: *base, args: [&n 1.10, 007, 0x1F, True, ~, 1e3, "a\tb", *n, 'it''s', +1]}"#;
+    let policy = load(&ws, text);
+    assert_eq!(command(&policy, "a").args.join(" "), "1.10 007 0x1F True ~ 1e3 a\tb 1.10 it's +1");
+    let env = format!("{:?}", policy.mcp_server("a").unwrap().env);
+    assert_eq!(env, r#"{"007": "1.10", "B": "null", "C": "", "D": "0x1F"}"#);
+}
+
+#[test]
 fn a_command_is_resolved_at_load_and_cannot_be_changed_or_shadowed() {
     let ws = Workspace::new();
     program(&ws, "lib/tool.js", "#!/usr/bin/env -S engine --fast\n");
