@@ -42,6 +42,16 @@ impl Disk {
         Self { point, fuse: false }
     }
 
+    /// A FAT image, which finds a name in any letter case.
+    pub fn ignoring_case(ws: &Workspace, point: &Path) -> Self {
+        fs::create_dir_all(point).unwrap();
+        ws.sh("truncate -s 8M fat.img; PATH=$PATH:/usr/sbin:/sbin mkfs.vfat fat.img").ok();
+        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let options = format!("rw+,uid={uid},gid={gid}");
+        ws.command("fusefat").args(["-o", &options, "fat.img"]).arg(point).outcome().ok();
+        Self { point: point.to_owned(), fuse: true }
+    }
+
     /// Shows `source` at `point` with no caching. Like a network filesystem, it sends no events for changes to `source`.
     pub fn silent(ws: &Workspace, source: &Path, point: &Path) -> Self {
         fs::create_dir_all(source).unwrap();

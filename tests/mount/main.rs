@@ -10,4 +10,5 @@ mod races;
 mod reads;
 mod semantics;
 mod sessions;
+mod spelling;
 mod writes;
