@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::Loader;
 use super::yaml::{Fault, Field};
-use super::{Loader, defaults};
 use crate::policy::{Command, Place};
 use crate::real;
 
@@ -29,44 +29,26 @@ impl Loader<'_> {
         if name.is_empty() {
             return Err(program.fault("the command is empty"));
         }
-        for path in defaults::FOUND_FROM_ROOT {
-            let place = self.resolver.resolve_as_far_as_possible(Path::new(path));
-            self.freeze(&place);
-        }
         let found = self.program(name, program)?;
-        if let Some((_, real)) = &found {
-            for interpreter in interpreters(real) {
-                self.program(&interpreter, program)?;
-            }
+        let mut engines = Vec::new();
+        for interpreter in found.iter().flat_map(|(_, real)| interpreters(real)) {
+            let found = self.program(&interpreter, program)?;
+            engines.push(found.map_or_else(|| interpreter.into(), |(_, real)| real));
         }
         let mut command = Command {
             name: name.to_owned(),
             program: found.as_ref().map(|(path, _)| path.clone()),
             args: Vec::new(),
             scripts: found.into_iter().map(|(_, real)| real).collect(),
+            code: Vec::new(),
+            exposed: None,
         };
         for arg in args {
             let text = self.argument(arg, &mut command.scripts)?;
             command.args.push(text);
         }
-        self.freeze_packages(&command);
+        self.freeze_imports(&mut command, &engines);
         Ok(command)
-    }
-
-    /// Freezes the virtual environment or `node_modules` that a command comes from, and the
-    /// `node_modules` in home, where Node looks on behalf of anything that npx has fetched.
-    fn freeze_packages(&mut self, command: &Command) {
-        let mut places = vec![self.absolute("~/node_modules")];
-        for file in command.program.iter().chain(&command.scripts) {
-            let modules = file.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
-            let is_venv = |dir: &&Path| real::open(&dir.join("pyvenv.cfg")).is_ok();
-            let venv = file.ancestors().nth(2).filter(is_venv);
-            places.extend(modules.into_iter().chain(venv).map(Path::to_owned));
-        }
-        for path in places {
-            let place = self.resolver.resolve_as_far_as_possible(&path);
-            self.freeze(&place);
-        }
     }
 
     /// Finds a program, freezing each place tried. Gives its path as found, which it may need to see as

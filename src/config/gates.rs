@@ -55,9 +55,18 @@ impl Loader<'_> {
         };
         let level =
             level.filter(|level| !is_untrusted(level)).map(|level| level.level()).transpose()?;
+        let env = table(env, |value| {
+            Ok(value.clone().stated().map_or(Ok(""), |value| value.text())?.to_owned())
+        })?;
         let transport = match (command, url) {
             (Some(_), Some(url)) => return Err(url.fault("give `command` or `url`, not both")),
-            (Some(command), None) => Some(Transport::Stdio(self.command(&command, &items(args)?)?)),
+            (Some(command), None) => {
+                let mut command = self.command(&command, &items(args)?)?;
+                for (name, value) in &env {
+                    self.freeze_search_path(name, value, &mut command);
+                }
+                Some(Transport::Stdio(command))
+            }
             (None, Some(url)) => Some(Transport::Url(url.text()?.to_owned())),
             (None, None) => None,
         };
@@ -65,9 +74,7 @@ impl Loader<'_> {
             level,
             enabled: enabled.map_or(Ok(true), |enabled| enabled.flag())?,
             transport,
-            env: table(env, |value| {
-                Ok(value.clone().stated().map_or(Ok(""), |value| value.text())?.to_owned())
-            })?,
+            env,
             rule: self.describe(
                 entry,
                 "MCP server",

@@ -8,6 +8,7 @@ pub mod defaults;
 mod error;
 mod filesystem;
 mod gates;
+mod imports;
 mod places;
 mod resolve;
 mod sections;

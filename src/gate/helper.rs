@@ -1,7 +1,7 @@
 //! Programs that a gate runs outside the confinement.
 //!
-//! Nothing that a session could have written may decide what runs. The policy has frozen the program
-//! and its script; this file chooses the working directory and the environment.
+//! Nothing that a session could have written may decide what runs. The policy has frozen the program,
+//! its script and what that imports; this file chooses the working directory and the environment.
 
 use std::env;
 use std::ffi::OsString;
@@ -59,18 +59,13 @@ pub fn named(policy: &Policy, entry: &Command) -> io::Result<process::Command> {
              then run `taintfs reload`"
         ))
     })?;
+    if let Some(hazard) = entry.hazard() {
+        let name = printable(&entry.name);
+        let message = format!("`{name}` was not started: {hazard}, then run `taintfs reload`");
+        return Err(io::Error::other(message));
+    }
     let mut command = system(policy, program);
     command.args(&entry.args);
-
-    // Python looks for its own modules beside the script first.
-    if entry
-        .scripts
-        .iter()
-        .filter_map(|script| script.parent())
-        .any(|dir| !is_out_of_reach(policy, dir))
-    {
-        command.env("PYTHONSAFEPATH", "1");
-    }
     Ok(command)
 }
 

@@ -169,7 +169,8 @@ impl Builder {
             .push(stem.into());
     }
 
-    fn freeze_links(&mut self, place: &Place) {
+    /// Freezes the links that lead to a place, and not the place.
+    pub fn freeze_links(&mut self, place: &Place) {
         for link in &place.links {
             let node = self.descend(link, pin);
             node.followed_link = true;

@@ -38,6 +38,21 @@ pub struct Command {
     pub args: Vec<String>,
     /// The real paths of the program and of the scripts among its arguments.
     pub scripts: Vec<PathBuf>,
+    /// The directories that are frozen because it imports from them.
+    pub code: Vec<PathBuf>,
+    /// A directory that it imports from and that sessions work in. With `Some` it must not start.
+    pub exposed: Option<PathBuf>,
+}
+
+impl Command {
+    /// Why it may not start although its program was found, and what to do. Printable.
+    pub fn hazard(&self) -> Option<String> {
+        let dir = crate::text::printable(self.exposed.as_ref()?);
+        Some(format!(
+            "it would import code from {dir}, where a session can write: move the script to a \
+             directory of its own that no rule names"
+        ))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,6 +29,7 @@ pub enum Kind {
     UntrustedServer,
     MissingCommand,
     ExposedCommand,
+    FrozenDirectory,
     MatchesNothing,
     Triggerfish,
     Unread,
@@ -73,9 +74,14 @@ impl Kind {
                 ("commands that cannot start", "Install each, or correct its entry.")
             }
             Self::ExposedCommand => (
-                "commands in directories that a run can write",
-                "They run unconfined. The file itself is frozen, but not what it loads from beside it: \
-                 keep such code under ~/.config or /opt.",
+                "shell scripts and binaries in directories that a run can write",
+                "They run unconfined. Each is frozen, but not a file that it sources or starts: keep \
+                 those under ~/.config or /opt.",
+            ),
+            Self::FrozenDirectory => (
+                "directories that no session can change",
+                "Code there runs unconfined. If sessions must write in one, move the script to a \
+                 directory of its own.",
             ),
             Self::MatchesNothing => (
                 "rules that match nothing",

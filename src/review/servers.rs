@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Finding, Kind, shown};
 use crate::config;
 use crate::level::Level;
-use crate::policy::{Command, McpServer, Origin, Policy, Transport, Zone};
+use crate::policy::{Command, Guard, McpServer, Origin, Policy, Transport, Zone};
 use crate::text::printable;
 
 /// Words that give away a kind of server, highest level first.
@@ -105,7 +105,7 @@ fn serves_higher(
 ) -> Option<Finding> {
     let given = command.args.iter().map(Path::new).filter(|arg| arg.is_absolute());
     let dirs = given.filter_map(|arg| config::real_path(arg, |_| true).ok());
-    let dirs = dirs.filter(|dir| !command.scripts.contains(dir));
+    let dirs = dirs.filter(|dir| !command.scripts.contains(dir) && !command.code.contains(dir));
     let places = dirs.flat_map(|dir| {
         let below = policy.trail_below(&dir).into_iter().map(|rest| dir.join(rest));
         below.chain([dir.clone()]).collect::<Vec<_>>()
@@ -124,12 +124,21 @@ fn serves_higher(
     Some(Finding::new(Kind::LowServer, subject, detail))
 }
 
-fn review_command(policy: &Policy, subject: &str, command: &Command) -> Option<Finding> {
+fn review_command(policy: &Policy, subject: &str, command: &Command) -> Vec<Finding> {
     if command.program.is_none() {
         let detail = format!("no program {} was found", printable(&command.name));
-        return Some(Finding::new(Kind::MissingCommand, subject, detail));
+        return vec![Finding::new(Kind::MissingCommand, subject, detail)];
     }
-    let is_exposed = |dir: &Path| policy.classify(dir).zone == Zone::Ordinary;
-    let script = command.scripts.iter().find(|script| script.parent().is_some_and(is_exposed))?;
-    Some(Finding::new(Kind::ExposedCommand, subject, format!("runs {}", shown(policy, script))))
+    if let Some(hazard) = command.hazard() {
+        return vec![Finding::new(Kind::MissingCommand, subject, hazard)];
+    }
+    let is_exposed = |dir: &Path| {
+        let class = policy.classify(dir);
+        class.zone == Zone::Ordinary && class.guard < Guard::Frozen
+    };
+    let note =
+        |kind, verb, path| Finding::new(kind, subject, format!("{verb} {}", shown(policy, path)));
+    let exposed = command.scripts.iter().filter(|script| script.parent().is_some_and(is_exposed));
+    let frozen = command.code.iter().map(|dir| note(Kind::FrozenDirectory, "imports from", dir));
+    frozen.chain(exposed.map(|script| note(Kind::ExposedCommand, "runs", script))).collect()
 }

@@ -11,7 +11,7 @@ pub const SESSION: &str = "agent";
 
 /// An entry of `mcp_servers` for the test server, which records to `ROOT/NAME.record`.
 pub fn server(name: &str, mode: &str, more: &str) -> String {
-    let args = format!("[$ROOT/server.py, $ROOT/{name}.record, '{mode}']");
+    let args = format!("[$ROOT/code/server.py, $ROOT/{name}.record, '{mode}']");
     format!("  {name}: {{command: /usr/bin/python3, args: {args}, {more}}}\n")
 }
 
@@ -33,7 +33,7 @@ pub fn policy(servers: &str) -> String {
 
 pub fn workspace(servers: &str) -> Workspace {
     let ws = Workspace::with_policy(&policy(servers));
-    ws.write(ws.root().join("server.py"), include_str!("server.py"));
+    ws.write(ws.root().join("code/server.py"), include_str!("server.py"));
     let record = ws.root().join("$TAINTFS_CHANNEL.record");
     let body = format!(
         "{{ printf %s \"${{TAINTFS_TO:+$TAINTFS_TO: }}\"; cat; }} >>\"{}\"",

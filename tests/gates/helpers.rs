@@ -1,7 +1,7 @@
 //! Nothing that a session could have written decides what a helper runs.
 
 use crate::client::*;
-use crate::common::Run;
+use crate::common::{Run, Workspace, names};
 
 #[test]
 fn a_server_starts_away_from_the_callers_directory_and_variables() {
@@ -12,8 +12,6 @@ fn a_server_starts_away_from_the_callers_directory_and_variables() {
     ws.set_env("PATH", format!("{}:.::{}:/usr/bin", writable.display(), protected.display()));
     ws.set_env("NODE_OPTIONS", "--require ./planted.js");
     ws.set_env("PYTHONPATH", ws.work());
-    // Beside the server's script, where Python looks first.
-    ws.write(ws.root().join("json.py"), "raise SystemExit('planted')");
 
     let process = Client::ready(&ws, "public").server_process();
     assert_eq!(process["cwd"], "/usr");
@@ -36,11 +34,10 @@ fn a_deliver_script_does_not_find_a_planted_program() {
 #[test]
 fn a_run_cannot_change_a_helper() {
     let ws = workspace("");
-    let attempts =
-        "for name in deliver.sh server.py other; do echo exit >>$ROOT/$name || echo $name; done";
+    let attempts = "for name in deliver.sh code/server.py other; do echo exit >>$ROOT/$name || echo $name; done";
     // Standing in ROOT keeps it in view, though it lies in the scratch directory.
     let outcome = ws.run_command(&[], attempts).current_dir(ws.root()).outcome();
-    assert_eq!(outcome.ok(), "deliver.sh\nserver.py\n");
+    assert_eq!(outcome.ok(), "deliver.sh\ncode/server.py\n");
     assert_eq!(ws.read(ws.root().join("other")), "exit\n");
 }
 
@@ -56,4 +53,36 @@ fn a_run_cannot_change_the_packages_that_a_helper_comes_from() {
                         mkdir $name || echo refused; done";
     assert_eq!(ws.run(&[], attempts).ok(), "refused\n".repeat(3));
     assert!(ws.exists("other/x") && !ws.exists("venv/lib/x") && !ws.exists("node_modules/x"));
+}
+
+/// A workspace whose channel `a` is delivered by `command`.
+fn delivering(command: &str) -> Workspace {
+    Workspace::with_policy(&format!("taintfs: {{deliver: {{a: {command}}}}}"))
+}
+
+#[test]
+fn a_script_imports_from_its_directory_and_a_run_cannot_plant_there() {
+    let ws = delivering("[/usr/bin/python3, $WORK/internal/tools/post.py, $ROOT/a.record]");
+    ws.write(
+        "internal/tools/post.py",
+        "import json, sys, word\nopen(sys.argv[1], 'w').write(word.it)",
+    );
+    ws.write("internal/tools/word.py", "it = 'own'");
+    let attempts = "cd internal; for name in tools/json.py tools/word.py beside.py; do
+                        echo 'raise SystemExit(1)' >$name || echo refused; done
+                    mkdir tools/json || echo refused; mv tools old || echo refused";
+    assert_eq!(ws.run(&[], attempts).ok(), "refused\n".repeat(4));
+    assert_eq!(names(ws.path("internal/tools")), ["post.py", "word.py"]);
+    assert!(ws.exists("internal/beside.py"));
+    ws.taintfs(&["send", "a"]).with_input(b"").ok();
+    assert_eq!(record(&ws, "a"), "own");
+}
+
+#[test]
+fn a_script_that_would_import_from_a_workspace_does_not_start() {
+    let ws = delivering("[/usr/bin/python3, $WORK/public/post.py, $ROOT/a.record]");
+    ws.write("public/post.py", "import sys\nopen(sys.argv[1], 'w').write('ran')");
+    ws.run(&[], "echo work >public/new").ok();
+    assert_has(&ws.taintfs(&["send", "a"]).with_input(b"").fails(), "a directory of its own");
+    assert_eq!(record(&ws, "a"), "");
 }

@@ -7,8 +7,11 @@ use crate::common::{Background, Level, Run, Workspace};
 
 /// Starts the test server and enters it as `remote`, at `url` with its port for `PORT`.
 fn remote(ws: &Workspace, args: &[&str], url: &str) -> Background {
-    let mut process =
-        ws.command("/usr/bin/python3").args(["server.py", "remote.record"]).args(args).background();
+    let mut process = ws
+        .command("/usr/bin/python3")
+        .args(["code/server.py", "remote.record"])
+        .args(args)
+        .background();
     let url = url.replace("PORT", &process.hear());
     ws.extend_policy(&policy(&format!("  remote: {{url: '{url}', classification: INTERNAL}}\n")));
     process

@@ -156,7 +156,9 @@ fn servers_below_what_they_serve_fail() {
   fine: {command: sh, args: [$WORK/internal, 'git+https://github.com/a/weather'], classification: INTERNAL}
   github: {url: 'https://a.example', classification: PUBLIC, enabled: false}
   local: {command: sh, args: [work/public/server.sh], classification: PUBLIC}
+  loose: {command: sh, args: [./work/public/a.py], classification: PUBLIC}
   new: {command: sh}
+  own: {command: sh, args: [./work/public/own/a.py], classification: PUBLIC}
   typo: {command: not-installed, classification: PUBLIC}",
     );
     ws.write("public/server.sh", "");
@@ -166,7 +168,8 @@ fn servers_below_what_they_serve_fail() {
     ];
     assert_found(&ws, "low-server", &low);
     assert_found(&ws, "untrusted-server", &["MCP server new"]);
-    assert_found(&ws, "missing-command", &["MCP server typo"]);
+    assert_found(&ws, "missing-command", &["MCP server loose: it would import", "MCP server typo"]);
+    assert_found(&ws, "frozen-directory", &["MCP server own: imports from public/own"]);
     assert_found(&ws, "exposed-command", &["MCP server local: runs public/server.sh"]);
     ws.fails(&["check"]);
 }

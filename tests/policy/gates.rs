@@ -67,6 +67,66 @@ fn a_command_is_resolved_at_load_and_cannot_be_changed_or_shadowed() {
 }
 
 #[test]
+fn what_a_command_imports_is_frozen() {
+    let ws = Workspace::new();
+    for name in ["python3", "node", "uv"] {
+        program(&ws, &format!("bin/{name}"), "");
+    }
+    program(&ws, "conda/bin/python3.12", "");
+    program(&ws, "own/tool", "#!/usr/bin/env python3\n");
+    program(&ws, "own/post.sh", "#!/bin/sh\n");
+    for name in ["top/srv/package.json", "top/srv/dist/index.js", "conda/lib/os.py", "py/main"] {
+        ws.write(at(&ws, name), "");
+    }
+    link(&ws, "short.py", "py/main");
+    let cases = [
+        ("python3, args: [./py/a.py, ./data]", "py/json.py py/a/b", "data other node_modules"),
+        ("python3, args: [-u, ./py/main]", "py/json.py", "other"),
+        ("python3, args: [short.py]", "short.py py/json.py", "other"),
+        (
+            "python3, args: [-m, a, ./data], env: {PYTHONPATH: '$ROOT/py:$ROOT/b'}",
+            "py/a b/a",
+            "data",
+        ),
+        ("./own/tool", "own/json.py", "other"),
+        ("./own/post.sh", "own/post.sh", "own/other"),
+        ("sh, args: [own/post.sh]", "own/post.sh", "own/other"),
+        ("./conda/bin/python3.12", "conda/lib/os.py", "conda/envs"),
+        ("uv, args: [--directory, ./py, run, main]", "py/uv.toml", "other"),
+        ("node, args: [./top/srv]", "top/srv/a.js top/node_modules", "top/other"),
+        ("node, args: [./top/new/a.js]", "top/new/b.js top/package.json", "top/other"),
+        (
+            "node, args: [top/srv/dist/index.js]",
+            "top/srv/lib/a.js top/node_modules/a node_modules/a",
+            "top/package.json top/other",
+        ),
+        ("python3, args: [~/.claude/a.py]", "home/.claude/a.py", "home/.claude/history"),
+    ];
+    for (entry, frozen, free) in cases {
+        let policy = load(&ws, &format!("mcp_servers:\n  a: {{command: {entry}}}"));
+        assert_eq!(command(&policy, "a").exposed, None, "{entry}");
+        assert_guards(&ws, &policy, Guard::Frozen, frozen);
+        assert_guards(&ws, &policy, Guard::None, free);
+    }
+}
+
+#[test]
+fn where_sessions_work_only_a_shell_script_may_lie() {
+    let ws = Workspace::new();
+    let places = "filesystem: {paths: {a/b: PUBLIC}}\ntaintfs: {writable: [~/.w], private: [p/q]}";
+    ws.sh("mkdir -m 1777 shared").ok();
+    for dir in [".", "home", "a", "a/b", "home/.w", "p", "shared"] {
+        program(&ws, &format!("{dir}/x.py"), "#!/usr/bin/python3\n");
+        program(&ws, &format!("{dir}/x.sh"), "#!/usr/bin/env bash\n");
+        let servers = format!("{{py: {{command: {dir}/x.py}}, sh: {{command: {dir}/x.sh}}}}");
+        let policy = load(&ws, &format!("{places}\nmcp_servers: {servers}"));
+        assert_eq!(command(&policy, "py").exposed, Some(at(&ws, dir)));
+        assert_eq!(command(&policy, "sh").exposed, None);
+        assert_guards(&ws, &policy, Guard::None, &format!("{dir}/other"));
+    }
+}
+
+#[test]
 fn channels_recipients_and_delivery() {
     let ws = Workspace::new();
     program(&ws, "post.sh", "");
