@@ -116,7 +116,8 @@ const fn remedy(reason: Reason) -> &'static str {
         Reason::Guarded => "Only the owner can change this, from outside the session.",
         Reason::ReadOnly => {
             "Write elsewhere. For a place in the home directory, the owner can list it under \
-             `taintfs.writable` or `taintfs.private` in the policy."
+             `taintfs.writable` or `taintfs.private` in the policy; for a system directory, \
+             under `filesystem.paths`."
         }
         Reason::Forbidden => "The owner can permit it in the policy, then run `taintfs reload`.",
         Reason::BeforeReset => "Close the file and open it again.",

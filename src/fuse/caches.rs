@@ -35,6 +35,10 @@ impl Caches for Kernel {
         sent(self.0.inval_inode(INodeNo(node), 0, 0));
     }
 
+    fn extend(&self, node: u64, size: u64) {
+        sent(self.0.store(INodeNo(node), size, &[]));
+    }
+
     fn store(&self, node: u64, data: &[u8]) {
         sent(self.0.store(INodeNo(node), 0, data));
     }

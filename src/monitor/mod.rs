@@ -12,7 +12,7 @@ use object::{Object, Standing};
 pub use verdict::{Ground, Objection, Reason, Verdict};
 
 use crate::level::Level;
-use crate::policy::{Guard, Policy, Zone};
+use crate::policy::{Guard, Policy};
 
 /// The levels of the calling session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl Monitor<'_> {
     pub fn read(&self, place: Place) -> Verdict {
         let object = self.object(place);
         object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
-        self.subject.read(object.level_to_read(), || object.ground())
+        self.subject.read(self.level_to_read(&object), || object.ground())
     }
 
     /// Following a symlink that a rule was written through reads nothing.
@@ -125,6 +125,11 @@ impl Monitor<'_> {
         self.subject.read(Level::Restricted, || place.unknown_name(Level::Restricted))
     }
 
+    /// A new link could join a name that is not known, at any level.
+    pub fn link_unknown_name(&self, place: Place) -> Verdict {
+        Err(Objection::Deny(Reason::LinkAcrossLevels, place.unknown_name(Level::Restricted)))
+    }
+
     /// A change would show through a name that is not known, at any level.
     pub fn write_unknown_name(&self, place: Place) -> Verdict {
         if place.own || self.subject.taint.max(self.residue) == Level::Public {
@@ -162,6 +167,11 @@ impl Monitor<'_> {
         match entry.place.path.parent() {
             Some(dir) if entry.standing != Standing::Own => {
                 let dir = self.object(Place::real(dir));
+                // Only an entry that the policy names can be writable in a read-only directory.
+                dir.refuse_if(
+                    dir.standing == Standing::ReadOnly && !entry.class.on_trail,
+                    Reason::ReadOnly,
+                )?;
                 dir.refuse_if(dir.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
                 self.flows_to(&dir)
             }
@@ -170,11 +180,8 @@ impl Monitor<'_> {
     }
 
     fn flows_to(&self, object: &Object) -> Verdict {
-        // A run reads system files as PUBLIC, so through a mount they take nothing higher.
-        let level =
-            if object.class.zone == Zone::System { Level::Public } else { object.class.level };
-        self.subject.write(level, || Ground { level, ..object.ground() })?;
-        object.refuse_if(self.residue > level, Reason::BeforeReset)
+        self.subject.write(object.class.level, || object.ground())?;
+        object.refuse_if(self.residue > object.class.level, Reason::BeforeReset)
     }
 }
 

@@ -59,7 +59,10 @@ impl<'a> Monitor<'a> {
     pub(super) fn object(&self, place: Place<'a>) -> Object<'a> {
         let class = self.policy.classify(place.path);
         let Some(workdirs) = self.run else {
-            return Object { place, class, standing: Standing::Governed };
+            // A run may read these as PUBLIC, so a mount must not put anything higher in reach.
+            let exposed = class.zone == Zone::System && class.level > Level::Public;
+            let standing = if exposed { Standing::ReadOnly } else { Standing::Governed };
+            return Object { place, class, standing };
         };
         // Standing in the home directory must not exempt every dot entry in it.
         let exempt = || {
@@ -81,23 +84,19 @@ impl<'a> Monitor<'a> {
     pub(super) fn object_to_create(&self, place: Place<'a>, kind: Kind) -> Object<'a> {
         let mut object = self.object(place);
         let on_the_way = kind == Kind::Directory && object.class.leads_to_private;
-        if on_the_way && object.standing == Standing::ReadOnly {
+        if on_the_way && object.standing == Standing::ReadOnly && self.run.is_some() {
             object.standing = Standing::Own;
         }
         object
     }
+
+    pub(super) fn level_to_read(&self, Object { place, class, .. }: &Object) -> Level {
+        let system = self.run.is_some() && class.zone == Zone::System;
+        if place.own || (system && place.world_readable) { Level::Public } else { class.level }
+    }
 }
 
 impl Object<'_> {
-    pub fn level_to_read(&self) -> Level {
-        let system = self.standing == Standing::ReadOnly && self.class.zone == Zone::System;
-        if self.place.own || (system && self.place.world_readable) {
-            Level::Public
-        } else {
-            self.class.level
-        }
-    }
-
     pub fn ground(&self) -> Ground {
         let rule = self.class.rule.to_string();
         Ground { object: printable(self.place.path), level: self.class.level, rule }

@@ -50,7 +50,7 @@ impl fmt::Display for Reason {
             Self::LinkAcrossLevels => "a hard link cannot join two levels",
             Self::UnknownNames => "the file has other hard links, whose levels are not known",
             Self::Guarded => "the policy or taintfs itself depends on it",
-            Self::ReadOnly => "it is read-only inside a run",
+            Self::ReadOnly => "it is read-only to sessions",
             Self::Forbidden => "the policy does not permit it at any level",
             Self::BeforeReset => "the descriptor dates from before a reset",
             Self::Unrecorded => "the new taint could not be stored",

@@ -149,6 +149,12 @@ impl Policy {
         below.into_iter().skip(1).map(|(path, _)| path).collect()
     }
 
+    /// The entries of `dir` that are on the trail.
+    pub fn trail_names(&self, dir: &Path) -> impl Iterator<Item = &OsStr> {
+        let children = self.root.get(dir).into_iter().flat_map(|node| node.children.keys());
+        children.map(|name| OsStr::from_bytes(name))
+    }
+
     /// The topmost paths that `paths` rules name, sorted.
     pub fn topmost(&self) -> Vec<PathBuf> {
         self.topmost_within(Path::new("/"))

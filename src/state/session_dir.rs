@@ -22,6 +22,7 @@ const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
 const SCRATCH: &str = "scratch";
 const RETIRED: &str = "retired";
+const NAMES_LOCK: &str = "../.names";
 const MAX_SIZE: u64 = 1 << 20;
 
 /// What outlives a session's server.
@@ -63,6 +64,16 @@ impl SessionDir {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Takes the lock that all sessions share for changing names in the real tree.
+    pub fn lock_names(&self, exclusive: bool) -> io::Result<Lock> {
+        let flags = OFlags::CREATE | OFlags::CLOEXEC;
+        let file = fs::openat(&self.dir, NAMES_LOCK, flags, Mode::RUSR)?;
+        let operation =
+            if exclusive { FlockOperation::LockExclusive } else { FlockOperation::LockShared };
+        rustix::io::retry_on_intr(|| fs::flock(&file, operation))?;
+        Ok(Lock(file))
     }
 
     /// `None` while a server, or another command, holds the session.

@@ -65,30 +65,28 @@ impl Vfs {
             drop(tree);
             return self.copy_up(request, &original, keeps_contents);
         }
-        if !object.stat.is_dir() {
-            self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links);
-        }
+        self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links);
         let epoch = handle.map(|handle| handle.epoch);
         Ok(act(self.permit(request, Change { object: &object, epoch })?)?)
     }
 
     pub fn xattr(&self, request: &Request, node: u64, name: &OsStr) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
-        let object = self.object(request, node)?;
+        let object = self.complete_to_read(self.object(request, node)?);
         Ok(self.permit(request, self.store.xattr(&object, name)?)?.bytes())
     }
 
     /// The names, each ended by a NUL. Only root is shown the `trusted` ones.
     pub fn xattr_names(&self, request: &Request, node: u64, is_root: bool) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
-        let object = self.object(request, node)?;
+        let object = self.complete_to_read(self.object(request, node)?);
         let names = self.store.xattr_names(&object, is_root && !self.is_confined())?;
         Ok(self.permit(request, names)?.bytes())
     }
 
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
-        let object = self.object(request, node)?;
+        let object = self.complete_to_read(self.object(request, node)?);
         Ok(self.permit(request, Follow(&object))?.target(&self.store)?)
     }
 

@@ -4,12 +4,14 @@
 //! while one is sent, and those that wait on a directory come from a thread of their own.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use rustix::fs::FileType;
 
 use super::nodes::{Name, Pages};
+use super::store::Names;
 use super::{ROOT, Result, Vfs};
 use crate::level::Level;
 use crate::session::Attachment;
@@ -162,16 +164,25 @@ impl Vfs {
 impl Attachment for Vfs {
     fn flush(&self, level: Option<Level>) {
         let policy = self.session.policy();
-        let mappable = self.all_handles().into_iter().filter(|handle| handle.is_read_write());
-        // A file at the new level is left alone: its own read may be what waits for this raise.
-        let below = |names: super::store::Names| {
+        let is_lower = |names: Names| {
             !names.place().own
                 && level.is_none_or(|level| policy.classify(names.path()).level < level)
         };
-        let nodes: HashSet<_> = mappable
-            .filter(|handle| handle.file().names().is_ok_and(below))
+        let handles = self.all_handles();
+        let mut nodes: HashSet<_> = handles
+            .iter()
+            // A file with other names may have a lower one.
+            .filter(|handle| {
+                handle.is_read_write()
+                    && (handle.file().names().is_ok_and(is_lower)
+                        || handle.file().links_and_size().is_ok_and(|(links, _)| links > 1))
+            })
             .map(|handle| handle.node)
             .collect();
+        // Waiting for the pages of a read that waits for a raise would never end.
+        for handle in handles.iter().filter(|handle| handle.raising.load(SeqCst) > 0) {
+            nodes.remove(&handle.node);
+        }
         for node in nodes {
             self.tell_kernel(|caches| caches.forget_contents(node));
         }

@@ -1,6 +1,7 @@
 //! A file that the kernel has open.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -19,6 +20,8 @@ pub struct Handle {
     pub file: Mutex<Arc<File>>,
     /// What the kernel will have once it has dropped its pages for this open.
     pub fresh_pages: Mutex<Option<Pages>>,
+    /// How many reads through it are waiting for a raise.
+    pub raising: AtomicU32,
 }
 
 impl Handle {

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::{FallocateFlags, SeekFrom};
 
@@ -67,25 +69,28 @@ impl Vfs {
         self.confirm_pages(&handle);
         let file = handle.file();
         let names = self.names_to_read(handle.node, &file)?;
+        let permit = match self.permit(request, Read { file: &file, names: &names }) {
+            Err(Error::Raise(ground)) if request.may_wait => {
+                // The kernel keeps pages of this file locked until it has the answer.
+                handle.raising.fetch_add(1, SeqCst);
+                let raised = self.raise(request, *ground);
+                handle.raising.fetch_sub(1, SeqCst);
+                return raised.and(Err(Error::Again));
+            }
+            permit => permit?,
+        };
         let mut buffer = Buffer::of(size);
-        let permit = self.permit(request, Read { file: &file, names: &names })?;
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
         Ok(buffer)
     }
 
-    /// A file whose name was removed lives on under its other links, where it may have been moved up
-    /// and filled. If it has changed, they all count.
-    fn names_to_read(&self, node: u64, file: &File) -> Result<Names> {
-        let mut names = file.last_names();
-        if names.is_deleted() {
-            let (now, then) = (self.store.stat_file(file)?, file.opened());
-            if (now.modified, now.size) != (then.modified, then.size) {
-                let _tree = self.tree.read_recursive();
-                self.add_known_names(node, &mut names, now.links)?;
-                self.complete(&mut names, &now.identity, now.links);
-            }
+    fn names_to_read(&self, node: u64, file: &Arc<File>) -> Result<Names> {
+        let names = file.last_names();
+        if !names.is_deleted() {
+            return Ok(names);
         }
-        Ok(names)
+        let _tree = self.tree.read_recursive();
+        Ok(self.complete_to_read(self.held_object(node, Arc::clone(file))?).names)
     }
 
     /// Calls `act` with leave to write and the file's size.
@@ -99,7 +104,8 @@ impl Vfs {
         let file = handle.file();
         let (links, size) = file.links_and_size()?;
         let mut names = file.names()?;
-        if links > u32::from(!names.is_deleted()) {
+        names.count(links);
+        if names.is_incomplete() {
             let _tree = self.tree.read_recursive();
             self.add_known_names(handle.node, &mut names, links)?;
             self.complete_to_write(&mut names, &file.opened().identity, links);
@@ -194,8 +200,11 @@ impl Vfs {
 
     /// Where the holes are is a read of the file.
     pub fn seek(&self, request: &Request, handle: u64, to: SeekFrom) -> Result<u64> {
-        let file = self.handle(handle)?.file();
-        Ok(self.permit(request, Read { file: &file, names: &file.names()? })?.seek(to)?)
+        let handle = self.handle(handle)?;
+        let file = handle.file();
+        file.follow()?;
+        let names = self.names_to_read(handle.node, &file)?;
+        Ok(self.permit(request, Read { file: &file, names: &names })?.seek(to)?)
     }
 
     pub fn sync(&self, handle: u64, data_only: bool) -> Result<()> {

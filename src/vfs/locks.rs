@@ -1,5 +1,6 @@
 //! `fcntl` and `flock` locks, held on the real files so that they exclude everyone.
 
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -18,7 +19,8 @@ const MAX_INTERVAL: Duration = Duration::from_millis(25);
 
 /// One owner's locks that were taken through one access mode.
 struct Holder {
-    owner: u64,
+    /// With none, it is the handle's `flock`.
+    owner: Option<u64>,
     access: OFlags,
     /// The handle that last took one. They go when it does.
     handle: u64,
@@ -30,6 +32,8 @@ struct Holder {
 struct FileLocks {
     holders: Vec<Holder>,
     claim: Option<Claim>,
+    /// What the locks are on, if not the real file.
+    stand_in: Option<Locker>,
 }
 
 #[derive(Default)]
@@ -48,11 +52,11 @@ pub struct Locks {
 
 impl FileLocks {
     fn of(&self, owner: u64) -> impl Iterator<Item = &Holder> {
-        self.holders.iter().filter(move |holder| holder.owner == owner)
+        self.holders.iter().filter(move |holder| holder.owner == Some(owner))
     }
 
     fn new_locker(&self, file: &File) -> rustix::io::Result<Locker> {
-        self.claim.as_ref().map_or_else(|| Locker::on(file), Claim::locker)
+        self.stand_in.as_ref().map_or_else(|| Locker::on(file), Locker::another)
     }
 
     fn set(&mut self, handle: (u64, &Handle), owner: u64, lock: Lock) -> rustix::io::Result<()> {
@@ -61,21 +65,42 @@ impl FileLocks {
         }
         let (access, file) = (handle.1.flags & OFlags::ACCMODE, handle.1.file());
         let suits = |holder: &Holder| {
-            holder.owner == owner && [access, OFlags::RDWR].contains(&holder.access)
+            holder.owner == Some(owner) && [access, OFlags::RDWR].contains(&holder.access)
         };
         if !self.holders.iter().any(suits) {
             let locker = self.new_locker(&file)?;
-            self.holders.push(Holder { owner, access, handle: handle.0, pid: lock.pid, locker });
+            self.holders.push(Holder {
+                owner: Some(owner),
+                access,
+                handle: handle.0,
+                pid: lock.pid,
+                locker,
+            });
         }
         let chosen = self.holders.iter().position(suits).ok_or(Errno::NOLCK)?;
         for (index, holder) in self.holders.iter_mut().enumerate() {
             // An owner's locks never conflict with each other, though two descriptors' would.
-            if holder.owner == owner && index != chosen {
+            if holder.owner == Some(owner) && index != chosen {
                 holder.locker.set(Lock { kind: LockKind::Unlock, ..lock })?;
             }
         }
         let holder = self.holders.get_mut(chosen).ok_or(Errno::NOLCK)?;
         holder.locker.set(lock).map(|()| holder.handle = handle.0)
+    }
+
+    fn flock(&mut self, (number, handle): (u64, &Handle), lock: Lock) -> rustix::io::Result<()> {
+        let is_its = |holder: &&Holder| holder.owner.is_none() && holder.handle == number;
+        if !self.holders.iter().any(|holder| is_its(&holder)) {
+            let (locker, access) = (self.new_locker(&handle.file())?, handle.flags);
+            self.holders.push(Holder {
+                owner: None,
+                access,
+                handle: number,
+                pid: lock.pid,
+                locker,
+            });
+        }
+        self.holders.iter().find(is_its).ok_or(Errno::NOLCK)?.locker.flock(lock.kind)
     }
 }
 
@@ -85,7 +110,7 @@ impl Locks {
     }
 
     /// Frees the locks for which `ended`, given their owner and handle, is true.
-    pub fn release(&self, node: u64, ended: impl Fn(u64, u64) -> bool) {
+    pub fn release(&self, node: u64, ended: impl Fn(Option<u64>, u64) -> bool) {
         let mut table = self.table.lock();
         if let Some(locks) = table.files.get_mut(&node) {
             locks.holders.retain(|holder| !ended(holder.owner, holder.handle));
@@ -101,22 +126,40 @@ impl Locks {
         self.changed.notify_all();
     }
 
-    fn set(&self, handle: (u64, &Handle), owner: u64, lock: Lock) -> rustix::io::Result<()> {
+    /// A file in a private place is nobody else's, and may yet be replaced by its copy. So its locks
+    /// are kept apart.
+    fn set(
+        &self,
+        handle: (u64, &Handle),
+        owner: Option<u64>,
+        lock: Lock,
+        private: bool,
+    ) -> rustix::io::Result<()> {
         let (node, file) = (handle.1.node, handle.1.file());
+        if owner.is_none() && !private {
+            return file.flock(lock.kind);
+        }
         let mut table = self.table.lock();
-        if wal::is_pending_byte(lock) {
+        if !private && wal::is_pending_byte(lock) {
             let claims = table.files.values_mut().filter_map(|locks| locks.claim.as_mut());
             if wal::admits(claims, &file)? == wal::Admission::Held {
                 return Ok(());
             }
         }
-        let locks = table.files.entry(node).or_default();
-        let claimed = if locks.holders.is_empty() && wal::is_index_lock(&file, lock) {
-            Claim::on(&file).map(|claim| locks.claim = Some(claim))
-        } else {
-            Ok(())
+        let locks = match table.files.entry(node) {
+            Entry::Occupied(locks) => locks.into_mut(),
+            Entry::Vacant(none) => {
+                let claim = (!private && wal::is_index_lock(&file, lock))
+                    .then(|| Claim::on(&file))
+                    .transpose()?;
+                let stand_in = (private || claim.is_some()).then(Locker::apart).transpose()?;
+                none.insert(FileLocks { holders: Vec::new(), claim, stand_in })
+            }
         };
-        let set = claimed.and_then(|()| locks.set(handle, owner, lock));
+        let set = match owner {
+            Some(owner) => locks.set(handle, owner, lock),
+            None => locks.flock(handle, lock),
+        };
         if locks.holders.is_empty() {
             table.files.remove(&node);
         }
@@ -160,12 +203,11 @@ impl Vfs {
         wait: bool,
     ) -> Result<()> {
         let handle = self.handle(number)?;
-        let take = || match owner {
-            Some(owner) => self.locks.set((number, &handle), owner, lock),
-            None => handle.file().flock(lock.kind),
-        };
+        let private = self.is_private(&handle.file());
+        let take = || self.locks.set((number, &handle), owner, lock, private);
         if wait { self.locks.wait(request, take) } else { Ok(take()?) }?;
-        if lock.kind == LockKind::Unlock
+        if private
+            || lock.kind == LockKind::Unlock
             || (owner.is_some() && wal::is_index_lock(&handle.file(), lock))
         {
             return Ok(());
@@ -173,12 +215,14 @@ impl Vfs {
         self.refresh(request, &handle)
     }
 
+    fn is_private(&self, file: &File) -> bool {
+        self.consult(|monitor| monitor.changes_own(file.last_names().place()))
+    }
+
     /// Whoever takes a lock must see all that was written under it, as on a network filesystem.
     fn refresh(&self, request: &Request, handle: &Handle) -> Result<()> {
         let file = handle.file();
-        if file.found().is_own() {
-            return Ok(());
-        }
+
         let stat = self.store.stat_file(&file)?;
         if stat.size == 0 || handle.is_write_only() {
             self.tell_kernel(|caches| caches.forget_attributes(handle.node));
@@ -186,7 +230,10 @@ impl Vfs {
             if !request.may_wait {
                 return Err(Error::Wait);
             }
-            self.tell_kernel(|caches| caches.forget_contents(handle.node));
+            self.tell_kernel(|caches| {
+                caches.extend(handle.node, stat.size);
+                caches.forget_contents(handle.node);
+            });
         }
         Ok(())
     }
@@ -195,7 +242,11 @@ impl Vfs {
     pub fn conflict(&self, number: u64, owner: u64, lock: Lock) -> Result<Option<Lock>> {
         let handle = self.handle(number)?;
         let file = handle.file();
+        let private = self.is_private(&file);
         let table = self.locks.table.lock();
+        if private && !table.files.contains_key(&handle.node) {
+            return Ok(None);
+        }
         let none = FileLocks::default();
         let locks = table.files.get(&handle.node).unwrap_or(&none);
         let Some(mut conflict) = match locks.of(owner).next() {
@@ -211,7 +262,8 @@ impl Vfs {
         }
         // The real lock has no process. Its holder is the one that does not see it as a conflict.
         let exclusive = Lock { kind: LockKind::Exclusive, ..conflict };
-        let mut others = locks.holders.iter().filter(|holder| holder.owner != owner);
+        let mut others =
+            locks.holders.iter().filter(|holder| holder.owner.is_some_and(|other| other != owner));
         if let Some(holder) = others.find(|holder| holder.locker.conflict(exclusive) == Ok(None)) {
             conflict.pid = holder.pid;
         }

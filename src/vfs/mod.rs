@@ -9,6 +9,7 @@ mod coherence;
 mod handle;
 mod held;
 mod io;
+mod links;
 mod locks;
 mod lookup;
 mod namespace;
@@ -73,6 +74,8 @@ pub trait Caches: Send + Sync {
     fn forget_contents(&self, node: u64);
     /// Fills the cache of a file on which no request is under way.
     fn store(&self, node: u64, data: &[u8]);
+    /// Makes the size at least this. Unlike new attributes, it cannot lose a race with a notice.
+    fn extend(&self, node: u64, size: u64);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -131,7 +134,7 @@ pub struct Vfs {
     held: held::Descriptors,
     handles: DashMap<u64, Arc<handle::Handle>, foldhash::fast::RandomState>,
     next_handle: AtomicU64,
-    searches: Mutex<resolve::Searches>,
+    searches: Mutex<links::Searches>,
     locks: locks::Locks,
     watcher: watch::Watcher,
 }
@@ -188,10 +191,7 @@ impl Vfs {
         for _ in 0..64 {
             match operation() {
                 Err(Error::Raise(_)) if !request.may_wait => return Err(Error::Wait),
-                Err(Error::Raise(ground)) => {
-                    let raised = self.session.raise(request.caller, *ground);
-                    raised.map_err(|refused| Error::Refused(refused.reason))?;
-                }
+                Err(Error::Raise(ground)) => self.raise(request, *ground)?,
                 Err(Error::Again) => {}
                 Err(Error::Os(Errno::MFILE)) if !shed => {
                     self.held.shed();
@@ -205,6 +205,10 @@ impl Vfs {
             }
         }
         Err(Errno::BUSY.into())
+    }
+
+    fn raise(&self, request: &Request, ground: Ground) -> Result<()> {
+        self.session.raise(request.caller, ground).map_err(|refused| Error::Refused(refused.reason))
     }
 
     fn is_confined(&self) -> bool {

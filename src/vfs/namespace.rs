@@ -11,6 +11,8 @@ use super::nodes::Name;
 use super::store::{Creator, File, Find, Found, Link, Make, New, Remove, Rename, Spot};
 use super::watch::Event;
 use super::{Entry, Error, Request, Result, Vfs};
+use crate::monitor::Objection;
+use crate::state;
 
 impl Vfs {
     pub fn make(
@@ -33,10 +35,15 @@ impl Vfs {
         new: &New,
         creator: Creator,
     ) -> Result<(Entry, Option<File>, usize)> {
-        let _tree = self.tree.read_recursive();
+        let tree = self.tree.read_recursive();
+        let _names = matches!(new, New::Symlink(_)).then(|| self.lock_names(false)).transpose()?;
         let held = self.dir(parent)?;
         let spot = held.dir.spot(name)?;
         let permit = self.permit(request, Make { spot: &spot, new })?;
+        let read = permit.then_read(&permit.monitor());
+        if read.is_err() && !request.may_wait {
+            return Err(Error::Wait);
+        }
         let made = self.expecting(&[(parent, &held, name, Event::Appeared)], || {
             permit.make(&self.store, creator)
         });
@@ -46,7 +53,21 @@ impl Vfs {
             None => self.find(&spot)?.ok_or(Errno::NOENT)?,
         };
         let entry = self.adopt_new(parent, &held, &spot, &found)?;
-        Ok((if found.stat.is_dir() { self.with_watch(entry) } else { entry }, file, permit.epoch()))
+        let entry = if found.stat.is_dir() { self.with_watch(entry) } else { entry };
+        let epoch = permit.epoch();
+        drop((permit, tree));
+        if let Err(Objection::Raise(ground)) = read {
+            // The file is empty, and each read of it is judged. So the name stands either way.
+            let _ = self.raise(request, ground);
+        }
+        Ok((entry, file, epoch))
+    }
+
+    /// Keeps other connections from moving or planting anything between the verdict on a rename that
+    /// touches a rule's path, which takes this exclusively, and the rename itself.
+    fn lock_names(&self, exclusive: bool) -> Result<state::Lock> {
+        let locked = self.session.dir().lock_names(exclusive);
+        Ok(locked.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?)
     }
 
     /// `EEXIST` tells of a name as a lookup does.
@@ -82,7 +103,8 @@ impl Vfs {
 
     pub fn link(&self, request: &Request, node: u64, parent: u64, name: &OsStr) -> Result<Entry> {
         let tree = self.tree.read_recursive();
-        let object = self.object(request, node)?;
+        let names = self.lock_names(false)?;
+        let object = self.complete_to_read(self.object(request, node)?);
         let held = self.dir(parent)?;
         let to = held.dir.spot(name)?;
         let (from_own, to_own) = self.consult(|monitor| {
@@ -92,7 +114,7 @@ impl Vfs {
             return Err(Errno::XDEV.into());
         }
         if let Some(original) = self.original(node, &object)? {
-            drop(tree);
+            drop((names, tree));
             return self.copy_up(request, &original, true);
         }
         let permit = self.permit(request, Link { object: &object, to: &to })?;
@@ -150,6 +172,9 @@ impl Vfs {
         let tree = self.tree.write();
         let (old_dir, new_dir) = (self.dir(old.0)?, self.dir(new.0)?);
         let (from, to) = (old_dir.dir.spot(old.1)?, new_dir.dir.spot(new.1)?);
+        let policy = self.session.policy();
+        let names =
+            self.lock_names([&from, &to].iter().any(|spot| policy.classify(spot.path()).on_trail))?;
         let source = self.find(&from)?.ok_or(Errno::NOENT)?;
         let mut target = self.find(&to)?;
         if let Some(found) = &target
@@ -163,7 +188,7 @@ impl Vfs {
         }
         let rename = Rename { from: &from, source, to: &to, target, flags };
         if let Some(original) = self.consult(|monitor| rename.original(monitor))? {
-            drop(tree);
+            drop((names, tree));
             return self.copy_up(request, original, true);
         }
         let permit = self.permit(request, rename)?;
@@ -182,7 +207,7 @@ impl Vfs {
         let expected = if flags.contains(RenameFlags::EXCHANGE) { &[][..] } else { &events };
         let renamed = self.expecting(expected, || permit.rename(&self.store));
         self.unless_taken(request, &to, renamed)?;
-        drop(permit);
+        drop((permit, names));
 
         self.watcher.note_present(new.parent, &new.name);
         if let Some(replaced) = replaced {

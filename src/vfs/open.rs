@@ -36,7 +36,7 @@ impl Vfs {
         drop_privileges: bool,
     ) -> Result<Opened> {
         let tree = self.tree.read_recursive();
-        let mut object = self.object_to_open(request, node)?;
+        let mut object = self.complete_to_read(self.object_to_open(request, node)?);
         if Open::changes(flags) {
             if let Some(original) = self.original(node, &object)? {
                 drop(tree);
@@ -138,7 +138,7 @@ impl Vfs {
         epoch: usize,
     ) -> (u64, Arc<Handle>) {
         let (file, fresh_pages) = (Mutex::new(file), Mutex::default());
-        let handle = Arc::new(Handle { node, flags, epoch, file, fresh_pages });
+        let handle = Arc::new(Handle { node, flags, epoch, file, fresh_pages, raising: 0.into() });
         let number = self.next_handle.fetch_add(1, Relaxed);
         self.handles.insert(number, Arc::clone(&handle));
         (number, handle)
@@ -178,6 +178,7 @@ impl Vfs {
         let fill = had == Pages::None
             && is_first
             && read_only
+            && !file.last_names().is_deleted()
             && !flags.contains(OFlags::DIRECT)
             && (1..=STORED_AT_OPEN).contains(&stat.size);
         let bypass_cache = handle.is_write_only();
@@ -188,6 +189,9 @@ impl Vfs {
         nodes.opened(Arc::clone(&handle));
         drop(nodes);
 
+        if !bypass_cache && !fill && had != Pages::Of(stamp) && stat.size > 0 {
+            self.tell_kernel(|caches| caches.extend(node, stat.size));
+        }
         if resized {
             self.tell_kernel(|caches| caches.forget_attributes(node));
         }
@@ -233,7 +237,7 @@ impl Vfs {
     /// One of the descriptors that share a handle was closed.
     pub fn close(&self, number: u64, owner: u64) -> Result<()> {
         let handle = self.handle(number)?;
-        self.locks.release(handle.node, |holder, _| holder == owner);
+        self.locks.release(handle.node, |holder, _| holder == Some(owner));
         Ok(handle.file().flush()?)
     }
 

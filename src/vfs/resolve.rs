@@ -1,29 +1,19 @@
-//! From a node's number to its file and all its names. Callers hold the tree lock.
+//! From a node's number to its file. Callers hold the tree lock.
 //!
 //! `ESTALE` says that the kernel's idea of a name is out of date. It then looks the whole path up
 //! again and retries, once.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::held::HeldDir;
 use super::nodes::Name;
-use super::store::{CopyUp, File, Found, Identity, Names, Object, Spot};
+use super::store::{CopyUp, File, Found, Object, Spot};
 use super::{Error, ROOT, Request, Result, Vfs};
-use crate::monitor::Place;
-
-/// How long the outcome of a search for hard links stands in for another.
-const SEARCH_TTL: Duration = Duration::from_secs(2);
-const MAX_SEARCHES: usize = 256;
-
-pub type Searches = HashMap<(Identity, u32), (Instant, Vec<PathBuf>)>;
 
 const STALE: Error = Error::Os(Errno::STALE);
 
@@ -70,7 +60,7 @@ impl Vfs {
     }
 
     /// The names that a node still has, and whether the kernel may know it by one that it has lost.
-    fn named(&self, node: u64) -> Result<(Vec<(Spot, Found)>, bool)> {
+    pub(super) fn named(&self, node: u64) -> Result<(Vec<(Spot, Found)>, bool)> {
         let names: Vec<Name> = self.nodes.lock().names(node).cloned().collect();
         let (mut valid, mut lost, mut displaced) = (Vec::with_capacity(1), Vec::new(), false);
         for name in names {
@@ -95,6 +85,9 @@ impl Vfs {
         let (spot, found) = names.next()?;
         let mut object = Object::at(spot, found);
         object.names.others = names.map(|(spot, _)| spot.path().to_owned()).collect();
+        if !object.names.others.is_empty() {
+            object.names.count(found.stat.links);
+        }
         Some(object)
     }
 
@@ -105,9 +98,7 @@ impl Vfs {
     pub(super) fn held_object(&self, node: u64, file: Arc<File>) -> Result<Object> {
         let stat = self.store.stat_file(&file)?;
         let mut object = Object::held(file, stat)?;
-        if !stat.is_dir() {
-            self.add_known_names(node, &mut object.names, stat.links)?;
-        }
+        self.add_known_names(node, &mut object.names, if stat.is_dir() { 0 } else { stat.links })?;
         Ok(object)
     }
 
@@ -150,63 +141,6 @@ impl Vfs {
         // It lost its name after the lookup, or is being opened again through /proc.
         let file = self.held.pinned(node, pid).or_else(|| self.open_file(node));
         self.held_object(node, file.ok_or(STALE)?)
-    }
-
-    /// Adds a held file's other names, as far as the kernel has looked them up.
-    pub(super) fn add_known_names(&self, node: u64, names: &mut Names, links: u32) -> Result<()> {
-        if links > u32::from(!names.is_deleted()) {
-            let known = self.named(node)?.0.into_iter().map(|(spot, _)| spot.path().to_owned());
-            names.others =
-                known.filter(|path| names.is_deleted() || path != names.path()).collect();
-        }
-        Ok(())
-    }
-
-    /// Searches for the names that are still missing, and marks `names` if some stay so.
-    pub(super) fn complete(&self, names: &mut Names, identity: &Identity, links: u32) {
-        let missing =
-            |names: &Names| names.others.len() + usize::from(!names.is_deleted()) < links as usize;
-        if missing(names) && !names.place().own {
-            let mut found = self.search(names.path(), identity, links);
-            found.retain(|path| self.store.is_name_of(path, identity));
-            names.others.extend(found);
-            let first = (!names.is_deleted()).then(|| names.path().to_owned());
-            names.others.retain(|path| Some(path) != first.as_ref());
-            names.others.sort_unstable();
-            names.others.dedup();
-            names.incomplete = missing(names);
-        }
-    }
-
-    /// As [`Self::complete`], for a change in place. With nothing to protect it spares the search.
-    pub(super) fn complete_to_write(&self, names: &mut Names, identity: &Identity, links: u32) {
-        if links as usize <= names.others.len() + usize::from(!names.is_deleted()) {
-            return;
-        }
-        if self.consult(|monitor| monitor.write_unknown_name(names.place())).is_ok() {
-            names.incomplete = true;
-        } else {
-            self.complete(names, identity, links);
-        }
-    }
-
-    fn search(&self, near: &Path, identity: &Identity, links: u32) -> Vec<PathBuf> {
-        let key = (*identity, links);
-        if let Some((when, found)) = self.searches.lock().get(&key)
-            && when.elapsed() < SEARCH_TTL
-        {
-            return found.clone();
-        }
-        // A name anywhere else could only refuse the change, and the refusal would disclose it.
-        let searchable =
-            |dir: &Path| self.consult(|monitor| monitor.write(Place::real(dir))).is_ok();
-        let found = self.store.find_names(identity, links as usize, near, searchable);
-        let mut searches = self.searches.lock();
-        if searches.len() >= MAX_SEARCHES {
-            searches.clear();
-        }
-        searches.insert(key, (Instant::now(), found.clone()));
-        found
     }
 
     /// The spot of an original that must be copied before the session can change it.

@@ -21,7 +21,6 @@ const PENDING: Lock = Lock::new(LockKind::Exclusive, 0x4000_0000, 0x4000_0000);
 pub fn is_index_lock(file: &File, lock: Lock) -> bool {
     lock.start >= INDEX_LOCKS.start
         && lock.end <= INDEX_LOCKS.end
-        && !file.found().is_own()
         && file.last_names().path().as_os_str().as_bytes().ends_with(SUFFIX)
 }
 
@@ -29,11 +28,9 @@ pub fn is_pending_byte(lock: Lock) -> bool {
     (lock.start, lock.end) == (PENDING.start, PENDING.end) && lock.kind != LockKind::Unlock
 }
 
-/// This connection's sole use of one database.
+/// This connection's sole use of one database. Its own users lock against each other elsewhere.
 pub struct Claim {
     _index: Locker,
-    /// Where the connection's own users lock against each other.
-    inside: Locker,
     database: Option<(Locker, Identity)>,
     holds_pending: bool,
 }
@@ -49,8 +46,7 @@ impl Claim {
         let database_name =
             |name: &[u8]| Some(OsString::from_vec(name.strip_suffix(SUFFIX)?.to_vec()));
         let database = Locker::beside(index_file, OFlags::RDWR, database_name).ok();
-        let mut claim =
-            Self { _index: index, inside: Locker::apart()?, database, holds_pending: false };
+        let mut claim = Self { _index: index, database, holds_pending: false };
         claim.hold_pending();
         Ok(claim)
     }
@@ -61,10 +57,6 @@ impl Claim {
         self.holds_pending = self.holds_pending
             || self.database.as_ref().is_some_and(|(locker, _)| locker.set(PENDING).is_ok());
         self.holds_pending
-    }
-
-    pub fn locker(&self) -> Result<Locker> {
-        self.inside.another()
     }
 }
 
@@ -92,9 +84,7 @@ pub fn admits<'a>(
     }
     let index_name = |name: &[u8]| Some(OsString::from_vec([name, SUFFIX].concat()));
     match Locker::beside(database, OFlags::RDONLY, index_name) {
-        Ok((index, _)) if !database.found().is_own() && index.conflict(INDEX_LOCKS)?.is_some() => {
-            Err(Errno::AGAIN)
-        }
+        Ok((index, _)) if index.conflict(INDEX_LOCKS)?.is_some() => Err(Errno::AGAIN),
         _ => Ok(Admission::Open),
     }
 }

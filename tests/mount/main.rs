@@ -6,6 +6,7 @@ mod common;
 mod guarded;
 mod held;
 mod laundering;
+mod nameless;
 mod races;
 mod reads;
 mod semantics;

@@ -241,3 +241,29 @@ fn shell_redirection_and_cp() {
         assert_eq!(ws.read("restricted/copy"), contents(Level::Confidential));
     }
 }
+
+#[test]
+fn a_higher_name_is_made_before_opening_it_for_reading_raises() {
+    let ws = Workspace::with_policy("    \"**/.env\": RESTRICTED");
+    let m = ws.mount("agent");
+    m.sh("exec 3<> public/.env; echo TOKEN=1 >&3").ok();
+    assert_eq!((ws.read("public/.env").as_str(), m.taint()), ("TOKEN=1\n", Level::Restricted));
+}
+
+#[test]
+fn what_a_run_reads_as_public_takes_nothing_higher_through_a_mount() {
+    let ws = Workspace::new();
+    ws.sh("echo note > ~/notes").ok();
+    let point = ws.mount_point();
+    ws.ok(&["mount", ws.home().to_str().unwrap(), "--at", point.to_str().unwrap()]);
+    assert_refused(std::fs::rename(point.join("notes"), point.join(".zlogin")));
+    std::fs::rename(point.join("notes"), point.join(".notes")).unwrap();
+    assert_eq!(
+        names(ws.home())
+            .iter()
+            .filter(|name| name.ends_with("notes") || *name == ".zlogin")
+            .collect::<Vec<_>>(),
+        [".notes"]
+    );
+    ws.ok(&["unmount", point.to_str().unwrap()]);
+}

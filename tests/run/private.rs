@@ -76,3 +76,34 @@ fn a_descriptor_of_a_removed_original_cannot_change_it() {
     assert_eq!(ws.run(&[], script).ok(), "own\n");
     assert_eq!(ws.sh("cd ~/.cache; cat f g; stat -c %a f").ok(), "original\noriginal\n644\n");
 }
+
+#[test]
+fn locks_outlast_the_copy() {
+    let ws = Workspace::new();
+    ws.sh("mkdir ~/.cache; touch ~/.cache/lock").ok();
+    let script = "
+        exec 3< ~/.cache/lock; flock 3; exec 4<> ~/.cache/lock
+        flock -n 4 || echo held; flock -u 3; flock -n 4 && echo free";
+    assert_eq!(ws.run(&[], script).ok(), "held\nfree\n");
+}
+
+#[test]
+fn a_directory_that_only_leads_to_a_private_place_stays_real() {
+    let ws = Workspace::with_policy("taintfs:\n  private: [\"~/project/cache\"]");
+    let script = "
+        mkdir -p ~/project/cache; rmdir ~/project 2>/dev/null || echo not empty
+        rm -r ~/project; test -e ~/project || echo gone
+        mkdir -p ~/project/cache; echo work > ~/project/source; echo own > ~/project/cache/f";
+    assert_eq!(ws.run(&[], script).ok(), "not empty\ngone\n");
+    assert_eq!(ws.sh("cd ~/project; ls; cat source").ok(), "source\nwork\n");
+}
+
+#[test]
+fn a_name_rule_opens_no_system_directory() {
+    let ws = Workspace::new();
+    let planted = format!("/opt/{}.planted", ws.root().file_name().unwrap().to_str().unwrap());
+    ws.extend_policy("    \"**/*.planted\": RESTRICTED");
+    let outcome = ws.run(&["--session", "agent"], &format!("touch {planted}"));
+    assert!(std::fs::remove_file(&planted).is_err(), "it was made");
+    assert!(outcome.fails().contains("Permission denied"));
+}

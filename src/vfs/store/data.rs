@@ -84,8 +84,7 @@ pub struct Read<'a> {
 
 impl Action for Read<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        self.names.read(monitor)?;
-        if self.names.incomplete { monitor.read_unknown_name(self.names.place()) } else { Ok(()) }
+        self.names.read(monitor)
     }
 }
 

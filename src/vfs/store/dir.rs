@@ -96,9 +96,9 @@ impl Dir {
     /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
     pub fn moved(&self) -> Result<Option<Self>> {
         let Some(real) = &self.real else { return Ok(None) };
-        match position::moved(real.as_fd(), &self.path, false)? {
+        match position::moved(real.as_fd(), &self.path)? {
             None => Ok(None),
-            Some(now) if now.deleted || self.layered => Err(Errno::STALE),
+            Some(now) if now.deleted.is_some() || self.layered => Err(Errno::STALE),
             Some(now) => Ok(Some(Self {
                 path: now.path,
                 real: self.real.clone(),

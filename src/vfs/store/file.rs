@@ -42,22 +42,33 @@ pub struct Names {
     /// Its other hard links.
     pub others: Vec<PathBuf>,
     /// It has more of them than that.
-    pub incomplete: bool,
+    incomplete: bool,
 }
 
 impl Names {
     pub(super) fn at(position: Arc<Position>, place: Place, stat: &Stat) -> Self {
         let Place { own, world_readable, .. } = place;
         let inode = stat.identity.device_and_inode();
-        Self { position, own, world_readable, inode, others: Vec::new(), incomplete: false }
+        Self {
+            position,
+            own,
+            world_readable,
+            inode,
+            others: Vec::new(),
+            incomplete: stat.has_several_names() && !own,
+        }
     }
 
     pub fn path(&self) -> &Path {
         &self.position.path
     }
 
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete
+    }
+
     pub fn is_deleted(&self) -> bool {
-        self.position.deleted
+        self.position.deleted.is_some()
     }
 
     pub fn place(&self) -> Place<'_> {
@@ -65,14 +76,24 @@ impl Names {
         Place { path: self.path(), own, world_readable, inode: Some(inode) }
     }
 
-    fn places(&self) -> impl Iterator<Item = Place<'_>> {
+    pub(super) fn places(&self) -> impl Iterator<Item = Place<'_>> {
         let first = self.place();
         std::iter::once(first).chain(self.others.iter().map(move |path| Place { path, ..first }))
     }
 
-    /// A file reads at the highest of its known names.
-    pub fn read(&self, monitor: &Monitor) -> Verdict {
-        self.places().try_for_each(|place| monitor.read(place))
+    /// A file reads at the highest of its known names. One that has lost the name that it is held by
+    /// may have been filled through any other, so then they must all be known.
+    pub(super) fn read(&self, monitor: &Monitor) -> Verdict {
+        self.places().try_for_each(|place| monitor.read(place))?;
+        let Some(last_seen) = &self.position.deleted else { return Ok(()) };
+        monitor.read(Place { path: last_seen, ..self.place() })?;
+        if self.incomplete { monitor.read_unknown_name(self.place()) } else { Ok(()) }
+    }
+
+    /// Notes whether a file with this many links has names that are not listed here.
+    pub fn count(&mut self, links: u32) {
+        let known = self.others.len() + usize::from(!self.is_deleted());
+        self.incomplete = !self.own && known < links as usize;
     }
 
     /// A change in place shows through every name.
@@ -112,7 +133,8 @@ impl File {
         let position = Arc::clone(&self.position.lock());
         let (own, world_readable) = (self.found.is_own(), self.world_readable);
         let inode = self.opened().identity.device_and_inode();
-        Names { position, own, world_readable, inode, others: Vec::new(), incomplete: false }
+        // Until they are counted, it may have any number.
+        Names { position, own, world_readable, inode, others: Vec::new(), incomplete: !own }
     }
 
     /// Checks where it is, and says whether that has changed.
@@ -121,7 +143,11 @@ impl File {
             return Ok(false);
         }
         let mut known = self.position.lock();
-        let moved = position::moved(self.fd.as_fd(), &known.path, known.deleted)?;
+        // Nothing can move a file that has lost its name, though the kernel's path for it may change.
+        if known.deleted.is_some() {
+            return Ok(false);
+        }
+        let moved = position::moved(self.fd.as_fd(), &known.path)?;
         Ok(moved.map(|now| *known = Arc::new(now)).is_some())
     }
 
@@ -168,7 +194,7 @@ impl Spot {
     }
 
     pub(super) fn names(&self, found: &Found) -> Names {
-        let position = Arc::new(Position { path: self.path.clone(), deleted: false });
+        let position = Arc::new(Position::at(&self.path));
         Names::at(position, self.place(found), &found.stat)
     }
 

@@ -13,6 +13,7 @@ use rustix::fs::{self, FileType, OFlags, RawDir, SeekFrom};
 
 use super::{Dir, Result, Store, position, private};
 use crate::monitor::{Monitor, Verdict};
+use crate::policy::Policy;
 use crate::session::{Action, Permit};
 
 /// One entry of a listing.
@@ -78,10 +79,11 @@ pub(super) fn entries(dir: BorrowedFd) -> Result<Vec<Entry>> {
 }
 
 impl Store {
-    pub(super) fn merge(&self, dir: &Dir) -> Result<Merged> {
+    pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Merged> {
         let mut merged = dir.real().map_or(Ok(Vec::new()), entries)?;
         if let Some(own_dir) = self.own_dir(dir)? {
-            let own = entries(own_dir)?;
+            let mut own = entries(own_dir)?;
+            own.retain(|entry| !private::is_leftover(dir, &dir.path.join(&*entry.name), policy));
             let hidden: foldhash::HashSet<&OsStr> = own.iter().map(|entry| &*entry.name).collect();
             merged.retain(|entry| !hidden.contains(&*entry.name));
             merged.extend(own.into_iter().filter(|entry| {
@@ -117,7 +119,7 @@ impl Permit<'_, List<'_>> {
         }
         let merged = match dir.listing.lock().take() {
             Some(merged) if offset != 0 => merged,
-            _ => Arc::new(store.merge(dir)?),
+            _ => Arc::new(store.merge(dir, self.monitor().policy)?),
         };
         let inode = dir.found.stat.identity.inode;
         let dots = DOTS.into_iter().filter(|&(_, next)| next > offset).map(|(name, next)| Listed {

@@ -95,6 +95,10 @@ impl Locker {
         fcntl(&self.0, FcntlArg::F_OFD_SETLK(&lock.raw())).map(drop).map_err(errno_of)
     }
 
+    pub fn flock(&self, kind: LockKind) -> Result<()> {
+        flock(&self.0, kind)
+    }
+
     /// A lock of another owner that stands in the way of this one.
     pub fn conflict(&self, lock: Lock) -> Result<Option<Lock>> {
         let mut raw = lock.raw();
@@ -121,14 +125,18 @@ fn errno_of(errno: nix::Error) -> Errno {
     Errno::from_raw_os_error(errno as i32)
 }
 
+fn flock(fd: &OwnedFd, kind: LockKind) -> Result<()> {
+    let operation = match kind {
+        LockKind::Shared => FlockOperation::NonBlockingLockShared,
+        LockKind::Exclusive => FlockOperation::NonBlockingLockExclusive,
+        LockKind::Unlock => FlockOperation::Unlock,
+    };
+    fs::flock(fd, operation)
+}
+
 impl File {
     /// A whole-file lock in the manner of `flock`. Never waits.
     pub fn flock(&self, kind: LockKind) -> Result<()> {
-        let operation = match kind {
-            LockKind::Shared => FlockOperation::NonBlockingLockShared,
-            LockKind::Exclusive => FlockOperation::NonBlockingLockExclusive,
-            LockKind::Unlock => FlockOperation::Unlock,
-        };
-        fs::flock(&self.fd, operation)
+        flock(&self.fd, kind)
     }
 }

@@ -66,7 +66,8 @@ pub struct Follow<'a>(pub &'a Object);
 
 impl Action for Follow<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        monitor.read_link(self.0.names.place())
+        let names = &self.0.names;
+        if names.is_deleted() { names.read(monitor) } else { monitor.read_link(names.place()) }
     }
 }
 

@@ -73,11 +73,16 @@ pub struct Make<'a> {
 
 impl Action for Make<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        let place = self.spot.vacancy();
-        monitor.create(place, self.new.kind())?;
+        monitor.create(self.spot.vacancy(), self.new.kind())
+    }
+}
+
+impl Make<'_> {
+    /// Opening the new file for reading is a read, which comes after making it.
+    pub fn then_read(&self, monitor: &Monitor) -> Verdict {
         match *self.new {
             New::File(_, flags) if reads(flags) && !self.spot.takes_own(monitor, self.new) => {
-                monitor.read(place)
+                monitor.read(self.spot.vacancy())
             }
             _ => Ok(()),
         }
@@ -90,6 +95,7 @@ impl Permit<'_, Make<'_>> {
         let policy = self.monitor().policy;
         let Make { spot, new } = **self;
         let (name, own) = (spot.name(), spot.takes_own(&self.monitor(), new));
+        spot.check_new_name(policy)?;
         if spot.dir.layered && store.find(spot, policy)?.is_some() {
             return Err(Errno::EXIST);
         }
@@ -123,7 +129,7 @@ pub struct Tmpfile<'a>(pub Make<'a>);
 
 impl Action for Tmpfile<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        self.0.verdict(monitor)
+        self.0.verdict(monitor).and_then(|()| self.0.then_read(monitor))
     }
 }
 
@@ -157,6 +163,14 @@ impl Permit<'_, Remove<'_>> {
         let Remove { spot, found } = **self;
         let flags = if found.stat.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         if !spot.changes_own(&self.monitor(), Some(&found)) {
+            let policy = self.monitor().policy;
+            if found.stat.is_dir()
+                && spot.dir.layered
+                && policy.classify(&spot.path).leads_to_private
+                && !store.merge(&store.enter(spot, found, policy)?, policy)?.is_empty()
+            {
+                return Err(Errno::NOTEMPTY);
+            }
             return fs::unlinkat(spot.dir.real()?, spot.name(), flags);
         }
         if found.stat.is_dir() {
@@ -258,6 +272,7 @@ impl Permit<'_, Rename<'_>> {
         if self.original(&monitor)?.is_some() {
             return Err(Errno::STALE);
         }
+        to.check_new_name(policy)?;
         if !source.is_own() {
             return fs::renameat_with(
                 from.dir.real()?,
@@ -293,13 +308,20 @@ pub struct Link<'a> {
 impl Action for Link<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
         let Object { names, stat, .. } = self.object;
-        monitor.link(names.place(), self.to.vacancy(), stat.kind(), stat.links == 0)
+        let link = |from| monitor.link(from, self.to.vacancy(), stat.kind(), stat.links == 0);
+        if !names.is_deleted() || stat.links == 0 {
+            return link(names.place());
+        }
+        // The name that it is held by is gone, and says nothing of what it holds now.
+        names.places().try_for_each(link)?;
+        if names.is_incomplete() { monitor.link_unknown_name(names.place()) } else { Ok(()) }
     }
 }
 
 impl Permit<'_, Link<'_>> {
     pub fn link(&self, store: &Store) -> Result<()> {
         let Link { object, to } = **self;
+        to.check_new_name(self.monitor().policy)?;
         if to.dir.layered && store.find(to, self.monitor().policy)?.is_some() {
             return Err(Errno::EXIST);
         }

@@ -31,7 +31,7 @@ impl Object {
     }
 
     pub fn directory(dir: Arc<Dir>, stat: Stat) -> Self {
-        let position = Arc::new(Position { path: dir.path.clone(), deleted: false });
+        let position = Arc::new(Position::at(&dir.path));
         Self { stat, names: Names::at(position, dir.place(), &stat), source: Source::Dir(dir) }
     }
 

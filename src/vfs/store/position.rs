@@ -34,42 +34,46 @@ pub fn reopen(fd: BorrowedFd, flags: OFlags) -> Result<OwnedFd> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position {
     pub path: PathBuf,
-    /// That name has been removed.
-    pub deleted: bool,
+    /// If that name has been removed, the last one that the file was seen to have. The two differ
+    /// when the file or its directory was moved, and it cannot be told which came first.
+    pub deleted: Option<PathBuf>,
 }
 
-/// The file's position if it is no longer `path`, deleted or not as given. `ESTALE` if it cannot be told.
-pub fn moved(fd: BorrowedFd, path: &Path, deleted: bool) -> Result<Option<Position>> {
+impl Position {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), deleted: None }
+    }
+}
+
+/// The file's position if it is no longer at `path`. `ESTALE` if it cannot be told.
+pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
+    let deleted = |last: &Path| Position { path: last.to_owned(), deleted: Some(path.to_owned()) };
     let (dir, name) = magic_link(fd)?;
     let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
     let now: &[u8] = match fs::readlinkat_raw(dir, name, &mut buffer) {
         Ok((now, _)) => now,
         // Too deep for the kernel to name.
-        Err(Errno::NAMETOOLONG) if deleted || leads_to(path, fd) => return Ok(None),
+        Err(Errno::NAMETOOLONG) if leads_to(path, fd) => return Ok(None),
         Err(Errno::NAMETOOLONG) if Stat::of(fd)?.links == 0 => {
-            return Ok(Some(Position { path: path.to_owned(), deleted: true }));
+            return Ok(Some(deleted(path)));
         }
         Err(Errno::NAMETOOLONG) => return Err(Errno::STALE),
         Err(errno) => return Err(errno),
     };
     let known = path.as_os_str().as_bytes();
-    let suffix = if deleted { DELETED } else { b"" };
     // Where letter case is ignored, the kernel spells a name as whoever first asked for it did.
-    let respelled = || !deleted && !now.ends_with(DELETED) && leads_to(path, fd);
-    if now.strip_suffix(suffix) == Some(known) || respelled() {
+    if now == known || (!now.ends_with(DELETED) && leads_to(path, fd)) {
         return Ok(None);
     }
     // The kernel's answer is not always a path: a name may itself end in " (deleted)", and on a
     // detached filesystem the answer starts at that filesystem's root.
-    let position =
-        |path: &[u8], deleted| Position { path: OsStr::from_bytes(path).into(), deleted };
-    let literal = position(now, false);
+    let literal = Position::at(OsStr::from_bytes(now));
     if leads_to(&literal.path, fd) {
         return Ok(Some(literal));
     }
     let last = match now.strip_suffix(DELETED) {
-        Some(last) if last == known => return Ok(Some(position(last, true))),
-        Some(last) => position(last, true),
+        Some(last) if last == known => return Ok(Some(deleted(path))),
+        Some(last) => deleted(Path::new(OsStr::from_bytes(last))),
         // It has moved on already.
         None => literal,
     };

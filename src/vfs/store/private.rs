@@ -42,6 +42,12 @@ pub(super) fn is_whiteout(dir: BorrowedFd, name: &OsStr) -> bool {
         .is_ok_and(|target| target.as_bytes() == WHITEOUT.as_bytes())
 }
 
+/// Whether an entry of the private store only leads to private places, and so stands or falls with
+/// the real one.
+pub(super) fn is_leftover(dir: &Dir, path: &Path, policy: &Policy) -> bool {
+    !dir.found.is_own() && policy.classify(path).zone == Zone::Ordinary
+}
+
 fn is_opaque(dir: BorrowedFd, name: &OsStr) -> bool {
     fs::statat(dir, Path::new(name).join(OPAQUE), AtFlags::SYMLINK_NOFOLLOW).is_ok()
 }
@@ -115,6 +121,9 @@ impl Store {
         {
             return Ok(Some(Found { stat: merged(real.stat, own, &spot.path, policy), ..real }));
         }
+        if is_leftover(&spot.dir, &spot.path, policy) {
+            return self.find_real(spot);
+        }
         Ok(Some(Found { stat: own, layer: Layer::Own }))
     }
 
@@ -144,7 +153,7 @@ impl Store {
     /// Removes the private part of a directory that the session sees as empty.
     pub(super) fn remove_own_dir(&self, spot: &Spot, found: Found, policy: &Policy) -> Result<()> {
         let dir = self.enter(spot, found, policy)?;
-        if !self.merge(&dir)?.is_empty() {
+        if !self.merge(&dir, policy)?.is_empty() {
             return Err(Errno::NOTEMPTY);
         }
         let Some(own) = self.own_dir(&dir)? else { return Ok(()) };
@@ -185,7 +194,7 @@ impl Permit<'_, CopyUp<'_>> {
                 let mut copy = std::fs::File::from(fs::openat(dir, COPY, flags, Mode::RUSR)?);
                 if contents {
                     let original = store.open_found(spot, &found, OFlags::RDONLY)?;
-                    if position::moved(original.as_fd(), &spot.path, false)?.is_some() {
+                    if position::moved(original.as_fd(), &spot.path)?.is_some() {
                         return Err(Errno::STALE);
                     }
                     std::io::copy(&mut std::fs::File::from(original), &mut copy).map_err(errno)?;

@@ -12,6 +12,7 @@ use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use super::{Found, Result, Spot, Stat, list};
+use crate::policy::Policy;
 
 impl Spot {
     /// Whether what was found here really has another name.
@@ -38,5 +39,26 @@ impl Spot {
             if listed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(!listed)
+    }
+
+    /// Refuses a new name that this directory might take for one that the policy names.
+    pub(super) fn check_new_name(&self, policy: &Policy) -> Result<()> {
+        let dir = &self.dir;
+        let heeds_case = || dir.heeds_case.load(Relaxed);
+        if heeds_case() || dir.is_sealed() || !policy.classify(&dir.path).on_trail {
+            return Ok(());
+        }
+        let fold = |name: &OsStr| name.to_string_lossy().to_lowercase();
+        let resembles = |named: &OsStr| named != self.name() && fold(named) == fold(self.name());
+        if !policy.trail_names(&dir.path).any(resembles) {
+            return Ok(());
+        }
+        list::scan(dir.real()?, 0, |entry| {
+            if let Ok(spot) = dir.spot(entry.name) {
+                let _ = spot.is_misspelled(&dir.found);
+            }
+            if heeds_case() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        if heeds_case() { Ok(()) } else { Err(Errno::ACCESS) }
     }
 }
