@@ -13,6 +13,8 @@ trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 
 package=$(scripts/package.sh)
+# Otherwise cargo would take the executable that it has just built from the working tree.
+cargo clean --release --package taintfs
 cargo install --locked --target-dir "$(target_dir)" --root "$work" --git "file://$PWD"
 
 as_root env PATH="$work/bin:/usr/sbin:/usr/bin" unshare --mount scripts/lib/isolate.sh user bash <scripts/package/first-use.sh
