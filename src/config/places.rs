@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{Error, Loader, defaults};
 use crate::level::Level;
-use crate::policy::{Area, Guard, Origin, Place, Rule};
+use crate::policy::{Area, Guard, Origin, Place, Rule, Zone};
 
 impl Loader<'_> {
     /// Where two areas are the same place, the later one here holds.
@@ -17,6 +17,7 @@ impl Loader<'_> {
             let place = self.resolver.resolve_as_far_as_possible(&path);
             if !self.home.starts_with(&place.path) {
                 self.builder.add_area(&place, Area::Dot);
+                self.hold_the_way(&place);
             }
         }
         for dir in defaults::SYSTEM {
@@ -47,7 +48,8 @@ impl Loader<'_> {
         }
         for key in defaults::START_UP {
             for path in self.sources.spellings(key, &self.home) {
-                self.add_with_links(&path, Area::StartUp);
+                let place = self.add_with_links(&path, Area::StartUp);
+                self.hold_the_way(&place);
             }
         }
     }
@@ -61,12 +63,29 @@ impl Loader<'_> {
     }
 
     /// The links belong to the area too, or following them would be a read at the default level.
-    fn add_with_links(&mut self, path: &Path, area: Area) {
+    fn add_with_links(&mut self, path: &Path, area: Area) -> Place {
         let place = self.resolver.resolve_as_far_as_possible(path);
         for link in &place.links {
             self.builder.add_area(&link.into(), area);
         }
         self.builder.add_area(&place, area);
+        place
+    }
+
+    /// A run must not swap a link or directory on the way to a place that it may not write.
+    fn hold_the_way(&mut self, place: &Place) {
+        for path in place.links.iter().chain([&place.path]) {
+            let Some(dir) = path.parent() else { continue };
+            let is_dot = dir == self.home
+                && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+            if is_dot || self.builder.policy().classify(dir).zone != Zone::Ordinary {
+                continue;
+            }
+            self.builder.add_guard(&dir.into(), Guard::Pinned);
+            if *path != place.path {
+                self.builder.freeze_links(&Place { links: vec![path.clone()], ..Place::default() });
+            }
+        }
     }
 
     /// Guards what the next load depends on. `loaded` is the real path of the policy file.

@@ -123,6 +123,26 @@ fn what_a_dot_link_leads_to_is_as_protected_as_the_link() {
 }
 
 #[test]
+fn a_run_cannot_swap_the_way_to_what_a_dot_link_leads_to() {
+    let ws = Workspace::new();
+    link(&ws, "home/dotfiles", "data/dots");
+    for name in ["gitconfig", "bashrc"] {
+        link(&ws, &format!("home/.{name}"), format!("dotfiles/{name}"));
+        ws.write(at(&ws, &format!("home/data/dots/{name}")), "own");
+    }
+    link(&ws, "home/vim", "data/vim");
+    link(&ws, "home/.vimrc", "vim/rc");
+    ws.write(at(&ws, "home/data/vim/rc"), "own");
+    let attempts = "cd; for name in dotfiles vim data/dots data/vim data; do
+                        mv $name $name.old || echo refused; done; echo new >data/dots/README";
+    assert_eq!(ws.run(&[], attempts).ok(), "refused\n".repeat(5));
+    for name in ["home/.gitconfig", "home/.bashrc", "home/.vimrc"] {
+        assert_eq!(ws.read(at(&ws, name)), "own");
+    }
+    assert_eq!(ws.read(at(&ws, "home/dotfiles/README")), "new\n");
+}
+
+#[test]
 fn a_bind_mount_does_not_show_a_directory_lower() {
     let ws = Workspace::new();
     let script = "mount --bind work/restricted work/public; mount --bind work mnt
