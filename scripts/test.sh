@@ -43,6 +43,8 @@ while read -r program; do
     list=tests/$(area_of "$program")/packages.txt
     [[ ! -f $list ]] || mapfile -t -O "${#packages[@]}" packages <"$list"
 done <<<"$programs"
+# Debian's npm conflicts with a Node.js from elsewhere, which brings its own.
+[[ $programs != */run-* ]] || command -v npm >/dev/null || packages+=(nodejs npm)
 need_packages "${packages[@]}"
 
 if [[ $programs == */conformance-* ]]; then

@@ -60,13 +60,15 @@ pub fn enclose() -> io::Result<()> {
 fn claim_scratch(plan: &Plan) -> Result<File, Error> {
     process::setsid().step("leave the server's process group")?;
     process::umask(Mode::from_raw_mode(0o022));
-    if mounts::privileged() {
-        real::uncover().step("make a mount namespace")?;
-        tree::unmask();
-    }
-    // A working directory moves into the new mount namespace, even from beneath a taintfs mount.
+    // A working directory moves into a new mount namespace, even from beneath a taintfs mount.
+    let enter = || io::Result::Ok(process::fchdir(real::open(Path::new(&plan.scratch))?)?);
     let claim = || -> io::Result<File> {
-        process::fchdir(real::open(Path::new(&plan.scratch))?)?;
+        enter()?;
+        if !real::namespaces().is_empty() {
+            // It was reached in another namespace, from which nothing can be bound.
+            real::uncover()?;
+            enter()?;
+        }
         let scratch = File::open(".")?;
         scratch.lock()?;
         tree::prepare_scratch(plan.ids)?;
@@ -76,6 +78,10 @@ fn claim_scratch(plan: &Plan) -> Result<File, Error> {
 }
 
 fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
+    if mounts::privileged() {
+        // If this fails, the mount that needed it says so.
+        let _ = tree::unmask();
+    }
     unshare(CloneFlags::CLONE_NEWUSER).step("make a user namespace")?;
     report(server, &[])?;
     // Meanwhile the server maps the ids.

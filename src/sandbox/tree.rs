@@ -7,14 +7,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
+use nix::sched::{CloneFlags, unshare};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
 };
 
 use super::Ids;
 use super::error::{Error, Step};
-use crate::mounts::Detached;
+use crate::mounts::{self, Detached};
 use crate::real;
 use crate::sys::mount_attributes::{Reach, restrict};
 
@@ -65,11 +67,26 @@ pub fn prepare_scratch(ids: Ids) -> io::Result<()> {
 }
 
 /// A container masks parts of `/proc` and `/sys`, and the kernel then refuses a user namespace its own.
-/// With the right to mount, this puts whole ones in sight. If it fails, the later mount says so.
-pub fn unmask() {
-    for (kind, point) in [("proc", "/proc"), ("sysfs", "/sys/kernel")] {
-        let _ = filesystem(kind, &[], INERT).and_then(|mount| attach(&mount, point));
+/// With the right to mount, this puts whole ones in sight.
+pub fn unmask() -> io::Result<()> {
+    let table = mounts::table()?;
+    // Hosts mount these on directories that the kernel keeps empty, which hides nothing.
+    let usual = ["/proc/sys/fs/binfmt_misc", "/sys/fs", "/sys/kernel", "/sys/firmware/efi/efivars"];
+    let masked = |top: &str| {
+        let below = table.iter().filter(|mount| mount.point.starts_with(top));
+        below.filter(|mount| !usual.iter().any(|dir| mount.point.starts_with(dir))).count() > 1
+    };
+    for (kind, top, point) in [("proc", "/proc", "/proc"), ("sysfs", "/sys", "/sys/kernel")] {
+        if masked(top) {
+            unshare(CloneFlags::CLONE_NEWNS)?;
+            mount::mount_change(
+                "/",
+                MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+            )?;
+            attach(filesystem(kind, &[], INERT)?, point)?;
+        }
     }
+    Ok(())
 }
 
 /// What the tree takes from the host, held as mounts that are not yet in any tree.

@@ -193,3 +193,17 @@ fn it_works_under_a_mount_that_covers_the_state_and_the_executable() {
     assert!(outside(&ws, script).outcome().ok().starts_with(&contents(Level::Restricted)));
     assert_eq!(ws.taint("mounted"), Level::Public);
 }
+
+#[test]
+fn it_works_in_a_user_namespace_that_inherited_a_mount() {
+    let ws = Workspace::new();
+    let _mount = ws.mount("mounted");
+    let nested = "unshare --map-root-user --mount taintfs run -- cat public/file";
+    let outcome = outside(&ws, nested).outcome();
+    if crate::common::is_root() {
+        // Its one user is the host's root, for whom nobody can stand in.
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(125), ""));
+    } else {
+        assert_eq!(outcome.ok(), contents(Level::Public));
+    }
+}
