@@ -12,14 +12,13 @@ use super::answer::{Answer, Xattr};
 use super::convert;
 use super::pool::Pool;
 use crate::session::Caller;
-use crate::vfs::{self, Item, Lock, New, Vfs, ViewKind, WriteMode};
+use crate::vfs::{self, Item, Lock, New, Vfs, WriteMode};
 
 const MAX_WRITE: u32 = 1 << 20;
 
 pub struct Adapter {
     pub vfs: Arc<Vfs>,
     pub pool: Arc<Pool>,
-    pub kind: ViewKind,
 }
 
 fn request(req: &Request, operation: &'static str) -> vfs::Request {
@@ -94,9 +93,9 @@ impl Filesystem for Adapter {
             log::error!("this kernel lacks {missing:?}; taintfs needs Linux 5.11 or later");
             io::Error::from_raw_os_error(libc::EPROTO)
         })?;
-        let mut wanted = InitFlags::FUSE_HAS_SYNCFS | InitFlags::FUSE_NO_EXPORT_SUPPORT;
-        // An ACL that names an unmapped user would make the kernel refuse the whole file.
-        wanted.set(InitFlags::FUSE_POSIX_ACL, self.kind != ViewKind::Run { all_ids_mapped: false });
+        let wanted = InitFlags::FUSE_POSIX_ACL
+            | InitFlags::FUSE_HAS_SYNCFS
+            | InitFlags::FUSE_NO_EXPORT_SUPPORT;
         let _ = config.add_capabilities(wanted & config.capabilities());
         // Its requests could be answered out of order, which would scramble an append.
         config.remove_capabilities(InitFlags::FUSE_ASYNC_DIO);

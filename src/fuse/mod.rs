@@ -27,7 +27,7 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
     let pool = pool::Pool::new(device.try_clone()?);
     let mut config = fuser::Config::default();
     config.n_threads = Some(pool.size());
-    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool, kind };
+    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool };
     // The mount's options decide who may use it, and the kernel enforces them.
     let handshake = |device| fuser::Session::from_fd(adapter, device, SessionACL::All, config);
     let connection = if kind.predecessors() == 0 {

@@ -18,10 +18,11 @@ use crate::session::{Action, Permit};
 
 /// The kernel's limit on a value and on the list of names.
 const XATTR_MAX: usize = 65536;
+const ACL: &[u8] = b"system.posix_acl_";
 
 /// The kernel and `ls -l` ask for these about any file, so they count as attributes, like the mode.
 fn is_permission(name: &[u8]) -> bool {
-    name.starts_with(b"system.posix_acl_")
+    name.starts_with(ACL)
         || matches!(name, b"security.capability" | b"security.selinux" | b"system.nfs4_acl")
 }
 
@@ -89,6 +90,8 @@ impl Store {
     pub fn xattr<'a>(&self, object: &'a Object, name: &OsStr) -> Result<Inspect<'a>> {
         let bytes =
             self.fetch(object, |path, bytes| fs::getxattr(path, name, spare_capacity(bytes)))?;
+        let is_acl = name.as_bytes().starts_with(ACL);
+        let bytes = if is_acl { self.owners.present_acl(bytes) } else { bytes };
         Ok(Inspect { object, bytes, is_data: !is_permission(name.as_bytes()) })
     }
 

@@ -107,6 +107,23 @@ impl Owners {
         (stat.uid, stat.gid) = *SERVER;
     }
 
+    /// Leaves out an ACL's entries for users and groups that the view cannot name, over which the
+    /// kernel would refuse the whole file.
+    pub fn present_acl(&self, acl: Vec<u8>) -> Vec<u8> {
+        const USER: u8 = 0x02;
+        const GROUP: u8 = 0x08;
+        let Some((version, entries)) = acl.split_at_checked(4).filter(|_| self.single) else {
+            return acl;
+        };
+        let shown =
+            entries.as_chunks().0.iter().filter(|&&[tag, _, _, _, id @ ..]: &&[u8; 8]| match tag {
+                USER => u32::from_le_bytes(id) == SERVER.0,
+                GROUP => u32::from_le_bytes(id) == SERVER.1,
+                _ => true,
+            });
+        version.iter().chain(shown.flatten()).copied().collect()
+    }
+
     /// A confined root must not leave a program that gives other users its privileges.
     pub fn check_mode(&self, mode: Mode, stat: &Stat) -> Result<()> {
         if stat.is_dir() { Ok(()) } else { self.check_file_mode(mode) }
