@@ -27,12 +27,13 @@ need_basics
 copy=$(target_dir)/mutants
 mkdir -p "$copy"
 rm -rf "$copy/src"
-cp -r Cargo.toml Cargo.lock src "$copy"
+cp -r Cargo.toml Cargo.lock src scripts "$copy"
 original=$(<src/monitor/mod.rs)
 
 build() {
     echo "$1" >"$copy/src/monitor/mod.rs"
-    RUSTFLAGS=-Awarnings cargo build --quiet --locked --manifest-path "$copy/Cargo.toml" --target-dir "$copy/target"
+    cargo build --locked --manifest-path "$copy/Cargo.toml" --target-dir "$copy/target" 2>"$copy/build.log" ||
+        die "the build failed: see $copy/build.log"
 }
 
 # Prints how many tests fail in one area.
