@@ -79,23 +79,24 @@ fn pjdfstest_passes_what_it_passes_on_the_real_directory() {
     assert!(lost.is_empty(), "{lost:?}\n{}", trouble.join("\n"));
 }
 
-fn fsx(ws: &Workspace, file: &Path, operations: usize) -> String {
+fn fsx(ws: &Workspace, file: &Path, operations: usize, round: usize) -> String {
     fs::write(ws.home().join("fsx.toml"), FSX).unwrap();
-    let seed = size("SEED", 1);
+    let seed = size("SEED", 1) + round;
     format!("fsx -f ~/fsx.toml -N {operations} -S {seed} -P /tmp {}", file.display())
 }
 
 #[test]
 fn fsx_through_a_mount() {
+    // fsx 0.3.2 never unmaps what it maps to read, so one long run slows down and runs out of mappings.
+    const ROUND: usize = 20_000;
     let ws = Workspace::new();
     let m = mount(&ws);
-    let operations = size("FSX", 20_000);
-    assert!(ws.sh(&fsx(&ws, &m.path("confidential/fsx"), operations)).ok().contains("A-OK"));
-    assert_eq!(
-        fs::read(m.path("confidential/fsx")).unwrap(),
-        fs::read(ws.real("confidential/fsx")).unwrap()
-    );
-    println!("figure: fsx passes {operations} operations");
+    let (rounds, file) = (size("FSX", ROUND).div_ceil(ROUND), "confidential/fsx");
+    for round in 0..rounds {
+        assert!(ws.sh(&fsx(&ws, &m.path(file), ROUND, round)).ok().contains("A-OK"));
+        assert!(fs::read(m.path(file)).unwrap() == fs::read(ws.real(file)).unwrap());
+    }
+    println!("figure: fsx passes {rounds} rounds of {ROUND} operations");
 }
 
 #[test]
@@ -103,7 +104,7 @@ fn fsx_through_a_run() {
     let ws = Workspace::new();
     // The tool may be installed below a temporary directory, which a run does not see.
     ws.sh("cp \"$(command -v fsx)\" home/fsx").ok();
-    let script = format!("~/{}", fsx(&ws, &ws.path("confidential/fsx"), 5000));
+    let script = format!("~/{}", fsx(&ws, &ws.path("confidential/fsx"), 5000, 0));
     assert!(ws.run(&[], &script).ok().contains("A-OK"));
     assert!(ws.exists("confidential/fsx"));
 }
