@@ -38,7 +38,7 @@ build() {
 
 # Prints how many tests fail in one area.
 failures() {
-    TAINTFS_TEST_BINARY=$copy/target/debug/taintfs TAINTFS_TEST_DEADLINE=60 \
+    TAINTFS_TEST_BINARY=$copy/target/debug/taintfs \
         scripts/test.sh --as root --test "$1" >"$copy/$1.log" 2>&1 || true
     grep -oP '^test result: .* \K\d+(?= failed)' "$copy/$1.log" || die "the tests did not finish: see $copy/$1.log"
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the conformance, model, fault and scale tests at full size on a release build, and prints the
-# figures in docs/reliability.md. It needs about 6 GB and a million inodes in /tmp.
+# figures in docs/reliability.md. It needs about 1 GB and a million inodes in /tmp.
 #
 # Usage: scripts/soak.sh [FILTER...]
 set -euo pipefail

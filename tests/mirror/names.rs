@@ -18,6 +18,7 @@ through_mount_and_run!(
     atomic_save,
     renamed_ancestors,
     policy_follows_a_renamed_ancestor,
+    renaming_a_directory_that_was_moved_outside,
     removed_working_directory,
     refused_links,
     links_share_one_inode,
@@ -80,6 +81,14 @@ fn policy_follows_a_renamed_ancestor(p: &Place) {
     shell.say("go");
     assert_eq!(shell.hear(), "refused");
     assert_eq!(p.outside("ls ../../public/a/b"), "f\n");
+}
+
+/// The kernel still has it under its old parent, and first meets its new name with the rename lock held.
+fn renaming_a_directory_that_was_moved_outside(p: &Place) {
+    p.sh("mkdir -p a/d b c; touch a/d/f");
+    p.outside("mv a/d b/d; sleep 0.2");
+    fs::rename(p.path("b/d"), p.path("c/d")).unwrap();
+    assert_eq!(p.outside("find . -type f"), "./c/d/f\n");
 }
 
 fn removed_working_directory(p: &Place) {
