@@ -1,12 +1,13 @@
 //! What `status` and `why` report, whether a server gives it or it is read from a stopped session.
 
 use std::io;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{Event, Kind};
 use crate::level::Level;
-use crate::policy::{Guard, Origin, Policy};
+use crate::policy::{Guard, Origin, Policy, Zone};
 use crate::state::{self, SessionDir};
 use crate::text::printable;
 
@@ -74,8 +75,10 @@ impl Why {
                 && matches!(class.guard, Guard::None | Guard::Pinned)
                 && !matches!(rule.origin, Origin::Implied(_))
         });
+        // Dot entries are mostly credential stores too, and read-only inside a run.
+        let is_likely = |(path, _): &(PathBuf, _)| policy.classify(path).zone == Zone::Ordinary;
         let mut writable: Vec<_> =
-            rules.take(PLACES_LISTED).map(|(path, _)| printable(path)).collect();
+            rules.filter(is_likely).take(PLACES_LISTED).map(|(path, _)| printable(path)).collect();
         if open.contains(&policy.default_level()) {
             writable.push("any path that no rule covers".to_owned());
         }

@@ -38,7 +38,7 @@ impl Adapter {
         mut reply: R,
         operation: impl Fn(&Vfs, &vfs::Request, &mut R) -> vfs::Result<T> + Send + 'static,
     ) {
-        let _turn = self.pool.turn(request.caller.pid);
+        let _turn = self.pool.turn();
         let result = self.vfs.attempt(&request, || operation(&self.vfs, &request, &mut reply));
         if !matches!(result, Err(vfs::Error::Wait)) {
             log::trace!(
@@ -118,12 +118,12 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
-        let _turn = self.pool.turn(0);
+        let _turn = self.pool.turn();
         self.vfs.forget(node.0, lookups);
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        let _turn = self.pool.turn(0);
+        let _turn = self.pool.turn();
         nodes.iter().for_each(|node| self.vfs.forget(node.ino().0, node.nlookup()));
     }
 
@@ -346,7 +346,7 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let _turn = self.pool.turn(req.pid());
+        let _turn = self.pool.turn();
         let mode = WriteMode {
             append: flags.0 & libc::O_APPEND != 0,
             from_mapping: how.contains(WriteFlags::FUSE_WRITE_CACHE),
@@ -354,7 +354,6 @@ impl Filesystem for Adapter {
         };
         // A write never waits, so it can borrow its bytes.
         let request = request(req, "write");
-        log::trace!("write by {}", req.pid());
         reply.answer(
             self.vfs.attempt(&request, || self.vfs.write(&request, handle.0, offset, data, mode)),
         );
@@ -608,7 +607,7 @@ impl Filesystem for Adapter {
         reply: ReplyIoctl,
     ) {
         // An ioctl can move data in ways that cannot be judged.
-        let _turn = self.pool.turn(0);
+        let _turn = self.pool.turn();
         reply.error(Errno::ENOTTY);
     }
 

@@ -27,6 +27,10 @@ impl Caches for Kernel {
         });
     }
 
+    fn drop_entry(&self, parent: u64, name: &OsStr) {
+        sent(self.0.inval_entry(INodeNo(parent), name));
+    }
+
     fn forget_attributes(&self, node: u64) {
         sent(self.0.inval_inode(INodeNo(node), -1, 0));
     }

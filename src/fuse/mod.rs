@@ -38,7 +38,7 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
         caches::Kernel(connection.notifier()).forget_contents(ROOT);
         connection
     };
-    vfs.connect(Box::new(caches::Kernel(connection.notifier())))?;
+    vfs.connect(Arc::new(caches::Kernel(connection.notifier())))?;
     let serving = thread::Builder::new().name("connection".into()).spawn(move || {
         if let Err(error) = connection.run() {
             log::error!("a connection to the kernel failed: {error}");

@@ -1,27 +1,40 @@
 //! Which of a connection's threads listens to the kernel, and how.
 //!
 //! Waking a thread on another CPU costs more than most requests do. So one thread listens, and polls
-//! for a moment after each answer while requests are dense. The others rest. One of them keeps
+//! for a moment after each answer while a CPU is spare. The others rest. One of them keeps
 //! watch, and steps in when the listener is held up or falls behind.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::thread::sched_getaffinity;
 
 const MIN_THREADS: usize = 4;
 const MAX_THREADS: usize = 16;
 /// How often the watch looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
-const POLL: Duration = Duration::from_micros(100);
+const POLL: Duration = Duration::from_micros(60);
+/// For how many ticks a sight of a busy machine stops the polling.
+const BUSY_TICKS: u32 = 8;
+/// After this many ticks with a queue, another thread helps.
+const BEHIND_TICKS: u32 = 8;
 
 pub struct Pool {
     device: OwnedFd,
+    loadavg: Option<File>,
+    cpus: usize,
+    /// Threads of the pool that are serving or polling.
+    working: AtomicUsize,
+    /// Ticks until polling may start again.
+    busy: AtomicU32,
     /// Threads that are on their way to the device, or blocked on it.
     listening: AtomicUsize,
     turns: AtomicU64,
@@ -58,6 +71,10 @@ impl Pool {
     pub fn new(device: OwnedFd) -> Arc<Self> {
         Arc::new(Self {
             device,
+            loadavg: File::open("/proc/loadavg").ok(),
+            cpus: sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize),
+            working: AtomicUsize::new(0),
+            busy: AtomicU32::new(0),
             listening: AtomicUsize::new(0),
             turns: AtomicU64::new(0),
             dozing: AtomicBool::new(false),
@@ -68,14 +85,15 @@ impl Pool {
     }
 
     pub fn size(&self) -> usize {
-        std::thread::available_parallelism().map_or(0, usize::from).clamp(MIN_THREADS, MAX_THREADS)
+        self.cpus.clamp(MIN_THREADS, MAX_THREADS)
     }
 
-    pub fn turn(self: &Arc<Self>, _pid: u32) -> Turn<'_> {
+    pub fn turn(self: &Arc<Self>) -> Turn<'_> {
         MEMBER.with_borrow_mut(|member| match member {
             Some(_) => drop(self.listening.fetch_sub(1, SeqCst)),
             None => *member = Some(Member(Arc::clone(self))),
         });
+        self.working.fetch_add(1, Relaxed);
         self.turns.fetch_add(1, SeqCst);
         if self.dozing.load(SeqCst) {
             let _rest = self.rest.lock();
@@ -90,10 +108,24 @@ impl Pool {
     }
 
     fn linger(&self) {
-        let start = Instant::now();
-        while !self.has_request() && start.elapsed() < POLL {
-            std::thread::yield_now();
+        if self.cpus > 1 && self.busy.load(Relaxed) == 0 {
+            let start = Instant::now();
+            while !self.has_request() && start.elapsed() < POLL {}
         }
+    }
+
+    /// How many threads of the whole machine are running or ready to.
+    fn runnable(&self) -> Option<usize> {
+        let mut text = [0; 128];
+        let length = self.loadavg.as_ref()?.read_at(&mut text, 0).ok()?;
+        str::from_utf8(text.get(..length)?).ok()?.split([' ', '/']).nth(3)?.parse().ok()
+    }
+
+    fn note_load(&self) {
+        let ours = 1 + self.working.load(Relaxed);
+        let is_busy = self.runnable().is_none_or(|all| all.saturating_sub(ours) >= self.cpus);
+        let busy = if is_busy { BUSY_TICKS } else { self.busy.load(Relaxed).saturating_sub(1) };
+        self.busy.store(busy, Relaxed);
     }
 
     /// Returns when this thread is needed.
@@ -107,10 +139,11 @@ impl Pool {
         while !rest.closed {
             let before = self.turns.load(SeqCst);
             self.alarm.wait_for(&mut rest, TICK);
+            self.note_load();
             let (stalled, unheard) =
                 (self.turns.load(SeqCst) == before, self.listening.load(SeqCst) == 0);
             behind = if unheard && self.has_request() { behind + 1 } else { 0 };
-            if unheard && (stalled || behind > 8) {
+            if unheard && (stalled || behind > BEHIND_TICKS) {
                 break;
             }
             if stalled {
@@ -129,10 +162,14 @@ impl Pool {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let pool = self.0;
-        if pool.listening.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
-            return pool.linger();
+        let listens = pool.listening.compare_exchange(0, 1, SeqCst, SeqCst).is_ok();
+        if listens {
+            pool.linger();
         }
-        pool.rest();
-        pool.listening.fetch_add(1, SeqCst);
+        pool.working.fetch_sub(1, Relaxed);
+        if !listens {
+            pool.rest();
+            pool.listening.fetch_add(1, SeqCst);
+        }
     }
 }

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -44,6 +46,7 @@ pub enum Job {
     Absent,
     /// An open file may have been moved or removed.
     OpenFiles,
+    Bury,
     Trim,
 }
 
@@ -64,7 +67,7 @@ impl Vfs {
                     self.carry_out(job);
                 }
             }
-            std::thread::sleep(PAUSE);
+            thread::sleep(PAUSE);
         }
     }
 
@@ -89,9 +92,29 @@ impl Vfs {
                     }
                 }
             }
+            Job::Bury => self.held.bury(),
             Job::Trim => sys::memory::trim(),
         }
         Some(job)
+    }
+
+    /// The kernel has one entry for a directory, and cannot move it to another parent in the middle of
+    /// a rename: the rename would fail with `ESTALE`. So the old entry goes before the new is given.
+    pub(super) fn drop_old_name(&self, name: &Name) {
+        let successor =
+            || self.find(&self.dir(name.parent).ok()?.dir.spot(&name.name).ok()?).ok()?;
+        let is_taken =
+            successor().is_some_and(|found| self.nodes.lock().find(&found.stat.identity).is_some());
+        let Some(caches) = self.caches.get().filter(|_| !is_taken).cloned() else { return };
+        let (name, (done, finished)) = (name.clone(), mpsc::channel::<()>());
+        // The caller may hold the old parent's lock, so this must not wait for long.
+        let dropping = thread::Builder::new().spawn(move || {
+            caches.drop_entry(name.parent, &name.name);
+            drop(done);
+        });
+        if dropping.is_ok() {
+            let _ = finished.recv_timeout(ECHO);
+        }
     }
 
     fn expire(&self, name: &Name) {
@@ -140,7 +163,7 @@ impl Vfs {
     fn forget_all(&self) {
         self.forget_tree(ROOT);
         // For answers that were on their way.
-        std::thread::sleep(PAUSE);
+        thread::sleep(PAUSE);
         self.forget_tree(ROOT);
     }
 

@@ -16,6 +16,7 @@ use super::store::{Dir, File};
 
 const MAX_DIRS: u64 = 1024;
 const MAX_PINS: usize = 32;
+const SMALL: u64 = 64 << 10;
 /// How long after `ESTALE` a request still counts as the kernel's second try.
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -49,6 +50,7 @@ pub struct Descriptors {
     clock: AtomicU64,
     /// What the session removed and the kernel has not yet forgotten.
     removed: Mutex<VecDeque<(u64, Arc<File>)>>,
+    dead: Mutex<Vec<Arc<File>>>,
     retries: Mutex<VecDeque<Retry>>,
 }
 
@@ -60,6 +62,7 @@ impl Descriptors {
             capacity: (limit / 16).clamp(8, MAX_DIRS) as usize,
             clock: AtomicU64::new(0),
             removed: Mutex::default(),
+            dead: Mutex::default(),
             retries: Mutex::default(),
         }
     }
@@ -100,6 +103,7 @@ impl Descriptors {
     pub fn shed(&self) {
         self.drop_below(Path::new("/"));
         self.removed.lock().clear();
+        self.bury();
     }
 
     pub fn keep_removed(&self, node: u64, file: File) {
@@ -109,11 +113,24 @@ impl Descriptors {
         drop(removed);
     }
 
-    pub fn drop_removed(&self, node: u64) {
+    /// Closing a removed file frees its inode, which takes as long as the rest of removing it. So a
+    /// small one is left for [`Self::bury`], and this says whether it is the first to be.
+    pub fn drop_removed(&self, node: u64) -> bool {
         let mut removed = self.removed.lock();
-        // Closing it frees its blocks, which can take long, so that waits until the lock is free.
-        let _file = removed.iter().position(|(held, _)| *held == node).map(|at| removed.remove(at));
+        let file =
+            removed.iter().position(|(held, _)| *held == node).and_then(|at| removed.remove(at));
         drop(removed);
+        let Some((_, file)) = file.filter(|(_, file)| file.opened().size <= SMALL) else {
+            return false;
+        };
+        let mut dead = self.dead.lock();
+        let has_room = dead.len() < self.capacity;
+        dead.extend(has_room.then_some(file));
+        dead.len() == 1
+    }
+
+    pub fn bury(&self) {
+        let _dead = std::mem::take(&mut *self.dead.lock());
     }
 
     /// A descriptor of a node that has lost its name.

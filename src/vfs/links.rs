@@ -5,15 +5,23 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::store::{Identity, Names, Object};
+use super::store::{Identity, Names, Object, Survey};
 use super::{Result, Vfs};
 use crate::monitor::{Objection, Place};
 
-/// How long the outcome of a search stands in for another.
-const SEARCH_TTL: Duration = Duration::from_secs(2);
-const MAX_SEARCHES: usize = 256;
+/// How many entries a search looks at around the file, and how many the shared survey does.
+const NEARBY: usize = 500;
+const FAR: usize = 200_000;
+/// A tool that touches thousands of linked files pays for one survey in this time.
+const SURVEY_TTL: Duration = Duration::from_secs(10);
+const MAX_REMEMBERED: usize = 256;
 
-pub type Searches = HashMap<(Identity, u32), (Instant, Vec<PathBuf>)>;
+#[derive(Default)]
+pub struct Searches {
+    /// All the names of some files, to be checked at each use.
+    complete: HashMap<Identity, Vec<PathBuf>>,
+    survey: Option<(Instant, Survey)>,
+}
 
 impl Vfs {
     /// Adds a held file's other names, as far as the kernel has looked them up.
@@ -57,15 +65,11 @@ impl Vfs {
     }
 
     fn search(&self, near: &Path, identity: &Identity, links: u32) -> Vec<PathBuf> {
-        let key = (*identity, links);
-        let is_name = |path: &PathBuf| self.store.is_name_of(path, identity);
-        let earlier = self.searches.lock().get(&key).cloned();
-        if let Some((when, found)) = earlier
-            && (when.elapsed() < SEARCH_TTL || found.len() == links as usize)
-            && found.iter().all(is_name)
-        {
-            return found;
-        }
+        let wanted = links as usize;
+        let checked = |mut names: Vec<PathBuf>| {
+            names.retain(|path| self.store.is_name_of(path, identity));
+            names
+        };
         // A refusal could disclose a name that the session may not read.
         let searchable = |dir: &Path| {
             !matches!(
@@ -73,13 +77,34 @@ impl Vfs {
                 Err(Objection::Deny(..))
             )
         };
-        let mut found = self.store.find_names(identity, links as usize, near, searchable);
-        found.retain(is_name);
         let mut searches = self.searches.lock();
-        if searches.len() >= MAX_SEARCHES {
-            searches.clear();
+        let mut found = checked(searches.complete.remove(identity).unwrap_or_default());
+        if found.len() < wanted {
+            found = checked(Survey::around(near, identity.mount, NEARBY).names(
+                identity.inode,
+                wanted,
+                searchable,
+            ));
         }
-        searches.insert(key, (Instant::now(), found.clone()));
+        if found.len() < wanted {
+            searches.survey.take_if(|(made, survey)| {
+                made.elapsed() > SURVEY_TTL || survey.mount != identity.mount
+            });
+            let fresh = || (Instant::now(), Survey::around(near, identity.mount, FAR));
+            found.extend(checked(searches.survey.get_or_insert_with(fresh).1.names(
+                identity.inode,
+                wanted,
+                searchable,
+            )));
+            found.sort_unstable();
+            found.dedup();
+        }
+        if searches.complete.len() >= MAX_REMEMBERED {
+            searches.complete.clear();
+        }
+        if found.len() >= wanted {
+            searches.complete.insert(*identity, found.clone());
+        }
         found
     }
 }

@@ -103,6 +103,9 @@ impl Vfs {
                     self.held.drop_below(old.dir.path());
                 }
                 self.tell_kernel(|caches| caches.forget_contents(node));
+                if was.parent != parent {
+                    self.drop_old_name(&was);
+                }
             }
             if !adopted.reborn {
                 self.watcher.queue(Job::Tree(node));
@@ -201,8 +204,8 @@ impl Vfs {
         }
         let (shrunk, dropped) = (nodes.shrink(), nodes.get(node).is_err());
         drop(nodes);
-        if dropped {
-            self.held.drop_removed(node);
+        if dropped && self.held.drop_removed(node) {
+            self.watcher.queue(Job::Bury);
         }
         if shrunk {
             self.watcher.queue(Job::Trim);

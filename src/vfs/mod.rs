@@ -68,6 +68,8 @@ impl ViewKind {
 pub trait Caches: Send + Sync {
     /// Waits for the directory's lock, which a request in that directory may hold.
     fn expire_entry(&self, parent: u64, name: &OsStr);
+    /// The same, but it also detaches what is mounted below the entry.
+    fn drop_entry(&self, parent: u64, name: &OsStr);
     fn forget_attributes(&self, node: u64);
     /// Also writes back dirty pages and forgets the attributes. Waits for reads and writes of a
     /// regular file.
@@ -126,7 +128,7 @@ pub struct Vfs {
     session: Arc<Session>,
     kind: ViewKind,
     store: store::Store,
-    caches: OnceLock<Box<dyn Caches>>,
+    caches: OnceLock<Arc<dyn Caches>>,
     /// Held exclusively to change a name on disk and in `nodes` as one step, and shared to go from
     /// one to the other. Never held while waiting for the kernel or a raise.
     tree: RwLock<()>,
@@ -166,7 +168,7 @@ impl Vfs {
     }
 
     /// Starts keeping the kernel's caches true. Call it before the first request.
-    pub fn connect(self: &Arc<Self>, caches: Box<dyn Caches>) -> std::io::Result<()> {
+    pub fn connect(self: &Arc<Self>, caches: Arc<dyn Caches>) -> std::io::Result<()> {
         self.caches.get_or_init(|| caches);
         self.session.attach(Arc::downgrade(self) as std::sync::Weak<dyn Attachment>);
         let vfs = Arc::clone(self);

@@ -207,3 +207,20 @@ fn a_directory_swapped_for_a_symlink_outside_is_not_followed_by_the_server() {
         })
     });
 }
+
+#[test]
+fn many_files_whose_other_names_are_far_away_can_all_be_changed() {
+    let ws = Workspace::new();
+    for number in 0..3000 {
+        ws.write(format!("internal/store/{}/{number}", number % 50), "old");
+    }
+    ws.sh("cd work/internal; mkdir -p a/b; cp -al store a/b/copy; ln store/7/7 ../public/alias")
+        .ok();
+    let m = ws.mount("agent");
+    m.raise(Level::Internal);
+    let refused = (0..3000).step_by(7).filter(|number| {
+        fs::write(m.path(format!("internal/a/b/copy/{}/{number}", number % 50)), "new").is_err()
+    });
+    assert_eq!(refused.collect::<Vec<_>>(), [7]);
+    assert_eq!([ws.read("public/alias"), ws.read("internal/store/14/14")], ["old", "new"]);
+}

@@ -33,6 +33,7 @@ pub struct Dir {
     pub(super) open_to_all: bool,
     /// As found. Only its identity and permissions are used later.
     pub(super) found: Found,
+    tracker: position::Tracker,
     /// It is known to tell upper from lower case.
     pub(super) heeds_case: AtomicBool,
     /// The merged entries of a layered directory that is being listed.
@@ -96,7 +97,7 @@ impl Dir {
     /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
     pub fn moved(&self) -> Result<Option<Self>> {
         let Some(real) = &self.real else { return Ok(None) };
-        match position::moved(real.as_fd(), &self.path)? {
+        match self.tracker.moved(real.as_fd(), &self.path)? {
             None => Ok(None),
             Some(now) if now.deleted.is_some() || self.layered => Err(Errno::STALE),
             Some(now) => Ok(Some(Self {
@@ -104,6 +105,7 @@ impl Dir {
                 real: self.real.clone(),
                 own: OnceLock::new(),
                 open_to_all: false,
+                tracker: position::Tracker::default(),
                 heeds_case: AtomicBool::default(),
                 listing: Mutex::default(),
                 ..*self
@@ -167,6 +169,7 @@ impl Store {
             open_to_all: true,
             found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
             real: Some(Arc::new(fd)),
+            tracker: position::Tracker::default(),
             heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })
@@ -201,6 +204,7 @@ impl Store {
             volume: if found.is_own() { Volume::Disk } else { volume },
             open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
             found,
+            tracker: position::Tracker::default(),
             heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })

@@ -1,63 +1,101 @@
 //! Searching for a file's other hard links.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::{Identity, Stat, Store, list, position};
+use super::{Identity, Listed, Stat, Store, list, position};
 use crate::real;
-
-/// How many entries one search looks at. Past that the names stay unknown.
-const BUDGET: usize = 200_000;
 
 impl Store {
     /// Whether the real entry at `path` is this file.
     pub fn is_name_of(&self, path: &Path, file: &Identity) -> bool {
         position::stat_path(path).is_some_and(|stat| stat.identity.same_file(file))
     }
+}
 
-    /// Finds up to `wanted` names of a file, nearest to `near` first, in the directories that
-    /// `searchable` accepts.
-    pub fn find_names(
-        &self,
-        file: &Identity,
+/// A walk outwards from one place, which goes only as far as a question needs and remembers the
+/// inode numbers that it has passed.
+pub struct Survey {
+    pub mount: u32,
+    /// How many more entries it may look at.
+    budget: usize,
+    /// The tree being walked, and the one inside it that has been.
+    top: PathBuf,
+    done: PathBuf,
+    pending: VecDeque<PathBuf>,
+    dirs: Vec<PathBuf>,
+    /// Inode numbers, each with the index of a directory that holds it.
+    seen: BTreeSet<(u64, usize)>,
+}
+
+impl Survey {
+    pub fn around(near: &Path, mount: u32, budget: usize) -> Self {
+        let (top, done) = (near.to_owned(), PathBuf::new());
+        Self {
+            mount,
+            budget,
+            top,
+            done,
+            pending: VecDeque::new(),
+            dirs: Vec::new(),
+            seen: BTreeSet::new(),
+        }
+    }
+
+    /// Finds up to `wanted` names of an inode, in the directories that `searchable` accepts.
+    pub fn names(
+        &mut self,
+        inode: u64,
         wanted: usize,
-        near: &Path,
         searchable: impl Fn(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let mut names = Vec::new();
-        let mut budget = BUDGET;
-        let mut searched = near;
-        for top in near.ancestors().skip(1).take_while(|top| searchable(top)) {
-            let mut pending = VecDeque::from([top.to_owned()]);
-            while let Some(path) = pending.pop_front() {
-                let Ok(dir) = real::open(&path) else { continue };
-                if !Stat::of(&dir).is_ok_and(|stat| stat.identity.mount == file.mount) {
-                    continue;
-                }
-                // A directory that cannot be listed only leaves names unknown.
-                let _ = list::scan(dir.as_fd(), 0, |entry| {
-                    budget = budget.saturating_sub(1);
-                    if entry.file_type == FileType::Directory {
-                        let below = path.join(entry.name);
-                        let is_dot = entry.name == "." || entry.name == "..";
-                        if !is_dot && below != searched && searchable(&below) {
-                            pending.push_back(below);
-                        }
-                    } else if entry.inode == file.inode {
-                        names.push(path.join(entry.name));
-                    }
-                    if budget == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-                });
-                if names.len() >= wanted || budget == 0 {
-                    return names;
-                }
+        let holders = self.seen.range((inode, 0)..=(inode, usize::MAX));
+        for dir in holders.filter_map(|&(_, dir)| self.dirs.get(dir)) {
+            scan(dir, self.mount, |entry| {
+                names.extend((entry.inode == inode).then(|| dir.join(entry.name)))
+            });
+        }
+        while names.len() < wanted && self.budget > 0 {
+            let Some(dir) = self.next_dir() else { break };
+            if dir == self.done || !searchable(&dir) {
+                continue;
             }
-            searched = top;
+            scan(&dir, self.mount, |entry| {
+                self.budget = self.budget.saturating_sub(1);
+                if entry.file_type != FileType::Directory {
+                    self.seen.insert((entry.inode, self.dirs.len()));
+                    names.extend((entry.inode == inode).then(|| dir.join(entry.name)));
+                } else if entry.name != "." && entry.name != ".." {
+                    self.pending.push_back(dir.join(entry.name));
+                }
+            });
+            self.dirs.push(dir);
         }
         names
+    }
+
+    fn next_dir(&mut self) -> Option<PathBuf> {
+        self.pending.pop_front().or_else(|| {
+            let above = self.top.parent()?.to_owned();
+            self.done = std::mem::replace(&mut self.top, above.clone());
+            Some(above)
+        })
+    }
+}
+
+/// A directory that cannot be listed only leaves names unknown. One on another mount is left out,
+/// since it could show a name a second time.
+fn scan(path: &Path, mount: u32, mut each: impl FnMut(Listed)) {
+    let on_mount = |dir: &_| Stat::of(dir).is_ok_and(|stat| stat.identity.mount == mount);
+    if let Some(dir) = real::open(path).ok().filter(on_mount) {
+        let _ = list::scan(dir.as_fd(), 0, |entry| {
+            each(entry);
+            ControlFlow::Continue(())
+        });
     }
 }

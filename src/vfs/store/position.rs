@@ -1,11 +1,12 @@
 //! Where a descriptor's file is now. Anyone may have moved it, so the kernel is asked each time.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
@@ -22,7 +23,7 @@ static DESCRIPTORS: LazyLock<Result<OwnedFd>> =
 /// A directory and a name in it that lead to the descriptor's own file, whatever its path.
 pub fn magic_link(fd: BorrowedFd) -> Result<(BorrowedFd<'static>, DecInt)> {
     let descriptors = DESCRIPTORS.as_ref().map_err(|errno| *errno)?;
-    Ok((std::os::fd::AsFd::as_fd(descriptors), DecInt::new(fd.as_raw_fd())))
+    Ok((descriptors.as_fd(), DecInt::new(fd.as_raw_fd())))
 }
 
 /// Opens the descriptor's file afresh.
@@ -47,8 +48,39 @@ impl Position {
 
 /// The file's position if it is no longer at `path`. `ESTALE` if it cannot be told.
 pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
-    let deleted = |last: &Path| Position { path: last.to_owned(), deleted: Some(path.to_owned()) };
     let (dir, name) = magic_link(fd)?;
+    moved_by(fd, (dir, name.as_c_str()), path)
+}
+
+/// Keeps one descriptor's link open once it is asked about often, which halves the cost of asking.
+#[derive(Default)]
+pub struct Tracker {
+    asked: AtomicU8,
+    link: OnceLock<Option<OwnedFd>>,
+}
+
+impl Tracker {
+    const OFTEN: u8 = 6;
+
+    /// As [`moved`]. It must always be given the same descriptor.
+    pub fn moved(&self, fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
+        if self.link.get().is_none() && self.asked.fetch_add(1, Relaxed) < Self::OFTEN {
+            return moved(fd, path);
+        }
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        match self.link.get_or_init(|| reopen(fd, flags).ok()) {
+            Some(link) => moved_by(fd, (link.as_fd(), c""), path),
+            None => moved(fd, path),
+        }
+    }
+}
+
+fn moved_by(
+    fd: BorrowedFd,
+    (dir, name): (BorrowedFd, &CStr),
+    path: &Path,
+) -> Result<Option<Position>> {
+    let deleted = |last: &Path| Position { path: last.to_owned(), deleted: Some(path.to_owned()) };
     let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
     let now: &[u8] = match fs::readlinkat_raw(dir, name, &mut buffer) {
         Ok((now, _)) => now,
@@ -96,7 +128,7 @@ fn leads_to(path: &Path, fd: BorrowedFd) -> bool {
 pub fn stat_path(path: &Path) -> Option<Stat> {
     let mut here = real::open(Path::new("/")).ok()?;
     for name in path.iter().skip(1) {
-        here = match real::step(std::os::fd::AsFd::as_fd(&here), name).ok()? {
+        here = match real::step(here.as_fd(), name).ok()? {
             real::Step::Entry(entry) => entry,
             real::Step::Beside => return None,
         };
