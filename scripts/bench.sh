@@ -17,7 +17,9 @@ fi
 PATH=$(dirname "$(realpath "$TAINTFS")"):$PATH
 
 bench=(/usr/bin/python3 -B "$scripts/bench/filesystem.py" "$@")
-((EUID == 0)) || exec "${bench[@]}"
-# Root's mounts are not the ones that users get.
-export RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}
-PATH=$PATH:$scripts unshare --mount "$scripts/lib/isolate.sh" user "${bench[@]}"
+# It runs as an ordinary user, since root's mounts are not the ones that users get. Debian's mergerfs
+# has a mount helper that is not set-user-ID, so fusermount3 stands in for it in this namespace.
+# shellcheck disable=SC2016
+isolated='[ ! -e /usr/bin/mergerfs-fusermount ] || mount --bind /usr/bin/fusermount3 /usr/bin/mergerfs-fusermount; exec "$@"'
+as_root env PATH="$PATH:$scripts" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}" \
+    unshare --mount sh -ec "$isolated" sh "$scripts/lib/isolate.sh" user "${bench[@]}"

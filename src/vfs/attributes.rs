@@ -24,7 +24,9 @@ impl Vfs {
         changes: &Changes,
     ) -> Result<Attributes> {
         if changes.size.is_some() {
-            self.settle(node)?.get_mut(node)?.pages = Pages::Unknown;
+            let mut nodes = self.settle(node)?;
+            let known = nodes.get_mut(node)?;
+            (known.pages, known.wrote) = (Pages::Unknown, true);
         }
         let keeps_contents = changes.size != Some(0);
         let stat = self.change(request, node, handle, keeps_contents, |permit| {

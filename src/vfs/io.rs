@@ -162,6 +162,7 @@ impl Vfs {
         length: u64,
     ) -> Result<()> {
         let handle = self.handle(handle)?;
+        self.nodes.lock().get_mut(handle.node)?.wrote |= !handle.is_write_only();
         self.writing(request, &handle, handle.epoch, |permit, _| {
             permit.allocate(mode, offset, length)
         })

@@ -180,8 +180,11 @@ impl Vfs {
             let allowed = !guarded || Find { spot: &spot, found: &found }.verdict(&monitor).is_ok();
             allowed.then(|| self.adopt(node, &held, name, &found.stat).ok()).flatten()
         };
+        let reuse = held.watched && !held.dir.is_layered();
         permit.list(&self.store, offset, |Listed { name, inode, file_type, next }| {
-            let entry = entry(name);
+            // The kernel's attributes for a name that it has looked up here are still good.
+            let known = reuse.then(|| self.nodes.lock().child(node, name, inode)).flatten();
+            let (inode, entry) = known.map_or_else(|| (inode, entry(name)), |known| (known, None));
             if add(Item { name, inode, file_type, next, entry }) {
                 return ControlFlow::Continue(());
             }

@@ -63,7 +63,7 @@ pub struct Node {
     /// The stamp of the attributes that the kernel was last given.
     pub told: u64,
     pub pages: Pages,
-    /// The session has written through the page cache since the last event for this file.
+    /// The session has changed it, and the kernel its pages to match, since the last event for this file.
     pub wrote: bool,
     /// The session removed its last name.
     pub gone: bool,
@@ -163,6 +163,16 @@ impl Nodes {
     pub fn find(&self, identity: &Identity) -> Option<u64> {
         let is_it = |number: &u64| self.get(*number).is_ok_and(|node| node.identity == *identity);
         self.natural(identity).filter(is_it).or_else(|| self.serials.get(identity).copied())
+    }
+
+    /// The node that has this inode number and is known by this name.
+    pub fn child(&self, parent: u64, name: &OsStr, inode: u64) -> Option<u64> {
+        let child = self.find(&Identity { inode, ..self.get(parent).ok()?.identity })?;
+        self.get(child)
+            .ok()?
+            .name()
+            .filter(|known| known.parent == parent && *known.name == *name)
+            .map(|_| child)
     }
 
     fn number(&mut self, identity: &Identity) -> u64 {
