@@ -21,11 +21,11 @@ const MIN_THREADS: usize = 4;
 const MAX_THREADS: usize = 16;
 /// How often the watch looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
-const POLL: Duration = Duration::from_micros(60);
+const POLL: Duration = Duration::from_micros(25);
 /// For how many ticks a sight of a busy machine stops the polling.
 const BUSY_TICKS: u32 = 8;
-/// After this many ticks with a queue, another thread helps.
-const BEHIND_TICKS: u32 = 8;
+/// After more ticks than this with a queue, another thread helps.
+const BEHIND_TICKS: u32 = 1;
 
 pub struct Pool {
     device: OwnedFd,
