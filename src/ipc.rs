@@ -70,6 +70,11 @@ impl Link {
         self.0.set_write_timeout(limit)
     }
 
+    /// Bounds each later wait for the peer to read.
+    pub fn set_send_timeout(&self, limit: Duration) -> io::Result<()> {
+        self.0.set_write_timeout(Some(limit))
+    }
+
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = vec![0; 4];
         serde_json::to_writer(&mut frame, message)?;
@@ -93,25 +98,33 @@ impl Link {
 
     /// The next message. `UnexpectedEof` when the peer has hung up.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        self.receive_at_most(MAX_DESCRIPTORS)
+    }
+
+    /// The same, but it fails as soon as more than this many descriptors have come.
+    pub fn receive_at_most<T: DeserializeOwned>(
+        &self,
+        limit: usize,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
         let mut fds = Vec::new();
         let mut length = [0; 4];
-        self.fill(&mut length, &mut fds)?;
+        self.fill(&mut length, &mut fds, limit)?;
         let mut body = vec![0; bounded(u32::from_le_bytes(length) as usize)?];
-        self.fill(&mut body, &mut fds)?;
+        self.fill(&mut body, &mut fds, limit)?;
         let message = serde_json::from_slice(&body);
         Ok((message.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?, fds))
     }
 
     /// Blocks until the peer hangs up or sends anything: the end of a lease.
     pub fn wait_for_hangup(&self) {
-        let _ = self.fill(&mut [0], &mut Vec::new());
+        let _ = self.fill(&mut [0], &mut Vec::new(), 0);
     }
 
     pub fn into_stream(self) -> UnixStream {
         self.0
     }
 
-    fn fill(&self, mut rest: &mut [u8], fds: &mut Vec<OwnedFd>) -> io::Result<()> {
+    fn fill(&self, mut rest: &mut [u8], fds: &mut Vec<OwnedFd>, limit: usize) -> io::Result<()> {
         while !rest.is_empty() {
             let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
             let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -124,7 +137,7 @@ impl Link {
                     fds.extend(received);
                 }
             }
-            if got.flags.contains(ReturnFlags::CTRUNC) || fds.len() > MAX_DESCRIPTORS {
+            if got.flags.contains(ReturnFlags::CTRUNC) || fds.len() > limit {
                 return Err(too_many_descriptors());
             }
             if got.bytes == 0 {

@@ -10,7 +10,7 @@ use super::{Daemon, gates, mounts, runs};
 use crate::classify;
 use crate::control::{self, Request};
 use crate::gate::Pass;
-use crate::ipc::Link;
+use crate::ipc::{Link, MAX_DESCRIPTORS};
 
 pub(super) struct Caller {
     pub link: Link,
@@ -30,8 +30,10 @@ impl Caller {
 /// Serves requests until the caller hangs up. A handler that keeps the connection, as a stream or as
 /// a lease, takes `caller` and is returned from here; the server stays up until it is done.
 pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
+    // A run could send its own end of the connection, which would then never close.
+    let descriptors = if caller.confined { 0 } else { MAX_DESCRIPTORS };
     loop {
-        let (request, fds) = match caller.link.receive::<Request>() {
+        let (request, fds) = match caller.link.receive_at_most::<Request>(descriptors) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return caller.reply::<()>(Err(anyhow!("bad request: {error}"))),
             Ok(received) => received,

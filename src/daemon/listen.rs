@@ -95,6 +95,10 @@ impl Door {
                 return Ok(());
             }
         };
+        if self.confined {
+            // A caller that never reads must not keep the server up.
+            link.set_send_timeout(Duration::from_secs(120))?;
+        }
         let held = (self.daemon.busy(), Arc::clone(&self.open));
         let greeting = Greeting { protocol: PROTOCOL, pid: std::process::id() };
         if control::reply(&link, Ok(greeting), &[]).is_err() {

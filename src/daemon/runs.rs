@@ -63,6 +63,11 @@ impl Runs {
         runs
     }
 
+    /// Whether any run has asked for the session by name, even after its first one ended.
+    pub fn is_named(&self) -> bool {
+        self.0.lock().named
+    }
+
     /// Lets uploads finish that outlast the processes that made them.
     pub fn close(&self) {
         let last = self.0.lock().current.take();

@@ -47,7 +47,7 @@ pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32
     daemon.gates.close();
     daemon.runs.close();
     daemon.session.flush()?;
-    if daemon.retiring.load(Ordering::Relaxed) {
+    if daemon.retiring.load(Ordering::Relaxed) && !daemon.runs.is_named() {
         daemon.session.dir().wipe()?;
         daemon.session.dir().set_retired(true)?;
         store.prune()?;

@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use crate::client::{SESSION, assert_has, assert_lacks};
 use crate::common::{Level, Outcome, Run, Workspace, dir, eventually, is_root};
@@ -94,8 +95,8 @@ assert low.recv(100) == b"before "
 secret = open("confidential/file", "rb").read()
 high.sendall(b"allowed")
 assert high.recv(100) == b"allowed"
-low.sendall(secret)
 try:
+    low.sendall(secret)
     print(low.recv(100))
 except ConnectionResetError:
     print("reset")"#,
@@ -264,6 +265,8 @@ fn the_hosts_proxy_is_chained_to_and_gets_only_what_was_judged() {
         assert_eq!(company.text().matches("CONNECT a.test:80 ").count(), 2);
         assert_eq!(company.text().matches("Basic bWU6cEBzcw==").count(), 3);
         assert_lacks(&run(&ws, "env").ok(), "p%40ss");
+        assert_has(&run(&ws, "curl -s -X TRACE http://a.test/").ok(), "TRACE and Max-Forwards");
+        assert_lacks(&company.text(), "TRACE");
         assert_eq!(world.web.text(), "");
         run(&ws, "curl -sf http://a.direct.test/").ok();
         assert_has(&world.web.text(), "a.direct.test");
@@ -320,9 +323,57 @@ fn a_forwarded_port_is_the_owners_for_as_long_as_the_run_lasts() {
                 "dropped\n"
             );
         }
+        let other = Workspace::with_policy("taintfs:\n  hosts: {'localhost:9000': CONFIDENTIAL}");
+        assert_lacks(
+            &run(&other, "curl -s http://localhost:9000/file || true").ok(),
+            "RESTRICTED data",
+        );
+        assert_has(&other.ok(&["why", "--session", SESSION]), "run --forward");
         assert!(TcpStream::connect("127.0.0.1:8000").is_err());
         assert_has(&ws.run(&["--forward", "9000"], "true").fails(), "port 9000");
         agent.finish();
         eventually("the port closes", || TcpStream::connect("127.0.0.1:9000").is_err());
+    });
+}
+
+#[test]
+fn a_raise_ends_idle_connections_to_lower_hosts_before_the_session_can() {
+    in_world(|_| {
+        let host = serve_at("127.0.0.1:11434", |mut stream, record| {
+            stream.read_to_end(&mut Vec::new()).ok();
+            record.add(b"ended");
+        });
+        let ws = Workspace::with_policy(POLICY);
+        let script = python(
+            r#"
+held = connect(b"localhost:11434")
+for name in "confidential/file", "restricted/file":
+    open(name).read()
+    print("read")
+    input()"#,
+        );
+        let mut agent = ws.run_command(&["--session", SESSION], &script).background();
+        assert_eq!((agent.hear(), host.text()), ("read".into(), String::new()));
+        agent.say("");
+        assert_eq!(agent.hear(), "read");
+        eventually("the connection ends", || host.text() == "ended");
+        agent.say("");
+        assert_eq!(agent.finish(), Some(0));
+    });
+}
+
+#[test]
+fn a_download_that_breaks_off_is_an_error() {
+    in_world(|_| {
+        serve_at("127.0.0.1:11434", |mut stream, _| {
+            let request = read_request(&mut BufReader::with_capacity(1, &stream));
+            stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nhalf").unwrap();
+            if request.contains("/broken") {
+                rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO)).unwrap();
+            }
+        });
+        let ws = Workspace::with_policy(POLICY);
+        assert_eq!(run(&ws, "curl -s http://localhost:11434/whole").ok(), "half");
+        assert!(!run(&ws, "curl -s http://localhost:11434/broken").succeeded());
     });
 }

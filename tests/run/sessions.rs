@@ -207,3 +207,15 @@ fn it_works_in_a_user_namespace_that_inherited_a_mount() {
         assert_eq!(outcome.ok(), contents(Level::Public));
     }
 }
+
+#[test]
+fn a_run_cannot_keep_the_server_up_with_its_own_connection() {
+    let ws = idle_at_once();
+    let program = "
+import socket
+s = socket.socket(socket.AF_UNIX)
+s.connect('/dev/.taintfs/control')
+print(socket.send_fds(s, [b'x'], [s.fileno()]))";
+    assert_eq!(ws.run(S, &python(program)).ok(), "1\n");
+    eventually("the server exits", || ws.server("s").is_none());
+}

@@ -4,13 +4,15 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroU16;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixDatagram};
 use std::str::FromStr;
-use std::{fs, io, thread};
+use std::{fs, io, ptr, thread};
 
 use serde::{Deserialize, Serialize};
 
 use super::Sockets;
-use super::listener::Listener;
+use super::listener::{Listener, abort};
 
 /// `[HOST_PORT:]PORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,11 +38,31 @@ impl FromStr for Ports {
 /// Holds the host's port until dropped.
 pub struct Forward {
     _listener: Listener,
+    _claim: UnixDatagram,
+}
+
+/// The name by which the servers of all this user's sessions know that a port is forwarded.
+fn claim_name(port: u16) -> io::Result<unix::SocketAddr> {
+    let owner = rustix::process::geteuid().as_raw();
+    unix::SocketAddr::from_abstract_name(format!("taintfs/{owner}/forward/{port}"))
+}
+
+pub(super) fn leads_into_a_run(address: &SocketAddr) -> bool {
+    let ip = address.ip().to_canonical();
+    // Connecting a datagram socket only asks whether the name is bound, and queues nothing.
+    let is_claimed = || {
+        let asked = claim_name(address.port())
+            .and_then(|name| UnixDatagram::unbound()?.connect_addr(&name));
+        !asked.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    };
+    (ip.is_loopback() || ip.is_unspecified()) && is_claimed()
 }
 
 impl Forward {
     pub fn serve(ports: Ports, sockets: Sockets) -> io::Result<Self> {
-        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, ports.host)).map_err(|error| {
+        let bound = UnixDatagram::bind_addr(&claim_name(ports.host)?)
+            .and_then(|claim| Ok((claim, TcpListener::bind((Ipv4Addr::LOCALHOST, ports.host))?)));
+        let (claim, socket) = bound.map_err(|error| {
             let advice = "choose another with --forward HOST_PORT:PORT";
             io::Error::new(error.kind(), format!("port {}: {error}: {advice}", ports.host))
         })?;
@@ -50,7 +72,7 @@ impl Forward {
                 .or_else(|_| connect(&sockets, (Ipv6Addr::LOCALHOST, ports.inside).into()))?;
             join(outer, &inner)
         })?;
-        Ok(Self { _listener: listener })
+        Ok(Self { _listener: listener, _claim: claim })
     }
 }
 
@@ -91,7 +113,9 @@ fn as_listed(address: SocketAddr) -> String {
 fn join(outer: &TcpStream, inner: &TcpStream) -> io::Result<()> {
     let carry = |mut from: &TcpStream, mut to: &TcpStream| {
         to.set_nodelay(true).ok();
-        io::copy(&mut from, &mut to).ok();
+        if io::copy(&mut from, &mut to).is_err() && ptr::eq(to, outer) {
+            abort(to);
+        }
         to.shutdown(Shutdown::Write).ok();
     };
     thread::scope(|scope| {

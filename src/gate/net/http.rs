@@ -29,6 +29,14 @@ pub fn serve(caller: &Caller, client: &TcpStream, mut input: Reader) -> Result<(
         return Ok(());
     }
     let route = caller.open(request.target.clone(), Use::PlainHttp)?;
+    // Either can make the host's proxy answer with the request, and so with the owner's login.
+    let echoes = request.method.eq_ignore_ascii_case("TRACE")
+        || request.headers.iter().any(|header| is(header, "max-forwards"));
+    if echoes && route.proxy_headers().is_some_and(|login| !login.is_empty()) {
+        return Err(Failure::Malformed(invalid(
+            "TRACE and Max-Forwards are not passed to the host's proxy",
+        )));
+    }
     let head = request.head(route.proxy_headers());
     let upload = |output: &mut dyn Write| {
         output.write_all(&head)?;

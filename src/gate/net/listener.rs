@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::sockopt::set_socket_linger;
+use rustix::net::{Shutdown, connect_unspec, shutdown};
 
 use crate::gate::spawn;
 
@@ -61,4 +62,11 @@ fn accept(
             log::debug!("a connection ended early: {error}");
         }
     })
+}
+
+/// Resets a connection, so that neither end can mistake that for success.
+pub fn abort(socket: &TcpStream) {
+    set_socket_linger(socket, Some(Duration::ZERO)).ok();
+    connect_unspec(socket).ok();
+    shutdown(socket, Shutdown::Both).ok();
 }

@@ -15,7 +15,6 @@ use super::listener::Listener;
 use super::route::{Caller, Failure, Reader, Use};
 use super::socks::{self, Reply};
 use super::{BUFFER, PROXY_PORT, Sockets, Upstream, head, http};
-use crate::gate::Pass;
 use crate::session::Session;
 
 const BACKLOG: i32 = 1024;
@@ -37,7 +36,7 @@ impl Proxy {
         upstream: Upstream,
         pid: u32,
     ) -> io::Result<Self> {
-        let caller = Arc::new(Caller::new(Pass::new(session, pid)));
+        let caller = Caller::new(&session, pid);
         let proxy = Self { caller, sockets, listeners: Mutex::default() };
         proxy.listeners.lock().insert(PROXY_PORT, proxy.listen(PROXY_PORT)?);
         proxy.refresh(upstream);

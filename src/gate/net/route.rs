@@ -1,20 +1,21 @@
 //! One connection from a run to a host: the decision to make it, and one for all that crosses it.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::sync::{Arc, Weak};
 use std::thread;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustix::net::sockopt::{set_socket_keepalive, set_socket_linger};
+use rustix::net::sockopt::set_socket_keepalive;
 
+use super::listener::abort;
 use super::target::Scope;
 use super::upstream::{self, Upstream};
-use super::{BUFFER, Target};
+use super::{BUFFER, Target, forward};
 use crate::gate::{Pass, Refusal};
+use crate::level::Level;
 use crate::policy::HostKind;
-use crate::session::{Flow, Outlet};
+use crate::session::{Attachment, Flow, Outlet, Session};
 
 pub type Reader<'s> = BufReader<&'s TcpStream>;
 
@@ -38,23 +39,44 @@ pub enum Use {
 pub struct Caller {
     pub pass: Pass,
     pub upstream: Mutex<Upstream>,
-    remotes: Mutex<Vec<Weak<TcpStream>>>,
+    remotes: Mutex<Vec<(Weak<TcpStream>, Target)>>,
 }
 
 impl Caller {
-    pub fn new(pass: Pass) -> Self {
-        Self { pass, upstream: Mutex::default(), remotes: Mutex::default() }
+    pub fn new(session: &Arc<Session>, pid: u32) -> Arc<Self> {
+        let pass = Pass::new(Arc::clone(session), pid);
+        let caller = Arc::new(Self { pass, upstream: Mutex::default(), remotes: Mutex::default() });
+        session.attach(Arc::downgrade(&caller) as Weak<dyn Attachment>);
+        caller
+    }
+
+    fn open_remotes(&self) -> Vec<(Arc<TcpStream>, Target)> {
+        let remotes = self.remotes.lock();
+        remotes
+            .iter()
+            .filter_map(|(remote, target)| Some((remote.upgrade()?, target.clone())))
+            .collect()
+    }
+
+    /// When a connection is closed, and how fast it is read, would tell a host as much as bytes do.
+    /// So one that may no longer be sent to ends at once.
+    fn sever_forbidden(&self) {
+        for (remote, target) in self.open_remotes() {
+            if Judge::of(&self.pass, target).cross("send", Flow::Send).is_err() {
+                abort(&remote);
+            }
+        }
     }
 
     /// Stops waiting for hosts to answer. What the run has already sent still goes out.
     pub fn hang_up(&self) {
-        for remote in self.remotes.lock().iter().filter_map(Weak::upgrade) {
+        for (remote, _) in self.open_remotes() {
             remote.shutdown(Shutdown::Read).ok();
         }
     }
 
     pub fn open(&self, target: Target, usage: Use) -> Result<Route<'_>, Failure> {
-        let judge = Judge { pass: &self.pass, name: target.to_string(), target };
+        let judge = Judge::of(&self.pass, target);
         let target = &judge.target;
         let unreachable = |error| Failure::Unreachable(target.clone(), error);
 
@@ -85,10 +107,25 @@ impl Caller {
         let remote = Arc::new(remote.map_err(unreachable)?);
         set_socket_keepalive(&remote, true).ok();
 
-        let mut remotes = self.remotes.lock();
-        remotes.retain(|remote| remote.strong_count() > 0);
-        remotes.push(Arc::downgrade(&remote));
+        {
+            let mut remotes = self.remotes.lock();
+            remotes.retain(|(remote, _)| remote.strong_count() > 0);
+            remotes.push((Arc::downgrade(&remote), target.clone()));
+        }
+        // For a raise, or a newly forwarded port, that came while connecting.
+        judge.cross("connect", Flow::Send)?;
+        judge.refuse_forwarded(remote.peer_addr().ok().as_slice())?;
         Ok(Route { judge, remote, proxy_headers })
+    }
+}
+
+impl Attachment for Caller {
+    fn raised(&self, _: Level) {
+        self.sever_forbidden();
+    }
+
+    fn reloaded(&self) {
+        self.sever_forbidden();
     }
 }
 
@@ -102,7 +139,11 @@ struct Judge<'c> {
     name: String,
 }
 
-impl Judge<'_> {
+impl<'c> Judge<'c> {
+    fn of(pass: &'c Pass, target: Target) -> Self {
+        Self { pass, name: target.to_string(), target }
+    }
+
     /// Looks the host up each time, so that a reload reaches open connections.
     fn cross(&self, operation: &str, flow: Flow) -> Result<(), Refusal> {
         let policy = self.pass.policy();
@@ -120,11 +161,25 @@ impl Judge<'_> {
     fn vet(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
         let policy = self.pass.policy();
         let objection = |address: IpAddr| self.target.objection(&policy, address, scope(address));
-        let Some(rule) = addresses.iter().map(SocketAddr::ip).find_map(objection) else {
-            return Ok(());
-        };
-        let outlet = Outlet { operation: "connect", target: &self.name, level: None, rule: &rule };
-        self.pass.cross(Flow::Send, &outlet)
+        match addresses.iter().map(SocketAddr::ip).find_map(objection) {
+            Some(rule) => self.forbid(&rule),
+            None => self.refuse_forwarded(addresses),
+        }
+    }
+
+    /// A forwarded port carries any level, so it is the owner's alone.
+    fn refuse_forwarded(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
+        if addresses.iter().any(forward::leads_into_a_run) {
+            return self.forbid("a port that `run --forward` opened is closed to every session");
+        }
+        Ok(())
+    }
+
+    fn forbid(&self, rule: &str) -> Result<(), Refusal> {
+        self.pass.cross(
+            Flow::Send,
+            &Outlet { operation: "connect", target: &self.name, level: None, rule },
+        )
     }
 }
 
@@ -165,13 +220,27 @@ impl Route<'_> {
         download: impl FnOnce(&mut Reader, &mut dyn Write) -> io::Result<()> + Send,
     ) {
         let remote = &*self.remote;
-        let judged = |operation, flow, to| Judged { route: &self, client, operation, flow, to };
+        let judged = |operation, flow, to| Judged {
+            route: &self,
+            client,
+            operation,
+            flow,
+            to,
+            failed: false,
+        };
         let (mut up, mut down) =
             (judged("send", Flow::Call, remote), judged("receive", Flow::Receive, client));
         client.set_read_timeout(None).ok();
         thread::scope(|scope| {
             let downloading = thread::Builder::new().spawn_scoped(scope, move || {
                 let ended = download(&mut BufReader::with_capacity(BUFFER, remote), &mut down);
+                // A download that broke off must not look whole.
+                let kinds =
+                    [ErrorKind::ConnectionReset, ErrorKind::NotConnected, ErrorKind::TimedOut];
+                if !down.failed && ended.as_ref().is_err_and(|error| kinds.contains(&error.kind()))
+                {
+                    down.cut();
+                }
                 down.finish(ended);
             });
             if downloading.is_ok() {
@@ -189,6 +258,8 @@ struct Judged<'r> {
     operation: &'static str,
     flow: Flow,
     to: &'r TcpStream,
+    /// The last write did.
+    failed: bool,
 }
 
 impl Judged<'_> {
@@ -199,11 +270,8 @@ impl Judged<'_> {
         self.to.shutdown(Shutdown::Write).ok();
     }
 
-    /// Ends both directions. The client gets a reset, so that it cannot mistake this for success.
     fn cut(&self) {
-        set_socket_linger(self.client, Some(Duration::ZERO)).ok();
-        rustix::net::connect_unspec(self.client).ok();
-        self.client.shutdown(Shutdown::Both).ok();
+        abort(self.client);
         self.route.remote.shutdown(Shutdown::Both).ok();
     }
 }
@@ -214,7 +282,9 @@ impl Write for Judged<'_> {
             self.cut();
             return Err(io::Error::other(refusal));
         }
-        self.to.write(bytes)
+        let written = self.to.write(bytes);
+        self.failed = written.is_err();
+        written
     }
 
     fn flush(&mut self) -> io::Result<()> {
