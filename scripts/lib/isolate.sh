@@ -59,4 +59,5 @@ fi
 umount --lazy "$stage"
 rmdir "$stage"
 umask 022
-exec "$@"
+# A background job inherits ignored signals, which the tests of signals must not.
+exec env --default-signal "$@"

@@ -141,9 +141,12 @@ fn set_up(
     plan.ids.map(holder)?;
     // If the holder has failed meanwhile, its next message says why.
     let _ = link.send(&(), &[]);
-    exactly(progress(link)?)
-        .and_then(|[device]| serve(device, plan.ids))
-        .step("serve the filter")?;
+    let served = exactly(progress(link)?).and_then(|[device]| serve(device, plan.ids));
+    if served.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
+        // The mount is gone because the holder has failed, and its next message says why.
+        progress(link)?;
+    }
+    served.step("serve the filter")?;
     let mut handed = progress(link)?;
     let entrance = Entrance::new(plan.ids, handed.split_off(2.min(handed.len())));
     let parts = entrance.and_then(|entrance| Ok((entrance, exactly(handed)?)));

@@ -21,6 +21,7 @@ use crate::sys;
 
 /// An answer that was on its way can undo a notice, so each is sent again after this long.
 const ECHO: Duration = Duration::from_millis(40);
+const SETTLING: Duration = Duration::from_millis(30);
 /// Events gather for this long after a round, so that a stream of writes wakes nobody.
 const PAUSE: Duration = Duration::from_millis(8);
 
@@ -74,6 +75,10 @@ impl Vfs {
     /// Gives what to do again in a moment.
     fn carry_out(&self, job: Job) -> Option<Job> {
         match &job {
+            Job::Attributes(node) | Job::Contents(node) if self.was_just_opened(*node) => {
+                self.watcher.queue(job);
+                return None;
+            }
             Job::Name(name) => self.expire(name),
             Job::Changed { name, data } => match self.outdated_by(name, *data) {
                 Ok(Some(unknown @ Job::Changed { .. })) => return Some(unknown),
@@ -96,6 +101,12 @@ impl Vfs {
             Job::Trim => sys::memory::trim(),
         }
         Some(job)
+    }
+
+    /// A notice makes the kernel discard the size that an answer on its way carries. The first read
+    /// after an open depends on that size, and the open has checked the file anyway.
+    fn was_just_opened(&self, node: u64) -> bool {
+        self.nodes.lock().handles(node).iter().any(|handle| handle.opened.elapsed() < SETTLING)
     }
 
     /// The kernel has one entry for a directory, and cannot move it to another parent in the middle of

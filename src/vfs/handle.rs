@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -14,6 +15,7 @@ use super::{Result, Vfs};
 pub struct Handle {
     pub node: u64,
     pub flags: OFlags,
+    pub opened: Instant,
     /// The session's epoch when it was opened.
     pub epoch: usize,
     /// A private copy takes the original's place here.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::{Mode, OFlags};
@@ -138,7 +138,15 @@ impl Vfs {
         epoch: usize,
     ) -> (u64, Arc<Handle>) {
         let (file, fresh_pages) = (Mutex::new(file), Mutex::default());
-        let handle = Arc::new(Handle { node, flags, epoch, file, fresh_pages, raising: 0.into() });
+        let handle = Arc::new(Handle {
+            node,
+            flags,
+            opened: Instant::now(),
+            epoch,
+            file,
+            fresh_pages,
+            raising: 0.into(),
+        });
         let number = self.next_handle.fetch_add(1, Relaxed);
         self.handles.insert(number, Arc::clone(&handle));
         (number, handle)

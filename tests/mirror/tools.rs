@@ -1,5 +1,6 @@
 //! Real tools doing real work.
 
+use crate::common::is_root;
 use crate::place::Place;
 
 through_mount_and_run!(
@@ -44,6 +45,10 @@ fn archives_keep_everything(p: &Place) {
         echo inner > locked/f; setfattr -n user.a -v 1 f locked/f; setfacl -m u:$(id -u):r f
         chmod 750 f; chmod 555 locked; find . -exec touch -h -d '2001-02-03 04:05:06.789' {} +
     ");
+    if is_root() && p.sh("grep CapEff /proc/self/status").contains("0000000000000000") {
+        // tar fills a directory after closing it if it is user 0, which takes a capability.
+        p.outside("chmod 755 tree/locked");
+    }
     p.sh("cp -a tree copy; mkdir unpacked; tar -C tree --format=posix --xattrs --acls -c . | tar -C unpacked --xattrs --acls -xp");
     let describe = |dir| {
         p.outside(&format!("cd {dir}; find . -printf '%p %y %m %n %T@ %l\\n' | sort; getfattr -dm- f locked/f; cat f locked/f"))

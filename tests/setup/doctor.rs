@@ -33,7 +33,7 @@ fn finds(ws: &Workspace, fault: &str, name: &str, status: &str, cure: &str) -> V
     let report = report(&after(ws, fault, DOCTOR));
     let found = check(&report, name);
     assert_eq!(found["status"], status, "{found}");
-    assert_has(found["cure"].as_str().unwrap(), cure);
+    assert!(found["cure"].as_str().unwrap().contains(cure), "{cure:?} is not in {found}");
     report
 }
 

@@ -33,7 +33,11 @@ pub fn mount(job: &Job<'_>, client: &Client, target: &Target, standing: Standing
     // Bound before the mount shows, so that whoever meets it can already queue.
     let sockets = [ipc::listen(&source.lender())?, ipc::listen(&source.heirs())?];
     let handover = Handover { job, client, target, source };
-    if privileged { handover.by_system_call(&sockets) } else { handover.by_fusermount(&sockets) }
+    if privileged { handover.by_system_call(&sockets) } else { handover.by_fusermount(&sockets) }?;
+    // The root has no permissions until the kernel has asked for them, and it discards an answer that
+    // crosses a notice. So it asks now, before anything can cause one.
+    let _ = rustix::fs::stat(&target.point);
+    Ok(())
 }
 
 struct Handover<'a> {

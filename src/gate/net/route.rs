@@ -237,8 +237,9 @@ impl Route<'_> {
                 // A download that broke off must not look whole.
                 let kinds =
                     [ErrorKind::ConnectionReset, ErrorKind::NotConnected, ErrorKind::TimedOut];
-                if !down.failed && ended.as_ref().is_err_and(|error| kinds.contains(&error.kind()))
-                {
+                let broke = !down.failed
+                    && ended.as_ref().is_err_and(|error| kinds.contains(&error.kind()));
+                if broke || down.route.judge.cross("send", Flow::Send).is_err() {
                     down.cut();
                 }
                 down.finish(ended);
