@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -11,7 +11,7 @@ use super::coherence::Job;
 use super::held::HeldDir;
 use super::nodes::Name;
 use super::store::{Find, Found, List, Listed, Spot, Stat};
-use super::{Attributes, Entry, Error, Request, Result, Vfs};
+use super::{Attributes, Entry, Error, ROOT, Request, Result, Vfs};
 use crate::policy::Guard;
 use crate::session::Action;
 
@@ -22,6 +22,12 @@ const SHORT: Duration = Duration::from_millis(60);
 
 /// The offset that ext4 gives after a listing's last entry. No entry can follow it anywhere.
 const END_OF_LISTING: u64 = i64::MAX as u64;
+
+/// The kernel's second try of a system call comes within this time.
+const AT_ONCE: Duration = Duration::from_millis(20);
+
+/// Which thread was told of which moved directory, and when.
+pub type Moves = Vec<(u32, u64, Instant)>;
 
 /// One entry of a listing, with its node where the kernel may have that.
 pub struct Item<'a> {
@@ -65,11 +71,37 @@ impl Vfs {
             }
         }
         found = self.permit(request, Find { spot: &spot, found: &found })?.found();
+        let moved = found.stat.is_dir() && self.check_move(pid, parent, &found.stat);
         let entry = self.adopt(parent, &held, name, &found.stat)?;
+        if moved {
+            self.moves.lock().push((pid, entry.attributes.node, Instant::now()));
+        }
         if let Some(pin) = pin {
             self.held.pin_for_retry(pid, entry.attributes.node, pin);
         }
         Ok(Ok(if found.stat.is_dir() { self.with_watch(entry) } else { entry }))
+    }
+
+    /// Says whether the kernel is about to move its entry for this directory to another parent.
+    ///
+    /// In the middle of a rename it cannot, if the old entry is in use. It then asks again at once,
+    /// and for the last time, so that answer is a new node.
+    fn check_move(&self, pid: u32, parent: u64, stat: &Stat) -> bool {
+        let mut nodes = self.nodes.lock();
+        let Some(node) = nodes.find(&stat.identity) else { return false };
+        let mut moves = self.moves.lock();
+        moves.retain(|(.., when)| when.elapsed() < AT_ONCE);
+        let elsewhere = nodes.names(node).any(|name| name.parent != parent);
+        let asks_again = moves.iter().any(|&(asker, moved, _)| (asker, moved) == (pid, node));
+        if asks_again {
+            // The rename's other end may have moved too.
+            self.held.expect_retry(pid);
+        }
+        let is_last_try = asks_again || (elsewhere && self.held.is_retrying(pid));
+        if is_last_try && node != ROOT {
+            nodes.set_aside(node);
+        }
+        elsewhere && !is_last_try
     }
 
     /// Opens and watches a directory at once, so that its attributes can be kept for long.

@@ -137,6 +137,7 @@ pub struct Vfs {
     handles: DashMap<u64, Arc<handle::Handle>, foldhash::fast::RandomState>,
     next_handle: AtomicU64,
     searches: Mutex<links::Searches>,
+    moves: Mutex<lookup::Moves>,
     locks: locks::Locks,
     watcher: watch::Watcher,
 }
@@ -162,6 +163,7 @@ impl Vfs {
             handles: DashMap::default(),
             next_handle: AtomicU64::new(era + 1),
             searches: Mutex::default(),
+            moves: Mutex::default(),
             locks: locks::Locks::default(),
             watcher,
         }))

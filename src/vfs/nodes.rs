@@ -123,7 +123,8 @@ impl Node {
     }
 
     pub fn is(&self, stat: &Stat) -> bool {
-        self.identity == stat.identity && self.file_type == stat.file_type
+        let salt = if self.identity.salt == RETIRED { 0 } else { self.identity.salt };
+        Identity { salt, ..self.identity } == stat.identity && self.file_type == stat.file_type
     }
 
     pub fn name(&self) -> Option<&Name> {
@@ -272,11 +273,16 @@ impl Nodes {
     pub fn retire(&mut self, number: u64) -> Vec<Name> {
         let names: Vec<_> = self.names(number).cloned().collect();
         names.iter().for_each(|name| self.remove_name(number, name));
+        self.set_aside(number);
+        names
+    }
+
+    /// As [`Self::retire`], but it can still be found again by its names.
+    pub fn set_aside(&mut self, number: u64) {
         if let Some(node) = self.table.get_mut(&number) {
             self.serials.remove(&node.identity);
             node.identity.salt = RETIRED;
         }
-        names
     }
 
     pub fn forget(&mut self, number: u64, lookups: u64) {
