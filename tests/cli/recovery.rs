@@ -8,7 +8,7 @@ use std::thread;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::{
-    Errno, Level, Workspace, assert_errno, assert_refused, contents, eventually, is_alive, is_root,
+    Level, Workspace, assert_disconnected, assert_refused, contents, eventually, is_alive, is_root,
     kill, mounts_below, names, size,
 };
 use crate::{assert_contains, server_pid, warden_of};
@@ -27,7 +27,7 @@ fn no_signal_uncovers_the_directory() {
         signal(server, which);
         eventually("the server ends", || !is_alive(server));
         assert!(fs::read(m.path("restricted/file")).is_err());
-        assert_errno(fs::write(m.path("public/new"), "x"), Errno::NOTCONN);
+        assert_disconnected(|| fs::write(m.path("public/new"), "x"));
         assert!(!ws.exists("public/new"));
         assert_contains(&ws.ok(&["sessions"]), "(dead)");
         drop(m);

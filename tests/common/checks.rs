@@ -33,6 +33,18 @@ pub fn assert_refused<T: Debug>(result: Result<T, impl Into<io::Error>>) {
     assert_errno(result, Errno::ACCESS);
 }
 
+/// That `request` fails as on a mount whose server has died. The kernel aborts one that is queued at
+/// the moment when the connection ends, and only one can be.
+#[track_caller]
+pub fn assert_disconnected<T: Debug>(request: impl Fn() -> io::Result<T>) {
+    match request() {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {
+            assert_errno(request(), Errno::NOTCONN);
+        }
+        result => assert_errno(result, Errno::NOTCONN),
+    }
+}
+
 /// Whether `condition` comes to hold within `limit`.
 pub fn within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();

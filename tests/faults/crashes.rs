@@ -20,7 +20,7 @@ fn line(number: usize) -> String {
 
 #[track_caller]
 fn assert_dead(m: &Mount) {
-    assert_errno(fs::read(m.path("restricted/file")), Errno::NOTCONN);
+    assert_disconnected(|| fs::read(m.path("restricted/file")));
     assert!(fs::write(m.path("public/exposed"), "secret").is_err());
     assert!(!m.ws.exists("public/exposed"));
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::common::{Errno, Level, Run, Workspace, assert_errno, binary, eventually, mounts_below};
+use crate::common::{Level, Run, Workspace, assert_disconnected, binary, eventually, mounts_below};
 use crate::{assert_has, commands};
 
 #[test]
@@ -84,7 +84,7 @@ fn the_unit_mounts_revives_and_removes_only_its_own_mounts() {
     fs::read(&secret).unwrap();
     ws.kill_server("default");
     eventually("the mount fails", || fs::read(&secret).is_err());
-    assert_errno(fs::read(&secret), Errno::NOTCONN);
+    assert_disconnected(|| fs::read(&secret));
     execute("ExecReload=");
     fs::read(&secret).unwrap();
     assert_eq!(ws.taint("default"), Level::Restricted);
