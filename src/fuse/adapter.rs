@@ -11,6 +11,7 @@ use rustix::fs::{self, SeekFrom};
 use super::answer::{Answer, Xattr};
 use super::convert;
 use super::pool::Pool;
+use super::root::{Root, inward};
 use crate::session::Caller;
 use crate::vfs::{self, Item, Lock, New, Vfs, WriteMode};
 
@@ -19,6 +20,7 @@ const MAX_WRITE: u32 = 1 << 20;
 pub struct Adapter {
     pub vfs: Arc<Vfs>,
     pub pool: Arc<Pool>,
+    pub root: Root,
 }
 
 fn request(req: &Request, operation: &'static str) -> vfs::Request {
@@ -71,7 +73,7 @@ impl Adapter {
     ) {
         let name = name.to_owned();
         self.serve(request, reply, move |vfs, request, _| {
-            vfs.make(request, parent.0, &name, &new, creator)
+            vfs.make(request, inward(parent), &name, &new, creator)
         });
     }
 }
@@ -111,25 +113,30 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        if self.root.is_held_by(parent) {
+            return self.serve(request(req, "lookup"), reply, |vfs, request, _| {
+                vfs.attributes(request, vfs::ROOT).map(Root::entry)
+            });
+        }
         let name = name.to_owned();
         self.serve(request(req, "lookup"), reply, move |vfs, request, _| {
-            vfs.lookup(request, parent.0, &name)
+            vfs.lookup(request, inward(parent), &name)
         });
     }
 
     fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
         let _turn = self.pool.turn();
-        self.vfs.forget(node.0, lookups);
+        self.vfs.forget(inward(node), lookups);
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
         let _turn = self.pool.turn();
-        nodes.iter().for_each(|node| self.vfs.forget(node.ino().0, node.nlookup()));
+        nodes.iter().for_each(|node| self.vfs.forget(inward(node.ino()), node.nlookup()));
     }
 
     fn getattr(&self, req: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         self.serve(request(req, "getattr"), reply, move |vfs, request, _| {
-            vfs.attributes(request, node.0)
+            vfs.attributes(request, inward(node))
         });
     }
 
@@ -157,13 +164,13 @@ impl Filesystem for Adapter {
         let changes = convert::changes(set, kill);
         let operation = if changes.size.is_some() { "truncate" } else { "setattr" };
         self.serve(request(req, operation), reply, move |vfs, request, _| {
-            vfs.set_attributes(request, node.0, handle.map(|handle| handle.0), &changes)
+            vfs.set_attributes(request, inward(node), handle.map(|handle| handle.0), &changes)
         });
     }
 
     fn readlink(&self, req: &Request, node: INodeNo, reply: ReplyData) {
         self.serve(request(req, "readlink"), reply, move |vfs, request, _| {
-            vfs.read_link(request, node.0)
+            vfs.read_link(request, inward(node))
         });
     }
 
@@ -223,14 +230,14 @@ impl Filesystem for Adapter {
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = name.to_owned();
         self.serve(request(req, "unlink"), reply, move |vfs, request, _| {
-            vfs.remove(request, parent.0, &name, false)
+            vfs.remove(request, inward(parent), &name, false)
         });
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = name.to_owned();
         self.serve(request(req, "rmdir"), reply, move |vfs, request, _| {
-            vfs.remove(request, parent.0, &name, true)
+            vfs.remove(request, inward(parent), &name, true)
         });
     }
 
@@ -252,20 +259,20 @@ impl Filesystem for Adapter {
         let (name, new_name) = (name.to_owned(), new_name.to_owned());
         let flags = fs::RenameFlags::from_bits_retain(flags.bits());
         self.serve(request(req, "rename"), reply, move |vfs, request, _| {
-            vfs.rename(request, (parent.0, &name), (new_parent.0, &new_name), flags)
+            vfs.rename(request, (inward(parent), &name), (inward(new_parent), &new_name), flags)
         });
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.to_owned();
         self.serve(request(req, "link"), reply, move |vfs, request, _| {
-            vfs.link(request, node.0, parent.0, &name)
+            vfs.link(request, inward(node), inward(parent), &name)
         });
     }
 
     fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, kill: bool, reply: ReplyOpen) {
         self.serve(request(req, "open"), reply, move |vfs, request, _| {
-            vfs.open(request, node.0, convert::open_flags(flags), kill)
+            vfs.open(request, inward(node), convert::open_flags(flags), kill)
         });
     }
 
@@ -286,7 +293,7 @@ impl Filesystem for Adapter {
         self.serve(request(req, "create"), reply, move |vfs, request, _| {
             vfs.create(
                 request,
-                (parent.0, &name),
+                (inward(parent), &name),
                 convert::mode(mode),
                 convert::open_flags(flags),
                 creator,
@@ -310,7 +317,7 @@ impl Filesystem for Adapter {
         self.serve(request(req, "create"), reply, move |vfs, request, _| {
             vfs.create_nameless(
                 request,
-                parent.0,
+                inward(parent),
                 convert::mode(mode),
                 convert::open_flags(flags),
                 creator,
@@ -414,35 +421,40 @@ impl Filesystem for Adapter {
             request(req, "list"),
             reply,
             move |vfs, request, reply: &mut ReplyDirectoryPlus| {
-                vfs.list(request, node.0, offset, |Item { name, inode, file_type, next, entry }| {
-                    let full = match entry {
-                        Some(vfs::Entry { attributes, generation, ttl }) => {
-                            let (attr, generation) =
-                                (convert::attr(&attributes), Generation(generation.into()));
-                            reply.add_with_ttls(
+                vfs.list(
+                    request,
+                    inward(node),
+                    offset,
+                    |Item { name, inode, file_type, next, entry }| {
+                        let full = match entry {
+                            Some(vfs::Entry { attributes, generation, ttl }) => {
+                                let (attr, generation) =
+                                    (convert::attr(&attributes), Generation(generation.into()));
+                                reply.add_with_ttls(
+                                    next,
+                                    name,
+                                    &attributes.ttl,
+                                    &ttl,
+                                    &attr,
+                                    generation,
+                                )
+                            }
+                            None => reply.add_without_attr(
+                                INodeNo(inode),
                                 next,
+                                convert::file_type(file_type),
                                 name,
-                                &attributes.ttl,
-                                &ttl,
-                                &attr,
-                                generation,
-                            )
-                        }
-                        None => reply.add_without_attr(
-                            INodeNo(inode),
-                            next,
-                            convert::file_type(file_type),
-                            name,
-                        ),
-                    };
-                    !full
-                })
+                            ),
+                        };
+                        !full
+                    },
+                )
             },
         );
     }
 
     fn fsyncdir(&self, req: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.serve(request(req, "fsync"), reply, move |vfs, _, _| vfs.sync_dir(node.0));
+        self.serve(request(req, "fsync"), reply, move |vfs, _, _| vfs.sync_dir(inward(node)));
     }
 
     fn syncfs(&self, req: &Request, _: INodeNo, reply: ReplyEmpty) {
@@ -450,7 +462,7 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, req: &Request, node: INodeNo, reply: ReplyStatfs) {
-        self.serve(request(req, "statfs"), reply, move |vfs, _, _| vfs.statfs(node.0));
+        self.serve(request(req, "statfs"), reply, move |vfs, _, _| vfs.statfs(inward(node)));
     }
 
     fn setxattr(
@@ -467,28 +479,28 @@ impl Filesystem for Adapter {
         let (name, value) = (name.to_owned(), value.to_owned());
         let flags = fs::XattrFlags::from_bits_retain(flags.bits() as u32);
         self.serve(request(req, "setxattr"), reply, move |vfs, request, _| {
-            vfs.set_xattr(request, node.0, &name, Some((&value, flags)), kill_sgid)
+            vfs.set_xattr(request, inward(node), &name, Some((&value, flags)), kill_sgid)
         });
     }
 
     fn removexattr(&self, req: &Request, node: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = name.to_owned();
         self.serve(request(req, "removexattr"), reply, move |vfs, request, _| {
-            vfs.set_xattr(request, node.0, &name, None, false)
+            vfs.set_xattr(request, inward(node), &name, None, false)
         });
     }
 
     fn getxattr(&self, req: &Request, node: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
         let name = name.to_owned();
         self.serve(request(req, "getxattr"), reply, move |vfs, request, _| {
-            Ok(Xattr(vfs.xattr(request, node.0, &name)?, room))
+            Ok(Xattr(vfs.xattr(request, inward(node), &name)?, room))
         });
     }
 
     fn listxattr(&self, req: &Request, node: INodeNo, room: u32, reply: ReplyXattr) {
         let is_root = req.uid() == Some(0);
         self.serve(request(req, "listxattr"), reply, move |vfs, request, _| {
-            Ok(Xattr(vfs.xattr_names(request, node.0, is_root)?, room))
+            Ok(Xattr(vfs.xattr_names(request, inward(node), is_root)?, room))
         });
     }
 

@@ -3,11 +3,15 @@
 use std::ffi::OsStr;
 use std::io;
 
-use fuser::{INodeNo, Notifier};
+use fuser::Notifier;
 
+use super::root::Root;
 use crate::vfs::Caches;
 
-pub struct Kernel(pub Notifier);
+pub struct Kernel {
+    pub notifier: Notifier,
+    pub root: Root,
+}
 
 /// A notice fails when the connection has ended, and then there is no cache to be wrong.
 fn sent(outcome: io::Result<()>) {
@@ -19,31 +23,31 @@ fn sent(outcome: io::Result<()>) {
 impl Caches for Kernel {
     fn expire_entry(&self, parent: u64, name: &OsStr) {
         // Only expiring an entry keeps the mounts below it and the working directories in it.
-        sent(match self.0.expire_entry(INodeNo(parent), name) {
+        sent(match self.notifier.expire_entry(self.root.outward(parent), name) {
             Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
-                self.0.inval_entry(INodeNo(parent), name)
+                self.notifier.inval_entry(self.root.outward(parent), name)
             }
             outcome => outcome,
         });
     }
 
     fn drop_entry(&self, parent: u64, name: &OsStr) {
-        sent(self.0.inval_entry(INodeNo(parent), name));
+        sent(self.notifier.inval_entry(self.root.outward(parent), name));
     }
 
     fn forget_attributes(&self, node: u64) {
-        sent(self.0.inval_inode(INodeNo(node), -1, 0));
+        sent(self.notifier.inval_inode(self.root.outward(node), -1, 0));
     }
 
     fn forget_contents(&self, node: u64) {
-        sent(self.0.inval_inode(INodeNo(node), 0, 0));
+        sent(self.notifier.inval_inode(self.root.outward(node), 0, 0));
     }
 
     fn extend(&self, node: u64, size: u64) {
-        sent(self.0.store(INodeNo(node), size, &[]));
+        sent(self.notifier.store(self.root.outward(node), size, &[]));
     }
 
     fn store(&self, node: u64, data: &[u8]) {
-        sent(self.0.store(INodeNo(node), 0, data));
+        sent(self.notifier.store(self.root.outward(node), 0, data));
     }
 }

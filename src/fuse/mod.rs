@@ -6,6 +6,7 @@ mod caches;
 mod convert;
 mod pool;
 mod resume;
+mod root;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -27,18 +28,19 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
     let pool = pool::Pool::new(device.try_clone()?);
     let mut config = fuser::Config::default();
     config.n_threads = Some(pool.size());
-    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool };
+    let root = root::Root::of(kind);
+    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool, root };
     // The mount's options decide who may use it, and the kernel enforces them.
     let handshake = |device| fuser::Session::from_fd(adapter, device, SessionACL::All, config);
-    let connection = if kind.predecessors() == 0 {
-        handshake(device)?
-    } else {
-        let connection = resume::resume(&device, handshake)?;
+    let is_resumed = kind.predecessors() > 0;
+    let connection =
+        if is_resumed { resume::resume(&device, handshake)? } else { handshake(device)? };
+    let caches = caches::Kernel { notifier: connection.notifier(), root };
+    if is_resumed {
         // The root is the one node that this server shares with the last.
-        caches::Kernel(connection.notifier()).forget_contents(ROOT);
-        connection
-    };
-    vfs.connect(Arc::new(caches::Kernel(connection.notifier())))?;
+        caches.forget_contents(ROOT);
+    }
+    vfs.connect(Arc::new(caches))?;
     let serving = thread::Builder::new().name("connection".into()).spawn(move || {
         if let Err(error) = connection.run() {
             log::error!("a connection to the kernel failed: {error}");

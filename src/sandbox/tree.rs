@@ -189,6 +189,8 @@ impl Executable {
 
 fn pivot(root: Detached) -> io::Result<()> {
     root.attach(Path::new("/dev"))?;
+    // The filter's own root only holds the tree, under any name.
+    mount::mount_bind("/dev/tree", "/dev")?;
     rustix::process::chdir("/dev")?;
     rustix::process::pivot_root(".", ".")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
