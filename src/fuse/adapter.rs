@@ -40,7 +40,7 @@ impl Adapter {
         mut reply: R,
         operation: impl Fn(&Vfs, &vfs::Request, &mut R) -> vfs::Result<T> + Send + 'static,
     ) {
-        let _turn = self.pool.turn();
+        let _turn = self.pool.turn(request.caller.pid);
         let result = self.vfs.attempt(&request, || operation(&self.vfs, &request, &mut reply));
         if !matches!(result, Err(vfs::Error::Wait)) {
             log::trace!(
@@ -125,12 +125,12 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
-        let _turn = self.pool.turn();
+        let _turn = self.pool.turn(0);
         self.vfs.forget(inward(node), lookups);
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        let _turn = self.pool.turn();
+        let _turn = self.pool.turn(0);
         nodes.iter().for_each(|node| self.vfs.forget(inward(node.ino()), node.nlookup()));
     }
 
@@ -353,7 +353,7 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let _turn = self.pool.turn();
+        let _turn = self.pool.turn(req.pid());
         let mode = WriteMode {
             append: flags.0 & libc::O_APPEND != 0,
             from_mapping: how.contains(WriteFlags::FUSE_WRITE_CACHE),
@@ -619,7 +619,7 @@ impl Filesystem for Adapter {
         reply: ReplyIoctl,
     ) {
         // An ioctl can move data in ways that cannot be judged.
-        let _turn = self.pool.turn();
+        let _turn = self.pool.turn(0);
         reply.error(Errno::ENOTTY);
     }
 

@@ -4,6 +4,7 @@ mod adapter;
 mod answer;
 mod caches;
 mod convert;
+mod pace;
 mod pool;
 mod resume;
 mod root;

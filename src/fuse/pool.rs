@@ -1,8 +1,8 @@
 //! Which of a connection's threads listens to the kernel, and how.
 //!
-//! Waking a thread on another CPU costs more than most requests do. So one thread listens, and polls
-//! for a moment after each answer while a CPU is spare. The others rest. One of them keeps
-//! watch, and steps in when the listener is held up or falls behind.
+//! Waking a thread on another CPU costs more than most requests do. So only as many threads listen as
+//! the [`Pace`] calls for, and they poll for a moment after each answer while a CPU is spare. The others
+//! rest. One of them keeps watch, and steps in when the listeners are held up or too few.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -15,26 +15,28 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::thread::sched_getaffinity;
+use rustix::thread::{sched_getaffinity, sched_yield};
+
+use super::pace::{Pace, Tick};
 
 const MIN_THREADS: usize = 4;
 const MAX_THREADS: usize = 16;
 /// How often the watch looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
 const POLL: Duration = Duration::from_micros(25);
-/// For how many ticks a sight of a busy machine stops the polling.
-const BUSY_TICKS: u32 = 8;
-/// After more ticks than this with a queue, another thread helps.
-const BEHIND_TICKS: u32 = 1;
 
 pub struct Pool {
     device: OwnedFd,
     loadavg: Option<File>,
     cpus: usize,
-    /// Threads of the pool that are serving or polling.
+    /// Threads of the pool that are serving.
     working: AtomicUsize,
-    /// Ticks until polling may start again.
-    busy: AtomicU32,
+    polling: AtomicUsize,
+    /// What the pace called for at the last tick.
+    listeners: AtomicUsize,
+    may_poll: AtomicBool,
+    last_caller: AtomicU32,
+    changes_of_caller: AtomicU32,
     /// Threads that are on their way to the device, or blocked on it.
     listening: AtomicUsize,
     turns: AtomicU64,
@@ -45,8 +47,8 @@ pub struct Pool {
     relief: Condvar,
 }
 
-#[derive(Default)]
 struct Rest {
+    pace: Pace,
     watched: bool,
     closed: bool,
 }
@@ -69,26 +71,36 @@ pub struct Turn<'a>(&'a Pool);
 
 impl Pool {
     pub fn new(device: OwnedFd) -> Arc<Self> {
+        let cpus = sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
+        let pace = Pace::new(cpus);
         Arc::new(Self {
             device,
             loadavg: File::open("/proc/loadavg").ok(),
-            cpus: sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize),
+            cpus,
             working: AtomicUsize::new(0),
-            busy: AtomicU32::new(0),
+            polling: AtomicUsize::new(0),
+            listeners: pace.listeners().into(),
+            may_poll: pace.may_poll().into(),
+            last_caller: AtomicU32::new(0),
+            changes_of_caller: AtomicU32::new(0),
             listening: AtomicUsize::new(0),
             turns: AtomicU64::new(0),
             dozing: AtomicBool::new(false),
-            rest: Mutex::default(),
+            rest: Mutex::new(Rest { pace, watched: false, closed: false }),
             alarm: Condvar::new(),
             relief: Condvar::new(),
         })
     }
 
     pub fn size(&self) -> usize {
-        self.cpus.clamp(MIN_THREADS, MAX_THREADS)
+        (self.cpus + 1).clamp(MIN_THREADS, MAX_THREADS)
     }
 
-    pub fn turn(self: &Arc<Self>) -> Turn<'_> {
+    /// `caller` is 0 for a request that nobody waits for.
+    pub fn turn(self: &Arc<Self>, caller: u32) -> Turn<'_> {
+        if caller != 0 && self.last_caller.swap(caller, Relaxed) != caller {
+            self.changes_of_caller.fetch_add(1, Relaxed);
+        }
         MEMBER.with_borrow_mut(|member| match member {
             Some(_) => drop(self.listening.fetch_sub(1, SeqCst)),
             None => *member = Some(Member(Arc::clone(self))),
@@ -108,9 +120,14 @@ impl Pool {
     }
 
     fn linger(&self) {
-        if self.cpus > 1 && self.busy.load(Relaxed) == 0 {
+        if self.may_poll.load(Relaxed) {
+            self.polling.fetch_add(1, Relaxed);
             let start = Instant::now();
-            while !self.has_request() && start.elapsed() < POLL {}
+            while !self.has_request() && start.elapsed() < POLL {
+                // The caller may be waiting for this very CPU.
+                sched_yield();
+            }
+            self.polling.fetch_sub(1, Relaxed);
         }
     }
 
@@ -121,11 +138,15 @@ impl Pool {
         str::from_utf8(text.get(..length)?).ok()?.split([' ', '/']).nth(3)?.parse().ok()
     }
 
-    fn note_load(&self) {
-        let ours = 1 + self.working.load(Relaxed);
-        let is_busy = self.runnable().is_none_or(|all| all.saturating_sub(ours) >= self.cpus);
-        let busy = if is_busy { BUSY_TICKS } else { self.busy.load(Relaxed).saturating_sub(1) };
-        self.busy.store(busy, Relaxed);
+    fn keep_pace(&self, pace: &mut Pace, queued: bool) {
+        let ours = 1 + self.working.load(Relaxed) + self.polling.load(Relaxed);
+        pace.note(Tick {
+            changes_of_caller: self.changes_of_caller.swap(0, Relaxed),
+            queued,
+            others: self.runnable().map_or(usize::MAX, |all| all.saturating_sub(ours)),
+        });
+        self.listeners.store(pace.listeners().min(self.size() - 1), Relaxed);
+        self.may_poll.store(pace.may_poll(), Relaxed);
     }
 
     /// Returns when this thread is needed.
@@ -135,15 +156,14 @@ impl Pool {
             self.relief.wait(&mut rest);
         }
         rest.watched = true;
-        let mut behind = 0;
         while !rest.closed {
             let before = self.turns.load(SeqCst);
             self.alarm.wait_for(&mut rest, TICK);
-            self.note_load();
-            let (stalled, unheard) =
-                (self.turns.load(SeqCst) == before, self.listening.load(SeqCst) == 0);
-            behind = if unheard && self.has_request() { behind + 1 } else { 0 };
-            if unheard && (stalled || behind > BEHIND_TICKS) {
+            let (stalled, listening) =
+                (self.turns.load(SeqCst) == before, self.listening.load(SeqCst));
+            self.keep_pace(&mut rest.pace, listening == 0 && self.has_request());
+            let too_few = listening + self.working.load(Relaxed) < self.listeners.load(Relaxed);
+            if rest.closed || (stalled && listening == 0) || (too_few && !stalled) {
                 break;
             }
             if stalled {
@@ -162,12 +182,11 @@ impl Pool {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let pool = self.0;
-        let listens = pool.listening.compare_exchange(0, 1, SeqCst, SeqCst).is_ok();
-        if listens {
-            pool.linger();
-        }
         pool.working.fetch_sub(1, Relaxed);
-        if !listens {
+        let has_room = |now| (now < pool.listeners.load(Relaxed)).then_some(now + 1);
+        if pool.listening.fetch_update(SeqCst, SeqCst, has_room).is_ok() {
+            pool.linger();
+        } else {
             pool.rest();
             pool.listening.fetch_add(1, SeqCst);
         }

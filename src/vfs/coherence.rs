@@ -47,7 +47,6 @@ pub enum Job {
     Absent,
     /// An open file may have been moved or removed.
     OpenFiles,
-    Bury,
     Trim,
 }
 
@@ -97,8 +96,11 @@ impl Vfs {
                     }
                 }
             }
-            Job::Bury => self.held.bury(),
-            Job::Trim => sys::memory::trim(),
+
+            Job::Trim => {
+                sys::memory::trim();
+                return None;
+            }
         }
         Some(job)
     }

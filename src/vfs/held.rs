@@ -12,11 +12,11 @@ use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, getrlimit};
 
 use super::ROOT;
+use super::reaper::Reaper;
 use super::store::{Dir, File};
 
 const MAX_DIRS: u64 = 1024;
 const MAX_PINS: usize = 32;
-const SMALL: u64 = 64 << 10;
 /// How long after `ESTALE` a request still counts as the kernel's second try.
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -50,19 +50,20 @@ pub struct Descriptors {
     clock: AtomicU64,
     /// What the session removed and the kernel has not yet forgotten.
     removed: Mutex<VecDeque<(u64, Arc<File>)>>,
-    dead: Mutex<Vec<Arc<File>>>,
+    reaper: Reaper,
     retries: Mutex<VecDeque<Retry>>,
 }
 
 impl Descriptors {
     pub fn new(root: Arc<HeldDir>) -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let capacity = (limit / 16).clamp(8, MAX_DIRS) as usize;
         Self {
             dirs: RwLock::new([(ROOT, root)].into_iter().collect()),
-            capacity: (limit / 16).clamp(8, MAX_DIRS) as usize,
+            capacity,
             clock: AtomicU64::new(0),
             removed: Mutex::default(),
-            dead: Mutex::default(),
+            reaper: Reaper::new(capacity),
             retries: Mutex::default(),
         }
     }
@@ -103,7 +104,7 @@ impl Descriptors {
     pub fn shed(&self) {
         self.drop_below(Path::new("/"));
         self.removed.lock().clear();
-        self.bury();
+        self.reaper.hurry();
     }
 
     pub fn keep_removed(&self, node: u64, file: File) {
@@ -113,24 +114,14 @@ impl Descriptors {
         drop(removed);
     }
 
-    /// Closing a removed file frees its inode, which takes as long as the rest of removing it. So a
-    /// small one is left for [`Self::bury`], and this says whether it is the first to be.
-    pub fn drop_removed(&self, node: u64) -> bool {
+    pub fn drop_removed(&self, node: u64) {
         let mut removed = self.removed.lock();
         let file =
             removed.iter().position(|(held, _)| *held == node).and_then(|at| removed.remove(at));
         drop(removed);
-        let Some((_, file)) = file.filter(|(_, file)| file.opened().size <= SMALL) else {
-            return false;
-        };
-        let mut dead = self.dead.lock();
-        let has_room = dead.len() < self.capacity;
-        dead.extend(has_room.then_some(file));
-        dead.len() == 1
-    }
-
-    pub fn bury(&self) {
-        let _dead = std::mem::take(&mut *self.dead.lock());
+        if let Some((_, file)) = file {
+            self.reaper.close(file);
+        }
     }
 
     /// A descriptor of a node that has lost its name.

@@ -239,8 +239,8 @@ impl Vfs {
         }
         let (shrunk, dropped) = (nodes.shrink(), nodes.get(node).is_err());
         drop(nodes);
-        if dropped && self.held.drop_removed(node) {
-            self.watcher.queue(Job::Bury);
+        if dropped {
+            self.held.drop_removed(node);
         }
         if shrunk {
             self.watcher.queue(Job::Trim);

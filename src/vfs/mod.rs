@@ -15,6 +15,7 @@ mod lookup;
 mod namespace;
 mod nodes;
 mod open;
+mod reaper;
 mod resolve;
 mod store;
 mod wal;

@@ -14,7 +14,7 @@ use rustix::fs::{self, AtFlags, FileType, OFlags, StatVfs};
 use rustix::io::Errno;
 
 use super::stat::Volume;
-use super::{Result, Stat, Store, errno, list, position};
+use super::{Result, Stat, Store, context, errno, list, position};
 use crate::monitor::{Monitor, Place, Verdict};
 use crate::policy::{Policy, Zone};
 use crate::real::{self, Step};
@@ -33,7 +33,7 @@ pub struct Dir {
     pub(super) open_to_all: bool,
     /// As found. Only its identity and permissions are used later.
     pub(super) found: Found,
-    tracker: position::Tracker,
+    serial: context::Serial,
     /// It is known to tell upper from lower case.
     pub(super) heeds_case: AtomicBool,
     /// The merged entries of a layered directory that is being listed.
@@ -97,7 +97,10 @@ impl Dir {
     /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
     pub fn moved(&self) -> Result<Option<Self>> {
         let Some(real) = &self.real else { return Ok(None) };
-        match self.tracker.moved(real.as_fd(), &self.path)? {
+        if context::is_at(real.as_fd(), self.serial, &self.path) {
+            return Ok(None);
+        }
+        match position::moved(real.as_fd(), &self.path)? {
             None => Ok(None),
             Some(now) if now.deleted.is_some() || self.layered => Err(Errno::STALE),
             Some(now) => Ok(Some(Self {
@@ -105,7 +108,7 @@ impl Dir {
                 real: self.real.clone(),
                 own: OnceLock::new(),
                 open_to_all: false,
-                tracker: position::Tracker::default(),
+                serial: context::Serial::next(),
                 heeds_case: AtomicBool::default(),
                 listing: Mutex::default(),
                 ..*self
@@ -169,7 +172,7 @@ impl Store {
             open_to_all: true,
             found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
             real: Some(Arc::new(fd)),
-            tracker: position::Tracker::default(),
+            serial: context::Serial::next(),
             heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })
@@ -204,7 +207,7 @@ impl Store {
             volume: if found.is_own() { Volume::Disk } else { volume },
             open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
             found,
-            tracker: position::Tracker::default(),
+            serial: context::Serial::next(),
             heeds_case: AtomicBool::default(),
             listing: Mutex::default(),
         })

@@ -30,7 +30,6 @@ pub struct File {
     pub(super) volume: Volume,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
-    tracker: position::Tracker,
 }
 
 /// All that is known of where a file's bytes can be seen.
@@ -107,14 +106,7 @@ impl Names {
 impl File {
     pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
         let position = Mutex::new(Arc::clone(&names.position));
-        Self {
-            fd,
-            found,
-            volume,
-            world_readable: names.world_readable,
-            position,
-            tracker: position::Tracker::default(),
-        }
+        Self { fd, found, volume, world_readable: names.world_readable, position }
     }
 
     /// A private copy, to stand in for its original.
@@ -155,7 +147,7 @@ impl File {
         if known.deleted.is_some() {
             return Ok(false);
         }
-        let moved = self.tracker.moved(self.fd.as_fd(), &known.path)?;
+        let moved = position::moved(self.fd.as_fd(), &known.path)?;
         Ok(moved.map(|now| *known = Arc::new(now)).is_some())
     }
 

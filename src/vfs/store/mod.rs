@@ -4,6 +4,7 @@
 //! [`Permit`](crate::session::Permit), and each action's question to the monitor stands beside its
 //! system calls. It works through descriptors and never follows a symlink.
 
+mod context;
 mod data;
 mod dir;
 mod file;

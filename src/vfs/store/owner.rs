@@ -1,20 +1,18 @@
 //! Whose files are whose: the owner that a new file gets, and the owner that is shown.
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{self, setfsgid, setfsuid};
 use rustix::fs::{self, Access, AtFlags, Mode};
 use rustix::io::Errno;
-use rustix::process::{getegid, geteuid, umask};
+use rustix::process::{getegid, geteuid};
 use rustix::thread::{capabilities, set_capabilities};
 
-use super::{Result, Stat, ViewKind};
+use super::{Result, Stat, ViewKind, context};
 
 static SERVER: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
 
@@ -34,13 +32,7 @@ impl Creator {
     /// Runs `make` with this thread's mask and owner set, so that the real filesystem applies default
     /// ACLs and set-group-ID directories by itself.
     pub(super) fn act<T>(self, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        thread_local!(static MASK: Cell<Option<Mode>> = const { Cell::new(None) });
-        if MASK.get().is_none() {
-            unshare(CloneFlags::CLONE_FS).map_err(|_| Errno::IO)?;
-        }
-        if MASK.replace(Some(self.umask)) != Some(self.umask) {
-            umask(self.umask);
-        }
+        context::set_mask(self.umask)?;
         if !is_root() || (self.uid, self.gid) == *SERVER {
             return make();
         }

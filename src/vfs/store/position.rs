@@ -1,21 +1,22 @@
 //! Where a descriptor's file is now. Anyone may have moved it, so the kernel is asked each time.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
+use rustix::process::{Resource, getrlimit};
 
 use super::{Result, Stat};
 use crate::real;
 
 const DELETED: &[u8] = b" (deleted)";
+const MAX_LINKS: u64 = 2048;
 
 static DESCRIPTORS: LazyLock<Result<OwnedFd>> =
     LazyLock::new(|| fs::open("/proc/self/fd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
@@ -46,40 +47,21 @@ impl Position {
     }
 }
 
+/// The descriptor's link, kept open, which halves the cost of reading it. A link follows its number
+/// from file to file, so only the low numbers, which are used again and again, have one.
+fn kept_link(fd: BorrowedFd) -> Option<BorrowedFd<'static>> {
+    static LINKS: LazyLock<Vec<OnceLock<Option<OwnedFd>>>> = LazyLock::new(|| {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        (0..MAX_LINKS.min(limit / 8)).map(|_| OnceLock::new()).collect()
+    });
+    let link = LINKS.get(fd.as_raw_fd() as usize)?;
+    link.get_or_init(|| reopen(fd, OFlags::PATH | OFlags::NOFOLLOW).ok()).as_ref().map(AsFd::as_fd)
+}
+
 /// The file's position if it is no longer at `path`. `ESTALE` if it cannot be told.
 pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
     let (dir, name) = magic_link(fd)?;
-    moved_by(fd, (dir, name.as_c_str()), path)
-}
-
-/// Keeps one descriptor's link open once it is asked about often, which halves the cost of asking.
-#[derive(Default)]
-pub struct Tracker {
-    asked: AtomicU8,
-    link: OnceLock<Option<OwnedFd>>,
-}
-
-impl Tracker {
-    const OFTEN: u8 = 6;
-
-    /// As [`moved`]. It must always be given the same descriptor.
-    pub fn moved(&self, fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
-        if self.link.get().is_none() && self.asked.fetch_add(1, Relaxed) < Self::OFTEN {
-            return moved(fd, path);
-        }
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        match self.link.get_or_init(|| reopen(fd, flags).ok()) {
-            Some(link) => moved_by(fd, (link.as_fd(), c""), path),
-            None => moved(fd, path),
-        }
-    }
-}
-
-fn moved_by(
-    fd: BorrowedFd,
-    (dir, name): (BorrowedFd, &CStr),
-    path: &Path,
-) -> Result<Option<Position>> {
+    let (dir, name) = kept_link(fd).map_or((dir, name.as_c_str()), |link| (link, c""));
     let deleted = |last: &Path| Position { path: last.to_owned(), deleted: Some(path.to_owned()) };
     let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
     let now: &[u8] = match fs::readlinkat_raw(dir, name, &mut buffer) {
