@@ -132,7 +132,11 @@ impl Terminal {
     pub fn hold(&mut self) -> io::Result<()> {
         self.release();
         let found = termios::tcgetattr(&self.keyboard)?;
-        // An end of file that was typed ahead would turn into a zero byte in raw mode.
+        // An end of file that was typed ahead would turn into a zero byte in raw mode. From here on
+        // that key is an ordinary one.
+        let mut without_end = found.clone();
+        without_end.control_chars[Key::VEOF as usize] = libc::_POSIX_VDISABLE;
+        termios::tcsetattr(&self.keyboard, SetArg::TCSANOW, &without_end)?;
         while self.has_unread_line() && self.pending.len() < CHUNK {
             let mut line = [0; CHUNK];
             let count = read(&self.keyboard, &mut line)?;

@@ -46,6 +46,23 @@ fn a_clean_end_leaves_no_process() {
 }
 
 #[test]
+fn the_server_ends_when_its_mount_goes_in_the_middle_of_work() {
+    let ws = Workspace::new();
+    for _ in 0..10 {
+        let m = ws.mount("a");
+        let server = server_pid(&ws, "a");
+        // Closing the last file then ends the connection, just after its requests.
+        let file = std::fs::File::open(m.path("public/file")).unwrap();
+        ws.taintfs(&["unmount", "--lazy"]).arg(&m.point).outcome().ok();
+        for _ in 0..200 {
+            rustix::fs::fstatfs(&file).unwrap();
+        }
+        drop(file);
+        eventually("the server ends", || !is_alive(server));
+    }
+}
+
+#[test]
 fn a_caller_that_stands_inside_is_told_to_leave() {
     let ws = Workspace::new();
     assert_contains(&ws.sh("cd work/public; taintfs mount ..").fails(), "cd /");

@@ -42,17 +42,15 @@ pub fn is_alive(pid: u32) -> bool {
     fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.flatten().any(running))
 }
 
-/// Processes with a lock on something below `state` whose relative path is `wanted`. A server holds one.
-pub fn lock_holders(state: &Path, wanted: impl Fn(&Path) -> bool) -> BTreeSet<u32> {
+/// Processes with a lock on something below `state`. A server holds one.
+fn lock_holders(state: &Path) -> BTreeSet<u32> {
     let mut files = BTreeSet::new();
     let mut pending = vec![(state.to_owned(), 0)];
     while let Some((dir, depth)) = pending.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let Ok(meta) = entry.metadata() else { continue };
-            if wanted(entry.path().strip_prefix(state).unwrap()) {
-                let (major, minor) = (rustix::fs::major(meta.dev()), rustix::fs::minor(meta.dev()));
-                files.insert(format!("{major:02x}:{minor:02x}:{}", meta.ino()));
-            }
+            let (major, minor) = (rustix::fs::major(meta.dev()), rustix::fs::minor(meta.dev()));
+            files.insert(format!("{major:02x}:{minor:02x}:{}", meta.ino()));
             if meta.is_dir() && depth < 2 {
                 pending.push((entry.path(), depth + 1));
             }
@@ -78,7 +76,7 @@ pub fn end_processes(root: &Path) {
         environment.split(|byte| *byte == 0).any(|entry| entry == marker.as_bytes())
     };
     // Servers go first: that frees any process that is waiting for one.
-    let mut pids = lock_holders(&root.join("state"), |_| true);
+    let mut pids = lock_holders(&root.join("state"));
     pids.iter().copied().for_each(kill);
     let all = fs::read_dir("/proc")
         .unwrap()

@@ -266,8 +266,17 @@ impl Workspace {
 
     /// The process id of the session's server, if it has one.
     pub fn server(&self, session: &str) -> Option<u32> {
-        let of_session = |path: &Path| path.iter().any(|part| part == session);
-        cleanup::lock_holders(&self.state(), of_session).first().copied()
+        let status = self.taintfs(&["status", "--session", session, "--json"]).outcome();
+        let status: serde_json::Value = serde_json::from_str(&status.stdout).ok()?;
+        status["pid"].as_u64()?.try_into().ok()
+    }
+
+    /// Waits until no server holds the session, not even one that is tidying up.
+    #[track_caller]
+    pub fn await_server_exit(&self, session: &str) {
+        let dir = fs::File::open(self.state().join("sessions").join(session)).unwrap();
+        eventually("the server exits", || dir.try_lock_shared().is_ok());
+        dir.unlock().unwrap();
     }
 
     /// Kills the session's server with `SIGKILL` and waits until it is gone.

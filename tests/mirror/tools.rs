@@ -1,6 +1,6 @@
 //! Real tools doing real work.
 
-use crate::common::is_root;
+use crate::common::{eventually, is_root};
 use crate::place::Place;
 
 through_mount_and_run!(
@@ -8,6 +8,12 @@ through_mount_and_run!(
     git_shares_a_repository_with_the_outside,
     archives_keep_everything
 );
+
+/// Waits until the filter shows the attributes that these files have outside.
+fn catch_up(p: &Place, paths: &str) {
+    let show = format!("stat -c '%n %s %y' {paths} 2>&1 || true");
+    eventually("the change shows", || p.sh(&show) == p.outside(&show));
+}
 
 fn cargo_builds_a_workspace(p: &Place) {
     p.sh(r#"
@@ -20,7 +26,8 @@ fn cargo_builds_a_workspace(p: &Place) {
     "#);
     let run = "CARGO_HOME=$PWD/cargo-home cargo run --quiet --offline";
     assert_eq!(p.sh(run), "41\n");
-    p.outside("sed -i s/41/42/ part/src/lib.rs; sleep 0.2");
+    p.outside("sed -i s/41/42/ part/src/lib.rs");
+    catch_up(p, "part/src/lib.rs");
     assert_eq!(p.sh(run), "42\n");
     assert_eq!(p.outside("target/debug/app"), "42\n");
 }
@@ -31,7 +38,8 @@ fn git_shares_a_repository_with_the_outside(p: &Place) {
         seq 200 | xargs touch; git add .; git commit -qm first
         git checkout -qb side; echo inside > 1; git commit -qam second; git gc -q; git clone -q . ../clone
     ");
-    p.outside("cd repo; git diff --exit-code; echo outside > 2; git commit -qam third; sleep 0.2");
+    p.outside("cd repo; git diff --exit-code; echo outside > 2; git commit -qam third");
+    catch_up(p, "repo/2 repo/.git/index repo/.git/refs/heads/side repo/.git/objects/*");
     assert_eq!(
         p.sh("cd repo; git status --porcelain; git fsck --strict; git log --format=%s"),
         "third\nsecond\nfirst\n"

@@ -151,13 +151,16 @@ fn assert_same_tree(ws: &Workspace, tree: &Tree) {
 
 /// Waits until every mount has caught up with what the last party changed.
 fn settle(ws: &Workspace, mounts: &[Mount], turn: usize) {
-    let clock = std::time::UNIX_EPOCH + Duration::from_secs(turn as u64);
-    File::open(ws.real("")).unwrap().set_modified(clock).unwrap();
     thread::sleep(Duration::from_millis(100));
-    for m in mounts {
-        eventually("the mount catches up", || {
-            fs::metadata(&m.point).unwrap().modified().unwrap() == clock
-        });
+    // Notices go out in rounds. The second time can only show in a later round than the changes do.
+    for tick in [2 * turn, 2 * turn + 1] {
+        let clock = std::time::UNIX_EPOCH + Duration::from_secs(tick as u64);
+        File::open(ws.real("")).unwrap().set_modified(clock).unwrap();
+        for m in mounts {
+            eventually("the mount catches up", || {
+                fs::metadata(&m.point).unwrap().modified().unwrap() == clock
+            });
+        }
     }
 }
 

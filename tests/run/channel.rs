@@ -43,9 +43,9 @@ fn a_process_left_behind_cannot_write_to_the_channel_once_the_ceiling_is_lifted(
 fn lowering_the_channel_in_the_policy_ends_the_run() {
     let ws = Workspace::with_policy(CHANNELS);
     let mut run = ws.run_command(TEAM, "cat").background();
-    ws.extend_policy(&CHANNELS.replace("{}", "{classification: INTERNAL}"));
     run.say("started");
     assert_eq!(run.hear(), "started");
+    ws.extend_policy(&CHANNELS.replace("{}", "{classification: INTERNAL}"));
     ws.ok(&["reload", "--session", "s"]);
     run.say("still here");
     assert_eq!(run.hear(), "still here");

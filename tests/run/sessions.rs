@@ -28,7 +28,7 @@ fn each_unnamed_run_is_fresh() {
 fn a_session_resumes_with_its_taint_scratch_and_private_files() {
     let ws = idle_at_once();
     tainted(&ws, S, "mkdir -p ~/.cache; echo a > ~/.cache/x; echo b > /tmp/x").ok();
-    eventually("the idle server exits", || ws.server("s").is_none());
+    ws.await_server_exit("s");
     assert_eq!(ws.run(S, "cat ~/.cache/x /tmp/x").ok(), "a\nb\n");
     ws.run(S, "echo x > public/out").fails();
     ws.reset("s");
@@ -71,7 +71,7 @@ fn an_unnamed_session_with_private_files_says_how_to_resume_it() {
     let note = ws.run(&[], "mkdir -p ~/.codex; echo state > ~/.codex/x").stderr;
     let name = note.split("`taintfs run --session ").nth(1).unwrap().split('`').next().unwrap();
     assert!(note.contains(&format!("`taintfs reset --session {name}`")), "{note}");
-    eventually("its server exits", || ws.server(name).is_none());
+    ws.await_server_exit(name);
     assert_eq!(ws.run(&["--session", name], "cat ~/.codex/x").ok(), "state\n");
     assert!(names(ws.home()).is_empty());
 }
@@ -217,5 +217,5 @@ s = socket.socket(socket.AF_UNIX)
 s.connect('/dev/.taintfs/control')
 print(socket.send_fds(s, [b'x'], [s.fileno()]))";
     assert_eq!(ws.run(S, &python(program)).ok(), "1\n");
-    eventually("the server exits", || ws.server("s").is_none());
+    ws.await_server_exit("s");
 }
