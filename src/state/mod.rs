@@ -1,6 +1,7 @@
 //! The state directory: each session's taint, private files and audit log.
 
 mod name;
+mod names;
 mod remove;
 mod session_dir;
 
@@ -15,6 +16,7 @@ use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
 pub use name::{BadName, Name, random_id};
+pub use names::SharedNames;
 pub use session_dir::{Lock, SessionDir, Stored};
 
 use crate::real;

@@ -11,7 +11,7 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Name, open_dir, remove};
+use super::{Error, Name, SharedNames, open_dir, remove};
 use crate::level::Level;
 use crate::text::printable;
 use crate::{audit, real};
@@ -22,7 +22,6 @@ const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
 const SCRATCH: &str = "scratch";
 const RETIRED: &str = "retired";
-const NAMES_LOCK: &str = "../.names";
 const MAX_SIZE: u64 = 1 << 20;
 
 /// What outlives a session's server.
@@ -66,14 +65,8 @@ impl SessionDir {
         &self.path
     }
 
-    /// Takes the lock that all sessions share for changing names in the real tree.
-    pub fn lock_names(&self, exclusive: bool) -> io::Result<Lock> {
-        let flags = OFlags::CREATE | OFlags::CLOEXEC;
-        let file = fs::openat(&self.dir, NAMES_LOCK, flags, Mode::RUSR)?;
-        let operation =
-            if exclusive { FlockOperation::LockExclusive } else { FlockOperation::LockShared };
-        rustix::io::retry_on_intr(|| fs::flock(&file, operation))?;
-        Ok(Lock(file))
+    pub fn shared_names(&self) -> io::Result<SharedNames> {
+        SharedNames::new(open_dir(&self.dir, "..")?)
     }
 
     /// `None` while a server, or another command, holds the session.

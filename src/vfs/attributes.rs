@@ -6,7 +6,7 @@ use rustix::fs::{StatVfs, XattrFlags};
 use rustix::io::Errno;
 
 use super::nodes::Pages;
-use super::store::{Change, Changes, Follow};
+use super::store::{Change, Changes, Fetched, Follow, Inspect, Object};
 use super::{Attributes, Error, ROOT, Request, Result, Vfs};
 use crate::session::Permit;
 
@@ -24,14 +24,13 @@ impl Vfs {
         changes: &Changes,
     ) -> Result<Attributes> {
         if changes.size.is_some() {
-            let mut nodes = self.settle(node)?;
-            let known = nodes.get_mut(node)?;
-            (known.pages, known.wrote) = (Pages::Unknown, true);
+            self.settle(node)?.get_mut(node)?.pages = Pages::Unknown;
         }
         let keeps_contents = changes.size != Some(0);
-        let stat = self.change(request, node, handle, keeps_contents, |permit| {
-            permit.apply(&self.store, changes)
+        let (before, stat) = self.change(request, node, handle, keeps_contents, |permit| {
+            Ok((permit.object.stat, permit.apply(&self.store, changes)?))
         })?;
+        self.note_own_change(node, &before, &stat);
         Ok(self.attributes_of(node, stat))
     }
 
@@ -67,23 +66,32 @@ impl Vfs {
             drop(tree);
             return self.copy_up(request, &original, keeps_contents);
         }
-        self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links);
+        self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links)?;
         let epoch = handle.map(|handle| handle.epoch);
         Ok(act(self.permit(request, Change { object: &object, epoch })?)?)
     }
 
     pub fn xattr(&self, request: &Request, node: u64, name: &OsStr) -> Result<Vec<u8>> {
-        let _tree = self.tree.read_recursive();
-        let object = self.complete_to_read(self.object(request, node)?);
-        Ok(self.permit(request, self.store.xattr(&object, name)?)?.bytes())
+        self.inspect(request, node, |object| self.store.xattr(object, name))
     }
 
     /// The names, each ended by a NUL. Only root is shown the `trusted` ones.
     pub fn xattr_names(&self, request: &Request, node: u64, is_root: bool) -> Result<Vec<u8>> {
+        let trusted = is_root && !self.is_confined();
+        self.inspect(request, node, |object| self.store.xattr_names(object, trusted))
+    }
+
+    fn inspect(
+        &self,
+        request: &Request,
+        node: u64,
+        fetch: impl FnOnce(&Object) -> rustix::io::Result<Fetched>,
+    ) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
+        let fetched = fetch(&self.object(request, node)?)?;
+        // It is judged where the file is afterwards, since that may have been moved up and filled.
         let object = self.complete_to_read(self.object(request, node)?);
-        let names = self.store.xattr_names(&object, is_root && !self.is_confined())?;
-        Ok(self.permit(request, names)?.bytes())
+        Ok(self.permit(request, Inspect { object: &object, fetched })?.bytes())
     }
 
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {

@@ -1,20 +1,21 @@
 //! Keeping the kernel's caches true to the real tree, the policy and the taint.
 //!
-//! A notice to the kernel can wait for a request to be answered, so no lock of the [`Vfs`] is held
-//! while one is sent, and those that wait on a directory come from a thread of their own.
+//! A notice to the kernel can wait for a request to be answered, so nothing waits for one without
+//! limit while it holds a lock of the [`Vfs`], and those that wait on a directory come from a thread of their own.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use rustix::fs::FileType;
 
-use super::nodes::{Name, Pages};
+use super::handle::Handle;
+use super::nodes::Name;
 use super::store::Names;
-use super::{ROOT, Result, Vfs};
+use super::{ROOT, Vfs};
 use crate::level::Level;
 use crate::session::Attachment;
 use crate::sys;
@@ -108,7 +109,9 @@ impl Vfs {
     /// A notice makes the kernel discard the size that an answer on its way carries. The first read
     /// after an open depends on that size, and the open has checked the file anyway.
     fn was_just_opened(&self, node: u64) -> bool {
-        self.nodes.lock().handles(node).iter().any(|handle| handle.opened.elapsed() < SETTLING)
+        let is_settling =
+            |handle: &Arc<Handle>| !handle.is_write_only() && handle.opened.elapsed() < SETTLING;
+        self.nodes.lock().handles(node).iter().any(is_settling)
     }
 
     /// The kernel has one entry for a directory, and cannot move it to another parent in the middle of
@@ -132,27 +135,6 @@ impl Vfs {
 
     fn expire(&self, name: &Name) {
         self.tell_kernel(|caches| caches.expire_entry(name.parent, &name.name));
-    }
-
-    /// What the kernel has that a change to this file made wrong. Most events are for the session's
-    /// own changes, which it knows of already.
-    fn outdated_by(&self, name: &Name, data: bool) -> Result<Option<Job>> {
-        let _tree = self.tree.read_recursive();
-        let spot = self.dir(name.parent)?.dir.spot(&name.name)?;
-        let Some(found) = self.find(&spot)? else { return Ok(None) };
-        let mut nodes = self.nodes.lock();
-        // A lookup of it may be on its way.
-        let Some(node) = nodes.find(&found.stat.identity) else {
-            return Ok(Some(Job::Changed { name: name.clone(), data }));
-        };
-        // Pages of a file that nobody has open are checked at its next open.
-        let is_read = nodes.handles(node).iter().any(|handle| !handle.is_write_only());
-        let known = nodes.get_mut(node)?;
-        let by_session = data && std::mem::take(&mut known.wrote);
-        if data && is_read && !by_session && known.pages != Pages::Of(found.stat.stamp()) {
-            return Ok(Some(Job::Contents(node)));
-        }
-        Ok((known.told != found.stat.stamp()).then_some(Job::Attributes(node)))
     }
 
     fn check_directory(&self, node: u64) -> Option<Job> {

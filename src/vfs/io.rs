@@ -12,7 +12,7 @@ use super::handle::Handle;
 use super::nodes::Pages;
 use super::store::{File, Names, Read, Write};
 use super::{Error, Request, Result, Vfs};
-use crate::session::Permit;
+use crate::session::{Action, Permit};
 
 const COPY_STEP: usize = 1 << 20;
 /// One request copies no more, so that it stays short. The caller asks again for the rest.
@@ -81,6 +81,12 @@ impl Vfs {
         };
         let mut buffer = Buffer::of(size);
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
+        if names.is_deleted() {
+            // Its other names may have moved too.
+            drop(permit);
+            let read = Read { file: &file, names: &self.names_to_read(handle.node, &file)? };
+            self.consult(|monitor| read.verdict(monitor)).map_err(|_| Error::Again)?;
+        }
         Ok(buffer)
     }
 
@@ -105,12 +111,16 @@ impl Vfs {
         let (links, size) = file.links_and_size()?;
         let mut names = file.names()?;
         names.count(links);
-        if names.is_incomplete() {
+        if names.is_incomplete() || links == 0 {
             let _tree = self.tree.read_recursive();
             self.add_known_names(handle.node, &mut names, links)?;
-            self.complete_to_write(&mut names, &file.opened().identity, links);
+            self.complete_to_write(&mut names, &file.opened().identity, links)?;
         }
-        Ok(act(self.permit(request, Write { file: &file, names: &names, epoch })?, size)?)
+        let permit = self.permit(request, Write { file: &file, names: &names, epoch })?;
+        match handle.is_write_only() {
+            true => Ok(act(permit, size)?),
+            false => self.change_with_pages(handle.node, &file, || act(permit, size)),
+        }
     }
 
     pub fn write(
@@ -123,15 +133,11 @@ impl Vfs {
     ) -> Result<usize> {
         let handle = self.handle(handle)?;
         let mut epoch = handle.epoch;
-        if !handle.is_write_only() {
-            let mut nodes = self.nodes.lock();
-            nodes.get_mut(handle.node)?.wrote = true;
-            if mode.from_mapping {
-                // The kernel sends a page through any handle, whichever mapping dirtied it.
-                let mappable =
-                    nodes.handles(handle.node).iter().filter(|open| open.is_read_write());
-                epoch = mappable.map(|open| open.epoch).fold(epoch, usize::min);
-            }
+        if mode.from_mapping {
+            // The kernel sends a page through any handle, whichever mapping dirtied it.
+            let nodes = self.nodes.lock();
+            let mappable = nodes.handles(handle.node).iter().filter(|open| open.is_read_write());
+            epoch = mappable.map(|open| open.epoch).fold(epoch, usize::min);
         }
         let append = mode.append && !mode.from_mapping;
         let mut misplaced = false;
@@ -162,7 +168,7 @@ impl Vfs {
         length: u64,
     ) -> Result<()> {
         let handle = self.handle(handle)?;
-        self.nodes.lock().get_mut(handle.node)?.wrote |= !handle.is_write_only();
+
         self.writing(request, &handle, handle.epoch, |permit, _| {
             permit.allocate(mode, offset, length)
         })

@@ -1,11 +1,12 @@
 //! Finding all the names of a file that has several. Callers hold the tree lock.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::store::{Identity, Names, Object, Survey};
+use super::store::{File, Identity, Names, Object, Stat, Survey};
 use super::{Result, Vfs};
 use crate::monitor::{Objection, Place};
 
@@ -31,8 +32,36 @@ impl Vfs {
             names.others =
                 known.filter(|path| names.is_deleted() || path != names.path()).collect();
         }
-        names.count(links);
+        match links {
+            0 => names.count_lost(|since| self.names.moved_up_since(since)),
+            _ => names.count(links),
+        }
         Ok(())
+    }
+
+    /// The session has removed the name at `path` of a file that was as `before` says.
+    pub(super) fn note_removal(&self, node: u64, path: &Path, before: &Stat) {
+        let files = self.open_files(node);
+        if before.links == 1 && !files.is_empty() && !self.names.moved_up_since(before.seen) {
+            for file in files {
+                // If this fails, the file is judged as if another session had removed it.
+                let _ = file.account_for(path);
+            }
+        }
+    }
+
+    /// A file that was made with no name, as if at `from`, is about to be given `to`.
+    pub(super) fn note_first_name(&self, node: u64, from: &Path, to: &Path) -> Result<()> {
+        self.open_files(node).iter().for_each(|file| file.expect_names());
+        let policy = self.session.policy();
+        if policy.classify(from).level < policy.classify(to).level {
+            self.names.note_move_up()?;
+        }
+        Ok(())
+    }
+
+    fn open_files(&self, node: u64) -> Vec<Arc<File>> {
+        self.nodes.lock().handles(node).iter().map(|handle| handle.file()).collect()
     }
 
     /// Searches for missing names where they could decide a read or a new link.
@@ -44,16 +73,25 @@ impl Vfs {
     }
 
     /// Searches for missing names where they could decide a change in place.
-    pub(super) fn complete_to_write(&self, names: &mut Names, identity: &Identity, links: u32) {
-        if names.is_incomplete()
-            && self.consult(|monitor| monitor.write_unknown_name(names.place())).is_err()
+    pub(super) fn complete_to_write(
+        &self,
+        names: &mut Names,
+        identity: &Identity,
+        links: u32,
+    ) -> Result<()> {
+        let has_others = links > 0 && (names.is_incomplete() || !names.others.is_empty());
+        if has_others && self.consult(|monitor| monitor.write_unknown_name(names.place())).is_err()
         {
             self.complete(names, identity, links);
+            // A name that was added or moved meanwhile must not stand in for one that was not found.
+            let _still = self.names.lock(true)?;
+            self.store.recount(names, identity);
         }
+        Ok(())
     }
 
     fn complete(&self, names: &mut Names, identity: &Identity, links: u32) {
-        if !names.is_incomplete() {
+        if !names.is_incomplete() || links == 0 {
             return;
         }
         let first = (!names.is_deleted()).then(|| names.path().to_owned());

@@ -67,6 +67,10 @@ impl FileLocks {
         let suits = |holder: &Holder| {
             holder.owner == Some(owner) && [access, OFlags::RDWR].contains(&holder.access)
         };
+        if self.of(owner).any(|holder| !suits(holder)) && self.is_refused(owner, lock) {
+            // Going on would give up what the owner holds of the range.
+            return Err(Errno::AGAIN);
+        }
         if !self.holders.iter().any(suits) {
             let locker = self.new_locker(&file)?;
             self.holders.push(Holder {
@@ -86,6 +90,16 @@ impl FileLocks {
         }
         let holder = self.holders.get_mut(chosen).ok_or(Errno::NOLCK)?;
         holder.locker.set(lock).map(|()| holder.handle = handle.0)
+    }
+
+    /// Whether another owner's lock stands in the way. Every one of this owner's lockers sees such a
+    /// lock, while none sees its own.
+    fn is_refused(&self, owner: u64, lock: Lock) -> bool {
+        let seen = |holder: &Holder, lock| holder.locker.conflict(lock).ok().flatten();
+        self.of(owner).filter_map(|holder| seen(holder, lock)).any(|conflict| {
+            let byte = conflict.start.max(lock.start);
+            self.of(owner).all(|holder| seen(holder, Lock::new(lock.kind, byte, byte)).is_some())
+        })
     }
 
     fn flock(&mut self, (number, handle): (u64, &Handle), lock: Lock) -> rustix::io::Result<()> {

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::coherence::Job;
 use super::held::HeldDir;
 use super::nodes::Name;
-use super::store::{Find, Found, List, Listed, Spot, Stat};
+use super::store::{Dir, Find, Found, List, Listed, Spot, Stat};
 use super::{Attributes, Entry, Error, ROOT, Request, Result, Vfs};
 use crate::policy::Guard;
 use crate::session::Action;
@@ -63,6 +63,7 @@ impl Vfs {
         if spot.is_misspelled(&found)? {
             return Err(Errno::NOENT.into());
         }
+        Self::check_in_place(&held)?;
         let mut pin = None;
         if !found.stat.is_dir() && self.held.is_retrying(pid) {
             match self.store.pin(&spot, found) {
@@ -213,19 +214,30 @@ impl Vfs {
             allowed.then(|| self.adopt(node, &held, name, &found.stat).ok()).flatten()
         };
         let reuse = held.watched && !held.dir.is_layered();
-        permit.list(&self.store, offset, |Listed { name, inode, file_type, next }| {
+        let mut sent = Vec::new();
+        let listed = permit.list(&self.store, offset, |Listed { name, inode, file_type, next }| {
             // The kernel's attributes for a name that it has looked up here are still good.
             let known = reuse.then(|| self.nodes.lock().child(node, name, inode)).flatten();
             let (inode, entry) = known.map_or_else(|| (inode, entry(name)), |known| (known, None));
             if add(Item { name, inode, file_type, next, entry }) {
+                sent.extend(entry.map(|entry| entry.attributes.node));
                 return ControlFlow::Continue(());
             }
             if let Some(unsent) = entry {
                 self.forget(unsent.attributes.node, 1);
             }
             ControlFlow::Break(())
-        })?;
-        Ok(())
+        });
+        // It may have been moved up and filled meanwhile. The entries cannot be offered a second time.
+        let may_list = |moved: Dir| List(&moved).verdict(&monitor).is_ok();
+        let outcome = listed.and_then(|()| match held.dir.moved()?.is_none_or(may_list) {
+            true => Ok(()),
+            false => Err(Errno::STALE),
+        });
+        if outcome.is_err() {
+            sent.into_iter().for_each(|node| self.forget(node, 1));
+        }
+        Ok(outcome?)
     }
 
     pub fn forget(&self, node: u64, lookups: u64) {

@@ -15,6 +15,7 @@ mod lookup;
 mod namespace;
 mod nodes;
 mod open;
+mod outdated;
 mod reaper;
 mod resolve;
 mod store;
@@ -38,6 +39,7 @@ pub use store::{Changes, Creator, Lock, LockKind, New, Stat};
 
 use crate::monitor::{Ground, Monitor, Reason};
 use crate::session::{Action, Attachment, Caller, Halt, Permit, Session};
+use crate::state::SharedNames;
 
 pub const ROOT: u64 = 1;
 
@@ -133,12 +135,16 @@ pub struct Vfs {
     /// Held exclusively to change a name on disk and in `nodes` as one step, and shared to go from
     /// one to the other. Never held while waiting for the kernel or a raise.
     tree: RwLock<()>,
+    /// Its lock comes after `tree`. It is held exclusively to move something between levels or to count
+    /// a file's names, and shared to give anything a name.
+    names: SharedNames,
     nodes: Mutex<nodes::Nodes>,
     held: held::Descriptors,
     handles: DashMap<u64, Arc<handle::Handle>, foldhash::fast::RandomState>,
     next_handle: AtomicU64,
     searches: Mutex<links::Searches>,
     moves: Mutex<lookup::Moves>,
+    changing: outdated::Changing,
     locks: locks::Locks,
     watcher: watch::Watcher,
 }
@@ -151,6 +157,7 @@ impl Vfs {
         let root = store.root(view.root, view.path)?;
         let stat = store.stat_dir(&root, &session.policy())?;
         let era = nodes::era(view.kind.predecessors());
+        let names = session.dir().shared_names()?;
         let watcher = watch::Watcher::new()?;
         let watched = watcher.watch(ROOT, &root);
         Ok(Arc::new(Self {
@@ -159,12 +166,14 @@ impl Vfs {
             store,
             caches: OnceLock::new(),
             tree: RwLock::default(),
+            names,
             nodes: Mutex::new(nodes::Nodes::new(&stat, era)),
             held: held::Descriptors::new(held::HeldDir::new(root, watched, false)),
             handles: DashMap::default(),
             next_handle: AtomicU64::new(era + 1),
             searches: Mutex::default(),
             moves: Mutex::default(),
+            changing: outdated::Changing::default(),
             locks: locks::Locks::default(),
             watcher,
         }))

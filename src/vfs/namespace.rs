@@ -12,7 +12,6 @@ use super::store::{Creator, File, Find, Found, Link, Make, New, Remove, Rename, 
 use super::watch::Event;
 use super::{Entry, Error, Request, Result, Vfs};
 use crate::monitor::Objection;
-use crate::state;
 
 impl Vfs {
     pub fn make(
@@ -36,7 +35,7 @@ impl Vfs {
         creator: Creator,
     ) -> Result<(Entry, Option<File>, usize)> {
         let tree = self.tree.read_recursive();
-        let _names = matches!(new, New::Symlink(_)).then(|| self.lock_names(false)).transpose()?;
+        let names = self.names.lock(false)?;
         let held = self.dir(parent)?;
         let spot = held.dir.spot(name)?;
         let permit = self.permit(request, Make { spot: &spot, new })?;
@@ -55,19 +54,12 @@ impl Vfs {
         let entry = self.adopt_new(parent, &held, &spot, &found)?;
         let entry = if found.stat.is_dir() { self.with_watch(entry) } else { entry };
         let epoch = permit.epoch();
-        drop((permit, tree));
+        drop((permit, names, tree));
         if let Err(Objection::Raise(ground)) = read {
             // The file is empty, and each read of it is judged. So the name stands either way.
             let _ = self.raise(request, ground);
         }
         Ok((entry, file, epoch))
-    }
-
-    /// Keeps other connections from moving or planting anything between the verdict on a rename that
-    /// touches a rule's path, which takes this exclusively, and the rename itself.
-    fn lock_names(&self, exclusive: bool) -> Result<state::Lock> {
-        let locked = self.session.dir().lock_names(exclusive);
-        Ok(locked.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?)
     }
 
     /// `EEXIST` tells of a name as a lookup does.
@@ -103,7 +95,7 @@ impl Vfs {
 
     pub fn link(&self, request: &Request, node: u64, parent: u64, name: &OsStr) -> Result<Entry> {
         let tree = self.tree.read_recursive();
-        let names = self.lock_names(false)?;
+        let names = self.names.lock(false)?;
         let object = self.complete_to_read(self.object(request, node)?);
         let held = self.dir(parent)?;
         let to = held.dir.spot(name)?;
@@ -118,6 +110,9 @@ impl Vfs {
             return self.copy_up(request, &original, true);
         }
         let permit = self.permit(request, Link { object: &object, to: &to })?;
+        if object.stat.links == 0 {
+            self.note_first_name(node, object.names.path(), to.path())?;
+        }
         let linked =
             self.expecting(&[(parent, &held, name, Event::Appeared)], || permit.link(&self.store));
         self.unless_taken(request, &to, linked)?;
@@ -135,7 +130,7 @@ impl Vfs {
         let permit = self.permit(request, Remove { spot: &spot, found })?;
         let pin = self.last_hold(&spot, found);
         self.expecting(&[(parent, &held, name, Event::Vanished)], || permit.remove(&self.store))?;
-        self.unnamed(&Name::new(parent, name), &found, pin);
+        self.unnamed(&Name::new(parent, name), &spot, &found, pin);
         Ok(())
     }
 
@@ -146,7 +141,7 @@ impl Vfs {
         wanted.then(|| self.store.pin(spot, found).ok()).flatten()
     }
 
-    fn unnamed(&self, name: &Name, found: &Found, pin: Option<File>) {
+    fn unnamed(&self, name: &Name, spot: &Spot, found: &Found, pin: Option<File>) {
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.find(&found.stat.identity) else { return };
         if let Ok(known) = nodes.get_mut(node) {
@@ -154,6 +149,7 @@ impl Vfs {
         }
         nodes.remove_name(node, name);
         drop(nodes);
+        self.note_removal(node, spot.path(), &found.stat);
         if found.stat.is_dir() {
             self.held.drop_dir(node);
         }
@@ -173,8 +169,10 @@ impl Vfs {
         let (old_dir, new_dir) = (self.dir(old.0)?, self.dir(new.0)?);
         let (from, to) = (old_dir.dir.spot(old.1)?, new_dir.dir.spot(new.1)?);
         let policy = self.session.policy();
-        let names =
-            self.lock_names([&from, &to].iter().any(|spot| policy.classify(spot.path()).on_trail))?;
+        let crosses = from.crosses_levels(&to, &policy);
+        let names = self.names.lock(crosses)?;
+        // Either may have been moved while this waited for the lock.
+        Self::check_in_place(&old_dir).and_then(|()| Self::check_in_place(&new_dir))?;
         let source = self.find(&from)?.ok_or(Errno::NOENT)?;
         let mut target = self.find(&to)?;
         if let Some(found) = &target
@@ -192,9 +190,14 @@ impl Vfs {
             return self.copy_up(request, original, true);
         }
         let permit = self.permit(request, rename)?;
-        let crosses = permit.crosses_levels(permit.monitor().policy);
+        if !std::ptr::eq(permit.monitor().policy, &*policy) {
+            return Err(Error::Again);
+        }
         if crosses && !request.may_wait {
             return Err(Error::Wait);
+        }
+        if permit.may_raise(&policy) {
+            self.names.note_move_up()?;
         }
         let (old, new) = (Name::new(old.0, old.1), Name::new(new.0, new.1));
         let exchanged = permit.exchanged().copied();
@@ -211,7 +214,7 @@ impl Vfs {
 
         self.watcher.note_present(new.parent, &new.name);
         if let Some(replaced) = replaced {
-            self.unnamed(&new, &replaced, pin);
+            self.unnamed(&new, &to, &replaced, pin);
         }
         let moved = [
             self.renamed(&from, &source, &old, &new),

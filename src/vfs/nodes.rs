@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -63,6 +63,8 @@ pub struct Node {
     /// The stamp of the attributes that the kernel was last given.
     pub told: u64,
     pub pages: Pages,
+    /// The stamp that the file would have if nothing outside had changed it since its pages were checked.
+    pub expected: u64,
     /// The session has changed it, and the kernel its pages to match, since the last event for this file.
     pub wrote: bool,
     /// The session removed its last name.
@@ -71,8 +73,6 @@ pub struct Node {
     born: u32,
     generation: u32,
     lookups: u64,
-    /// How many names of other nodes are in this directory.
-    children: u32,
 }
 
 pub struct Adopted {
@@ -89,6 +89,8 @@ pub struct Nodes {
     table: HashMap<u64, Box<Node>>,
     /// The names beyond the first.
     aliases: HashMap<u64, BTreeSet<Name>>,
+    /// For each directory, the nodes that have names in it, and how many.
+    children: HashMap<u64, HashMap<u64, u32>>,
     open: HashMap<u64, Vec<Arc<Handle>>>,
     volumes: Vec<(u32, (u32, u32))>,
     /// The nodes whose number does not follow from their identity.
@@ -112,13 +114,13 @@ impl Node {
             file_type: stat.file_type,
             told: stat.stamp(),
             pages: Pages::None,
+            expected: stat.stamp(),
             wrote: false,
             gone: false,
             name: None,
             born: birth(stat),
             generation,
             lookups: 0,
-            children: 0,
         }
     }
 
@@ -212,8 +214,8 @@ impl Nodes {
         if reborn {
             // A new generation makes the kernel disown the inode that it has under this number.
             self.generation = self.generation.wrapping_add(1);
-            let (name, lookups, children) = (node.name.take(), node.lookups, node.children);
-            **node = Node { name, lookups, children, ..Node::new(stat, self.generation) };
+            let (name, lookups) = (node.name.take(), node.lookups);
+            **node = Node { name, lookups, ..Node::new(stat, self.generation) };
         }
         node.lookups += 1;
         node.told = stat.stamp();
@@ -241,8 +243,8 @@ impl Nodes {
             }
             None => false,
         };
-        if let Some(parent) = self.table.get_mut(&parent).filter(|_| added) {
-            parent.children += 1;
+        if added {
+            *self.children.entry(parent).or_default().entry(number).or_default() += 1;
         }
     }
 
@@ -257,7 +259,7 @@ impl Nodes {
         if self.aliases.get(&number).is_some_and(BTreeSet::is_empty) {
             self.aliases.remove(&number);
         }
-        self.release(vec![name.parent]);
+        self.release(vec![(name.parent, number)]);
     }
 
     /// The node now stands for a private copy.
@@ -293,23 +295,28 @@ impl Nodes {
         }
     }
 
-    /// Takes one child from each of these directories.
-    fn release(&mut self, mut parents: Vec<u64>) {
-        while let Some(number) = parents.pop() {
-            if let Some(parent) = self.table.get_mut(&number) {
-                parent.children = parent.children.saturating_sub(1);
-                parents.extend(self.drop_if_unused(number));
+    /// Takes one name of each child from its directory.
+    fn release(&mut self, mut names: Vec<(u64, u64)>) {
+        while let Some((parent, child)) = names.pop() {
+            let Some(children) = self.children.get_mut(&parent) else { continue };
+            match children.get_mut(&child) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(children.remove(&child)),
+            }
+            if children.is_empty() {
+                self.children.remove(&parent);
+                names.extend(self.drop_if_unused(parent));
             }
         }
     }
 
-    /// Gives the directories that the dropped node had names in.
-    fn drop_if_unused(&mut self, number: u64) -> Vec<u64> {
-        let unused = |node: &Node| node.lookups == 0 && node.children == 0;
+    /// Gives the directories that the dropped node had names in, each with the node.
+    fn drop_if_unused(&mut self, number: u64) -> Vec<(u64, u64)> {
+        let unused = |node: &Node| node.lookups == 0 && !self.children.contains_key(&number);
         if number == ROOT || !self.get(number).is_ok_and(unused) {
             return Vec::new();
         }
-        let parents = self.names(number).map(|name| name.parent).collect();
+        let parents = self.names(number).map(|name| (name.parent, number)).collect();
         if let Some(node) = self.table.remove(&number) {
             self.serials.remove(&node.identity);
             self.aliases.remove(&number);
@@ -329,6 +336,8 @@ impl Nodes {
             self.table.shrink_to_fit();
             self.serials.shrink_to_fit();
             self.aliases.shrink_to_fit();
+            self.children.shrink_to_fit();
+            self.children.values_mut().for_each(HashMap::shrink_to_fit);
         }
         roomy
     }
@@ -340,15 +349,15 @@ impl Nodes {
 
     /// `top` and every node below it.
     pub fn below(&self, top: u64) -> Vec<u64> {
-        if self.get(top).is_ok_and(|node| node.children == 0) && top != ROOT {
-            return vec![top];
+        if top == ROOT {
+            return self.table.keys().copied().collect();
         }
-        let within = |node: &u64| {
-            top == ROOT
-                || *node == top
-                || self.names(*node).any(|name| self.is_within(name.parent, top))
-        };
-        self.table.keys().copied().filter(within).collect()
+        let (mut found, mut pending) = (HashSet::from_iter([top]), vec![top]);
+        while let Some(dir) = pending.pop() {
+            let children = self.children.get(&dir).into_iter().flat_map(HashMap::keys);
+            pending.extend(children.filter(|child| found.insert(**child)));
+        }
+        found.into_iter().collect()
     }
 
     pub fn handles(&self, node: u64) -> &[Arc<Handle>] {

@@ -42,7 +42,7 @@ impl Vfs {
                 drop(tree);
                 return self.copy_up(request, &original, !flags.contains(OFlags::TRUNC));
             }
-            self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links);
+            self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links)?;
         }
         let permit = self.permit(request, Open { object: &object, flags })?;
         let file = match permit.open(&self.store, drop_privileges) {
@@ -190,6 +190,9 @@ impl Vfs {
             && !flags.contains(OFlags::DIRECT)
             && (1..=STORED_AT_OPEN).contains(&stat.size);
         let bypass_cache = handle.is_write_only();
+        if !bypass_cache {
+            known.expected = stamp;
+        }
         let keep_pages = bypass_cache || had == Pages::None || had == Pages::Of(stamp);
         if !bypass_cache && had != Pages::Of(stamp) {
             known.pages = if fill { Pages::Filling } else { Pages::Unknown };

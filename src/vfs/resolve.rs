@@ -48,6 +48,12 @@ impl Vfs {
         Ok(held)
     }
 
+    /// For after a look into a directory: one that is still in place cannot have been moved up and
+    /// filled in between.
+    pub(super) fn check_in_place(held: &HeldDir) -> Result<()> {
+        if held.dir.is_in_place()? { Ok(()) } else { Err(Error::Again) }
+    }
+
     pub(super) fn find(&self, spot: &Spot) -> Result<Option<Found>> {
         Ok(self.store.find(spot, &self.session.policy())?)
     }
@@ -76,6 +82,11 @@ impl Vfs {
         }
         if !valid.is_empty() {
             lost.iter().for_each(|name| self.nodes.lock().remove_name(node, name));
+        }
+        if valid.len() > 1 {
+            // A directory that was moved from outside can have two nodes.
+            let mut paths = foldhash::HashSet::default();
+            valid.retain(|(spot, _)| paths.insert(spot.path().to_owned()));
         }
         Ok((valid, displaced || !lost.is_empty()))
     }
@@ -139,7 +150,7 @@ impl Vfs {
             return Ok(object);
         }
         // It lost its name after the lookup, or is being opened again through /proc.
-        let file = self.held.pinned(node, pid).or_else(|| self.open_file(node));
+        let file = self.open_file(node).or_else(|| self.held.pinned(node, pid));
         self.held_object(node, file.ok_or(STALE)?)
     }
 

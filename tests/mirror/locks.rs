@@ -12,6 +12,7 @@ through_mount_and_run!(
     locks_exclude_the_outside,
     outside_locks_exclude_the_session,
     ranges_and_owners,
+    a_failed_upgrade_keeps_the_lock,
     many_waiters_block_nothing,
     a_waiter_gets_the_lock,
 );
@@ -78,6 +79,19 @@ fn hold_outside(p: &Place, kind: &str) {
 
 fn release_outside(p: &Place) {
     p.outside(": > release; rm release taken");
+}
+
+fn a_failed_upgrade_keeps_the_lock(p: &Place) {
+    p.write("f", "");
+    let mut first = holder(p, "r = open('f'); lockf(r, LOCK_SH)");
+    let mut second = holder(p, "lockf(f, LOCK_SH)");
+    let upgrade = r"exec('try: lockf(f, LOCK_EX | LOCK_NB)\nexcept BlockingIOError: pass')";
+    tell(&mut first, upgrade);
+    tell(&mut second, "lockf(f, LOCK_UN)");
+    let probes = || ["LOCK_SH", "LOCK_EX"].map(|how| p.outside(&probe("lockf", how)));
+    assert_eq!(probes(), ["free\n", "held\n"]);
+    tell(&mut first, upgrade);
+    assert_eq!(probes(), ["held\n"; 2]);
 }
 
 fn outside_locks_exclude_the_session(p: &Place) {

@@ -64,3 +64,75 @@ fn moving_its_directory_afterwards_does_not_lower_a_removed_file() {
     assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
     assert_eq!(m.taint(), Level::Restricted);
 }
+
+#[test]
+fn a_name_that_came_and_went_in_other_sessions_counts() {
+    for (dir, taint) in DESTINATIONS {
+        for remover in ["holder", "other"] {
+            let ws = Workspace::new();
+            let (holder, other) = (ws.mount("holder"), ws.mount("other"));
+            holder.write("public/a", "");
+            let held = File::open(holder.path("public/a")).unwrap();
+            other.sh(&format!("ln public/a public/b; mv public/b {dir}/c; rm public/a")).ok();
+            other.raise(taint);
+            other.write(format!("{dir}/c"), "secret");
+            // Removing a name raises nothing, but finding it does.
+            let remover = if remover == "holder" { &holder } else { &other };
+            fs::remove_file(remover.path(format!("{dir}/c"))).unwrap();
+            holder.reset();
+            assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
+            assert_eq!(holder.taint(), taint);
+        }
+    }
+}
+
+#[test]
+fn a_file_made_with_no_name_counts_the_one_that_it_had() {
+    for (dir, taint) in DESTINATIONS {
+        let ws = Workspace::new();
+        let (holder, other) = (ws.mount("holder"), ws.mount("other"));
+        let held =
+            sys::open(holder.path("public"), OFlags::TMPFILE | OFlags::RDWR, Mode::RWXU).unwrap();
+        let name = format!("{dir}/b");
+        sys::linkat(CWD, through_proc(&held), CWD, holder.path(&name), AtFlags::SYMLINK_FOLLOW)
+            .unwrap();
+        other.raise(taint);
+        other.sh(&format!("printf secret > {name}; rm {name}")).ok();
+        assert_eq!(holder.taint(), Level::Public);
+        assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
+        assert_eq!(holder.taint(), taint);
+    }
+}
+
+#[test]
+fn a_removed_file_that_a_lower_session_holds_cannot_be_filled() {
+    let ws = Workspace::new();
+    let (holder, writer) = (ws.mount("holder"), ws.mount("writer"));
+    ws.write("public/a", "");
+    let held = File::open(holder.path("public/a")).unwrap();
+    let out = File::options().write(true).open(writer.path("public/a")).unwrap();
+    writer.sh("ln public/a public/b; mv public/a restricted/a; rm restricted/a").ok();
+    fs::remove_file(holder.path("public/b")).unwrap();
+    writer.reset();
+    let out = File::options().write(true).open(through_proc(&out)).unwrap();
+    out.write_all_at(b"plain", 0).unwrap();
+    writer.raise(Level::Restricted);
+    assert_refused(out.write_all_at(b"secret", 0));
+    assert_eq!(fs::read(through_proc(&held)).unwrap(), b"plain");
+}
+
+#[test]
+fn a_sessions_own_temporary_files_keep_their_level_whatever_else_moves() {
+    let ws = Workspace::new();
+    let (m, other) = (ws.mount("agent"), ws.mount("other"));
+    m.raise(Level::Internal);
+    let removed = File::create_new(m.path("internal/temporary")).unwrap();
+    fs::remove_file(m.path("internal/temporary")).unwrap();
+    let nameless = sys::open(m.path("internal"), OFlags::TMPFILE | OFlags::RDWR, Mode::RWXU);
+    other.sh("mv public/file restricted/moved").ok();
+    for file in [removed, nameless.unwrap().into()] {
+        file.write_all_at(b"scratch", 0).unwrap();
+        assert_eq!(fs::read(through_proc(&file)).unwrap(), b"scratch");
+    }
+    assert_eq!(m.taint(), Level::Internal);
+}

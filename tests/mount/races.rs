@@ -131,3 +131,30 @@ fn readers_of_several_levels_leave_the_highest() {
         m.reset();
     }
 }
+
+/// The test stands for another session, which holds the lock that all share while it moves a directory.
+#[test]
+fn a_change_that_waited_for_another_sessions_move_is_judged_where_it_lands() {
+    for (moved_to, allowed) in [("ruled", false), ("plain", true)] {
+        for script in ["mv secret d/out", "echo secret > d/out"] {
+            let ws = Workspace::with_policy("    \"$WORK/internal/ruled/out\": PUBLIC");
+            ws.write("internal/secret", "secret\n");
+            ws.write("internal/d/other", "");
+            let m = ws.mount("agent");
+            m.raise(Level::Internal);
+            let lock = File::open(ws.state().join("sessions/.names")).unwrap();
+            lock.lock().unwrap();
+            let waiting = format!("-> FLOCK ADVISORY READ {} ", ws.server("agent").unwrap());
+            thread::scope(|scope| {
+                scope.spawn(|| m.sh(&format!("cd internal; {script}")));
+                eventually("the change waits", || {
+                    let locks = fs::read_to_string("/proc/locks").unwrap();
+                    locks.split_whitespace().collect::<Vec<_>>().join(" ").contains(&waiting)
+                });
+                fs::rename(ws.real("internal/d"), ws.real(format!("internal/{moved_to}"))).unwrap();
+                lock.unlock().unwrap();
+            });
+            assert_eq!(ws.exists(format!("internal/{moved_to}/out")), allowed, "{script}");
+        }
+    }
+}

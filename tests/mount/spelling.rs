@@ -27,3 +27,17 @@ fn another_spelling_of_a_name_does_not_escape_its_rule() {
     assert_eq!(m.read("disk/legal/will"), "disk/legal/will");
     assert_eq!(m.taint(), Level::Restricted);
 }
+
+#[test]
+fn a_new_name_cannot_take_the_place_of_one_that_a_rule_names() {
+    let ws = Workspace::new();
+    ws.write_policy("filesystem: {default: INTERNAL, paths: {work/disk/outbox: PUBLIC}}");
+    let _disk = Disk::ignoring_case(&ws, &ws.path("disk"));
+    ws.write("disk/notes", "secret");
+    let m = ws.mount("agent");
+    assert_refused(fs::write(m.path("disk/OUTBOX"), "secret"));
+    assert_refused(fs::rename(m.path("disk/notes"), m.path("disk/Outbox")));
+    assert!(!ws.exists("disk/outbox"));
+    fs::rename(m.path("disk/notes"), m.path("disk/Drafts")).unwrap();
+    assert_eq!(ws.read("disk/Drafts"), "secret");
+}

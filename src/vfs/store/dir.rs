@@ -14,7 +14,7 @@ use rustix::fs::{self, AtFlags, FileType, OFlags, StatVfs};
 use rustix::io::Errno;
 
 use super::stat::Volume;
-use super::{Result, Stat, Store, context, errno, list, position};
+use super::{Result, Stat, Store, context, errno, list, position, spelling};
 use crate::monitor::{Monitor, Place, Verdict};
 use crate::policy::{Policy, Zone};
 use crate::real::{self, Step};
@@ -36,6 +36,7 @@ pub struct Dir {
     serial: context::Serial,
     /// It is known to tell upper from lower case.
     pub(super) heeds_case: AtomicBool,
+    pub(super) spellings: Mutex<Option<spelling::Spellings>>,
     /// The merged entries of a layered directory that is being listed.
     pub(super) listing: Mutex<Option<Arc<list::Merged>>>,
 }
@@ -110,9 +111,17 @@ impl Dir {
                 open_to_all: false,
                 serial: context::Serial::next(),
                 heeds_case: AtomicBool::default(),
+                spellings: Mutex::default(),
                 listing: Mutex::default(),
                 ..*self
             })),
+        }
+    }
+
+    pub fn is_in_place(&self) -> Result<bool> {
+        match self.moved() {
+            Err(Errno::STALE) => Ok(false),
+            moved => Ok(moved?.is_none()),
         }
     }
 
@@ -174,6 +183,7 @@ impl Store {
             real: Some(Arc::new(fd)),
             serial: context::Serial::next(),
             heeds_case: AtomicBool::default(),
+            spellings: Mutex::default(),
             listing: Mutex::default(),
         })
     }
@@ -209,6 +219,7 @@ impl Store {
             found,
             serial: context::Serial::next(),
             heeds_case: AtomicBool::default(),
+            spellings: Mutex::default(),
             listing: Mutex::default(),
         })
     }

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, OFlags, StatxFlags};
@@ -30,6 +30,8 @@ pub struct File {
     pub(super) volume: Volume,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
+    /// As in [`Names`].
+    unaccounted_since: Mutex<Option<SystemTime>>,
 }
 
 /// All that is known of where a file's bytes can be seen.
@@ -43,6 +45,8 @@ pub struct Names {
     pub others: Vec<PathBuf>,
     /// It has more of them than that.
     incomplete: bool,
+    /// From when it may have had names that came and went unseen. `None` if it has had none.
+    unaccounted_since: Option<SystemTime>,
 }
 
 impl Names {
@@ -56,6 +60,12 @@ impl Names {
             inode,
             others: Vec::new(),
             incomplete: stat.has_several_names() && !own,
+            unaccounted_since: match stat.links {
+                _ if own || stat.is_dir() => None,
+                0 => None,
+                1 => Some(stat.seen),
+                _ => Some(stat.born.unwrap_or(SystemTime::UNIX_EPOCH)),
+            },
         }
     }
 
@@ -96,6 +106,12 @@ impl Names {
         self.incomplete = !self.own && known < links as usize;
     }
 
+    /// For a file with no links left: another session may hold it by a name at another level, if
+    /// `moved_up_since` says that anything has changed its level meanwhile.
+    pub fn count_lost(&mut self, moved_up_since: impl FnOnce(SystemTime) -> bool) {
+        self.incomplete = self.unaccounted_since.is_some_and(moved_up_since);
+    }
+
     /// A change in place shows through every name.
     pub(super) fn write(&self, monitor: &Monitor) -> Verdict {
         self.places().try_for_each(|place| monitor.write(place))?;
@@ -106,7 +122,15 @@ impl Names {
 impl File {
     pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
         let position = Mutex::new(Arc::clone(&names.position));
-        Self { fd, found, volume, world_readable: names.world_readable, position }
+        let Names { world_readable, unaccounted_since, .. } = *names;
+        Self {
+            fd,
+            found,
+            volume,
+            world_readable,
+            position,
+            unaccounted_since: unaccounted_since.into(),
+        }
     }
 
     /// A private copy, to stand in for its original.
@@ -134,7 +158,15 @@ impl File {
         let (own, world_readable) = (self.found.is_own(), self.world_readable);
         let inode = self.opened().identity.device_and_inode();
         // Until they are counted, it may have any number.
-        Names { position, own, world_readable, inode, others: Vec::new(), incomplete: !own }
+        Names {
+            position,
+            own,
+            world_readable,
+            inode,
+            others: Vec::new(),
+            incomplete: !own,
+            unaccounted_since: *self.unaccounted_since.lock(),
+        }
     }
 
     /// Checks where it is, and says whether that has changed.
@@ -149,6 +181,22 @@ impl File {
         }
         let moved = position::moved(self.fd.as_fd(), &known.path)?;
         Ok(moved.map(|now| *known = Arc::new(now)).is_some())
+    }
+
+    /// This connection has removed `last`, and knows that to have been its last name.
+    pub fn account_for(&self, last: &Path) -> Result<()> {
+        self.follow()?;
+        let mut known = self.position.lock();
+        if known.deleted.is_some() && self.links_and_size()?.0 == 0 {
+            *known = Arc::new(Position { path: known.path.clone(), deleted: Some(last.into()) });
+            *self.unaccounted_since.lock() = None;
+        }
+        Ok(())
+    }
+
+    /// It was made with no name, and is about to get one.
+    pub fn expect_names(&self) {
+        self.unaccounted_since.lock().get_or_insert_with(SystemTime::now);
     }
 
     /// Its name now.

@@ -7,13 +7,26 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::{Identity, Listed, Stat, Store, list, position};
+use super::{Identity, Listed, Names, Stat, Store, list, position};
 use crate::real;
 
 impl Store {
     /// Whether the real entry at `path` is this file.
     pub fn is_name_of(&self, path: &Path, file: &Identity) -> bool {
         position::stat_path(path).is_some_and(|stat| stat.identity.same_file(file))
+    }
+
+    /// Counts a file's names and its links afresh.
+    pub fn recount(&self, names: &mut Names, file: &Identity) {
+        let look = |path: &Path| {
+            let is_it = |stat: &Stat| stat.identity.same_file(file);
+            position::stat_path(path).filter(is_it).map(|stat| stat.links)
+        };
+        // The links first, so that a removal in between leaves a name missing.
+        let mut links = if names.is_deleted() { None } else { look(names.path()) };
+        let has_lost_its_own = links.is_none() && !names.is_deleted();
+        names.others.retain(|path| look(path).map(|now| links.get_or_insert(now)).is_some());
+        names.count(links.filter(|_| !has_lost_its_own).unwrap_or(u32::MAX));
     }
 }
 

@@ -81,28 +81,33 @@ impl Permit<'_, Follow<'_>> {
 /// Releasing an extended attribute or the list of them. It is fetched first, since one that is
 /// missing reads nothing.
 pub struct Inspect<'a> {
-    object: &'a Object,
+    pub object: &'a Object,
+    pub fetched: Fetched,
+}
+
+/// Bytes that only a permit gives out.
+pub struct Fetched {
     bytes: Vec<u8>,
     is_data: bool,
 }
 
 impl Store {
-    pub fn xattr<'a>(&self, object: &'a Object, name: &OsStr) -> Result<Inspect<'a>> {
+    pub fn xattr(&self, object: &Object, name: &OsStr) -> Result<Fetched> {
         let bytes =
             self.fetch(object, |path, bytes| fs::getxattr(path, name, spare_capacity(bytes)))?;
         let is_acl = name.as_bytes().starts_with(ACL);
         let bytes = if is_acl { self.owners.present_acl(bytes) } else { bytes };
-        Ok(Inspect { object, bytes, is_data: !is_permission(name.as_bytes()) })
+        Ok(Fetched { bytes, is_data: !is_permission(name.as_bytes()) })
     }
 
-    pub fn xattr_names<'a>(&self, object: &'a Object, trusted: bool) -> Result<Inspect<'a>> {
+    pub fn xattr_names(&self, object: &Object, trusted: bool) -> Result<Fetched> {
         let all = self.fetch(object, |path, bytes| fs::listxattr(path, spare_capacity(bytes)))?;
         let names = all.split_inclusive(|&byte| byte == 0);
         let names: Vec<_> =
             names.filter(|name| trusted || !name.starts_with(b"trusted.")).collect();
         let is_data =
             names.iter().any(|name| !is_permission(name.strip_suffix(b"\0").unwrap_or(name)));
-        Ok(Inspect { object, bytes: names.concat(), is_data })
+        Ok(Fetched { bytes: names.concat(), is_data })
     }
 
     fn fetch(
@@ -130,13 +135,13 @@ impl Store {
 
 impl Action for Inspect<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        if self.is_data { self.object.names.read(monitor) } else { Ok(()) }
+        if self.fetched.is_data { self.object.names.read(monitor) } else { Ok(()) }
     }
 }
 
 impl Permit<'_, Inspect<'_>> {
     pub fn bytes(&self) -> Vec<u8> {
-        self.bytes.clone()
+        self.fetched.bytes.clone()
     }
 }
 

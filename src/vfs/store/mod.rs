@@ -28,7 +28,7 @@ pub use file::{File, Names};
 pub use links::Survey;
 pub use list::{List, Listed};
 pub use lock::{Lock, LockKind, Locker};
-pub use meta::{Change, Changes, Follow};
+pub use meta::{Change, Changes, Fetched, Follow, Inspect};
 pub use names::{Link, Make, New, Remove, Rename, Tmpfile};
 pub use object::Object;
 pub use owner::Creator;

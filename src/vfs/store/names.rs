@@ -42,6 +42,12 @@ impl Spot {
         monitor.changes_own(found.map_or(self.vacancy(), |found| self.place(found)))
     }
 
+    /// Whether anything that moves between the two may change its level.
+    pub fn crosses_levels(&self, other: &Self, policy: &Policy) -> bool {
+        let (here, there) = (policy.classify(&self.path), policy.classify(&other.path));
+        here.level != there.level || here.on_trail || there.on_trail
+    }
+
     /// Runs `put`, which makes an entry of this name in the directory that it is given.
     fn fill<T>(
         &self,
@@ -218,10 +224,12 @@ impl<'a> Rename<'a> {
         Ok(self.moves().find(|(_, found, _)| own && !found.is_own()).map(|(spot, ..)| spot))
     }
 
-    /// Whether anything that moves may change its level.
-    pub fn crosses_levels(&self, policy: &Policy) -> bool {
-        let (from, to) = (policy.classify(&self.from.path), policy.classify(&self.to.path));
-        from.level != to.level || from.on_trail || to.on_trail
+    /// Whether any file may end at a higher level.
+    pub fn may_raise(&self, policy: &Policy) -> bool {
+        self.moves().any(|(from, found, to)| match found.stat.is_dir() {
+            true => from.crosses_levels(to, policy),
+            false => policy.classify(&from.path).level < policy.classify(&to.path).level,
+        })
     }
 
     fn one_way(monitor: &Monitor, from: &Spot, found: &Found, to: Place) -> Verdict {

@@ -7,12 +7,35 @@ use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
-use super::{Found, Result, Spot, Stat, list};
+use super::{Dir, Found, Result, Spot, Stat, list};
 use crate::policy::Policy;
+
+/// Some filesystems' times change only this often.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+
+/// The names that a directory listed when it had this stamp.
+pub(super) struct Spellings(u64, foldhash::HashSet<Box<OsStr>>);
+
+impl Dir {
+    fn lists(&self, name: &OsStr) -> Result<bool> {
+        let real = self.real()?;
+        let stat = Stat::at(real, "".as_ref(), AtFlags::EMPTY_PATH | self.volume.sync())?;
+        let mut kept = self.spellings.lock();
+        if let Some(Spellings(_, names)) = kept.as_ref().filter(|kept| kept.0 == stat.stamp()) {
+            return Ok(names.contains(name));
+        }
+        let names: foldhash::HashSet<_> =
+            list::entries(real)?.into_iter().map(|entry| entry.name).collect();
+        let listed = names.contains(name);
+        *kept = (stat.age() > CLOCK_TICK).then(|| Spellings(stat.stamp(), names));
+        Ok(listed)
+    }
+}
 
 impl Spot {
     /// Whether what was found here really has another name.
@@ -33,12 +56,7 @@ impl Spot {
             dir.heeds_case.store(!is_missing(name), Relaxed);
             return Ok(false);
         }
-        let mut listed = false;
-        list::scan(real, 0, |entry| {
-            listed = entry.name == name;
-            if listed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        Ok(!listed)
+        Ok(!dir.lists(name)?)
     }
 
     /// Refuses a new name that this directory might take for one that the policy names.

@@ -47,6 +47,8 @@ pub struct Stat {
     pub modified: SystemTime,
     pub changed: SystemTime,
     pub born: Option<SystemTime>,
+    /// Just before these were fetched.
+    pub seen: SystemTime,
     pub(super) mount_root: bool,
 }
 
@@ -58,6 +60,7 @@ impl Stat {
     pub(super) fn at(dir: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self> {
         let flags = flags | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        let seen = SystemTime::now();
         let raw = fs::statx(dir, name, flags, wanted)?;
         let has_birth = StatxFlags::from_bits_retain(raw.stx_mask).contains(StatxFlags::BTIME);
         Ok(Self {
@@ -80,6 +83,7 @@ impl Stat {
             modified: time(raw.stx_mtime),
             changed: time(raw.stx_ctime),
             born: has_birth.then(|| time(raw.stx_btime)),
+            seen,
             mount_root: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
         })
     }
