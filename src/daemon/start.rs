@@ -20,6 +20,7 @@ use crate::{control, sys};
 
 /// How long the session's last server, or a reset, may take to let go of it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+const USUAL_DESCRIPTORS: u64 = 4096;
 
 /// Makes this process fit to be a server. Call it before starting any thread.
 ///
@@ -32,6 +33,9 @@ pub fn prepare_process() -> Result<()> {
     SigSet::empty().thread_set_mask()?;
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+    // Once there are threads, each doubling of the descriptor table stops a request for milliseconds.
+    let highest = limit.maximum.unwrap_or(u64::MAX).min(USUAL_DESCRIPTORS) - 1;
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stdin(), highest as i32);
     Ok(std::env::set_current_dir("/")?)
 }
 
