@@ -46,11 +46,12 @@ impl Pace {
 
     /// A second listener only costs a single caller wake-ups.
     pub fn listeners(&self) -> usize {
-        if self.wide > 0 { self.cpus.max(2) } else { 1 }
+        if self.wide > 0 { self.cpus + 1 } else { 1 }
     }
 
+    /// With several callers the next request is seldom far off, and they need the CPUs.
     pub fn may_poll(&self) -> bool {
-        self.cpus > 1 && self.load < MEMORY / 2
+        self.cpus > 1 && self.wide == 0 && self.load < MEMORY / 2
     }
 }
 
@@ -71,8 +72,8 @@ mod tests {
         let (several, queued) =
             (Tick { changes_of_caller: 30, ..ALONE }, Tick { queued: true, ..ALONE });
         assert_eq!(after(&[&[ALONE, queued, ALONE, queued]]), (1, true));
-        assert_eq!(after(&[&[queued; 2]]), (4, true));
-        assert_eq!(after(&[&[several, ALONE]]), (4, true));
+        assert_eq!(after(&[&[queued; 2]]), (5, false));
+        assert_eq!(after(&[&[several, ALONE]]), (5, false));
         assert_eq!(after(&[&[several], &[ALONE; 8]]), (1, true));
     }
 

@@ -1,8 +1,8 @@
 //! Which of a connection's threads listens to the kernel, and how.
 //!
 //! Waking a thread on another CPU costs more than most requests do. So only as many threads listen as
-//! the [`Pace`] calls for, and they poll for a moment after each answer while a CPU is spare. The others
-//! rest. One of them keeps watch, and steps in when the listeners are held up or too few.
+//! the [`Pace`] calls for, and a lone one polls for a moment after each answer while a CPU is spare. The
+//! others rest. One of them keeps watch, and steps in when the listeners are held up or too few.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -93,7 +93,7 @@ impl Pool {
     }
 
     pub fn size(&self) -> usize {
-        (self.cpus + 1).clamp(MIN_THREADS, MAX_THREADS)
+        (self.cpus + 2).clamp(MIN_THREADS, MAX_THREADS)
     }
 
     /// `caller` is 0 for a request that nobody waits for.

@@ -51,10 +51,16 @@ impl Vfs {
         name: &OsStr,
     ) -> Result<std::result::Result<Entry, Duration>> {
         let _tree = self.tree.read_recursive();
-        let held = self.dir(parent)?;
+        // Its place is checked after the look: if it is still there, it cannot have been moved up and
+        // filled in between.
+        let held = self.held.dir(parent).map_or_else(|| self.dir(parent), Ok)?;
         let spot = held.dir.spot(name)?;
+        let found = self.find(&spot);
+        if !held.dir.is_in_place()? {
+            return self.dir(parent).and(Err(Error::Again));
+        }
         let pid = request.caller.pid;
-        let Some(mut found) = self.find(&spot)? else {
+        let Some(mut found) = found? else {
             if held.watched {
                 self.watcher.note_absent(Name::new(parent, name));
             }
@@ -63,7 +69,6 @@ impl Vfs {
         if spot.is_misspelled(&found)? {
             return Err(Errno::NOENT.into());
         }
-        Self::check_in_place(&held)?;
         let mut pin = None;
         if !found.stat.is_dir() && self.held.is_retrying(pid) {
             match self.store.pin(&spot, found) {

@@ -172,7 +172,9 @@ impl Vfs {
         let crosses = from.crosses_levels(&to, &policy);
         let names = self.names.lock(crosses)?;
         // Either may have been moved while this waited for the lock.
-        Self::check_in_place(&old_dir).and_then(|()| Self::check_in_place(&new_dir))?;
+        if !(old_dir.dir.is_in_place()? && new_dir.dir.is_in_place()?) {
+            return Err(Error::Again);
+        }
         let source = self.find(&from)?.ok_or(Errno::NOENT)?;
         let mut target = self.find(&to)?;
         if let Some(found) = &target

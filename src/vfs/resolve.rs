@@ -48,12 +48,6 @@ impl Vfs {
         Ok(held)
     }
 
-    /// For after a look into a directory: one that is still in place cannot have been moved up and
-    /// filled in between.
-    pub(super) fn check_in_place(held: &HeldDir) -> Result<()> {
-        if held.dir.is_in_place()? { Ok(()) } else { Err(Error::Again) }
-    }
-
     pub(super) fn find(&self, spot: &Spot) -> Result<Option<Found>> {
         Ok(self.store.find(spot, &self.session.policy())?)
     }
