@@ -30,4 +30,4 @@ pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 const PROXY_PORT: u16 = 61080;
 
 /// One direction of one connection. Each buffer's worth is a decision.
-const BUFFER: usize = 128 << 10;
+const BUFFER: usize = 512 << 10;
