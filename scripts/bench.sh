@@ -10,7 +10,7 @@ scripts=$(realpath "$(dirname "$0")")
 . "$scripts/lib/setup.sh"
 
 need_basics
-need_packages python3 git ripgrep bindfs mergerfs bubblewrap util-linux
+need_packages python3 perl-base git ripgrep bindfs mergerfs bubblewrap util-linux
 if [[ -z ${TAINTFS:-} ]]; then
     TAINTFS=$(cd "$scripts" && cargo build --locked --release && target_dir)/release/taintfs
 fi

@@ -25,6 +25,8 @@ WRITES = {
     "write 256 x 1 MiB": "dd if=/dev/zero of=out bs=1M count=256 status=none",
     "write 10,000 x 4 KiB": "dd if=/dev/zero of=out bs=4k count=10000 status=none",
 }
+# Asking whether a file is a terminal is an ioctl, which every mirror refuses without a look at the file.
+EMPTY_REQUESTS = "perl -e '-t STDIN for 1..10000' <tree.tar"
 PREPARE = """
 cp -r "$0" tree; chmod -R u+rwX tree; rm -rf tree/.git; tar -C tree -cf tree.tar .
 head -c 512M /dev/urandom >large
@@ -67,6 +69,20 @@ def workloads(source: Path, tree: Path, rounds: int, only: list[str]) -> Results
                     results.take(label, contender, way, command)
             shell("rm -rf out")
     return results
+
+
+def steady(source: Path, rounds: int) -> None:
+    """What no cache can remove: a request that does no work, and `git status` once nothing more is learnt."""
+    results = Results(contenders.available())
+    for contender in turns(contenders.available(), rounds):
+        with view(contender, source) as way:
+            for _ in range(2):
+                way.time(READS["git status"])
+            for _ in range(5):
+                results.take("git status, from the third time", contender, way, READS["git status"])
+            results.take("10,000 requests that do no work", contender, way, EMPTY_REQUESTS)
+    rows = ([name, *map(report.spread, times.values())] for name, times in results.times.items())
+    report.table(["Milliseconds", *contenders.available()], rows)
 
 
 def jobs(source: Path, wanted: list[list[str]], rounds: int) -> None:
@@ -145,6 +161,7 @@ def main() -> None:
             if args.chart:
                 args.chart.write_text(report.chart(results.times))
             if not args.only or not results.times:
+                steady(source, args.rounds)
                 start_up(source)
         if wanted:
             jobs(source, wanted, args.rounds)
