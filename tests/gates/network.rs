@@ -84,6 +84,29 @@ fn a_provider_does_not_raise_and_takes_nothing_above_its_level() {
 }
 
 #[test]
+fn a_local_services_refusal_comes_after_the_request() {
+    in_world(|_| {
+        let ws = Workspace::with_policy(POLICY);
+        let local = serve_at("127.0.0.1:11434", answer_http);
+        let ask = |file: &str| {
+            let script = python(&format!(
+                r#"
+import select
+data = open("{file}/file", "rb").read().split()[0]
+s = socket.create_connection(("127.0.0.1", 11434))
+assert not select.select([s], [], [], 0.1)[0]
+s.sendall(b"GET /%s HTTP/1.1\r\n\r\n" % data)
+print(s.recv(12).split()[1].decode())
+"#
+            ));
+            run(&ws, &script).ok()
+        };
+        assert_eq!([ask("confidential"), ask("restricted")], ["200\n", "403\n"]);
+        assert_lacks(&local.text(), "RESTRICTED");
+    });
+}
+
+#[test]
 fn after_a_raise_no_further_byte_goes_down_an_open_connection() {
     in_world(|world| {
         let ws = Workspace::with_policy(POLICY);

@@ -19,6 +19,8 @@ use crate::session::Session;
 
 const BACKLOG: i32 = 1024;
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a refusal waits for a client to speak, where the protocol may have the server go first.
+const FIRST_WORDS: Duration = Duration::from_secs(2);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
@@ -120,6 +122,11 @@ fn serve_local(
 ) -> Result<(), Failure> {
     let service = local_services(&caller.pass.policy()).find(|service| service.port() == port);
     let gone = || Failure::Malformed(head::invalid("the policy no longer names this port"));
-    caller.open(service.ok_or_else(gone)?, Use::Tunnel)?.tunnel(client, input);
+    let route = service.ok_or_else(gone).and_then(|service| caller.open(service, Use::Tunnel));
+    // HTTP clients take an answer that comes before their request for a broken connection.
+    let await_request = |_: &Failure| {
+        let _ = client.set_read_timeout(Some(FIRST_WORDS)).and_then(|()| client.peek(&mut [0]));
+    };
+    route.inspect_err(await_request)?.tunnel(client, input);
     Ok(())
 }
