@@ -16,7 +16,7 @@ use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
 pub use name::{BadName, Name, random_id};
-pub use names::SharedNames;
+pub use names::{Moved, SharedNames};
 pub use session_dir::{Lock, SessionDir, Stored};
 
 use crate::real;

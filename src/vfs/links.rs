@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::store::{File, Identity, Names, Object, Stat, Survey};
-use super::{Result, Vfs};
+use super::store::{Census, File, Identity, Names, Object, Stat, Survey, Unaccounted};
+use super::{Error, Result, Vfs};
 use crate::monitor::{Objection, Place};
+use crate::state::Moved;
 
 /// How many entries a search looks at around the file, and how many the shared survey does.
 const NEARBY: usize = 500;
@@ -33,16 +34,24 @@ impl Vfs {
                 known.filter(|path| names.is_deleted() || path != names.path()).collect();
         }
         match links {
-            0 => names.count_lost(|since| self.names.moved_up_since(since)),
+            0 => names.count_lost(|file| self.may_have_moved_up(file)),
             _ => names.count(links),
         }
         Ok(())
     }
 
+    fn may_have_moved_up(&self, file: Unaccounted) -> bool {
+        self.names.moved_up_since(Moved::Only(file.inode), file.held)
+            || self.names.moved_up_since(Moved::Any, file.alone)
+    }
+
     /// The session has removed the name at `path` of a file that was as `before` says.
     pub(super) fn note_removal(&self, node: u64, path: &Path, before: &Stat) {
         let files = self.open_files(node);
-        if before.links == 1 && !files.is_empty() && !self.names.moved_up_since(before.seen) {
+        if before.links == 1
+            && !files.is_empty()
+            && !self.may_have_moved_up(Unaccounted::of(before))
+        {
             for file in files {
                 // If this fails, the file is judged as if another session had removed it.
                 let _ = file.account_for(path);
@@ -50,12 +59,12 @@ impl Vfs {
         }
     }
 
-    /// A file that was made with no name, as if at `from`, is about to be given `to`.
-    pub(super) fn note_first_name(&self, node: u64, from: &Path, to: &Path) -> Result<()> {
+    /// A file that was made with no name is about to be given one.
+    pub(super) fn note_first_name(&self, node: u64, object: &Object, to: &Path) -> Result<()> {
         self.open_files(node).iter().for_each(|file| file.expect_names());
         let policy = self.session.policy();
-        if policy.classify(from).level < policy.classify(to).level {
-            self.names.note_move_up()?;
+        if policy.classify(object.names.path()).level < policy.classify(to).level {
+            self.names.note_move_up(Moved::Only(object.stat.identity.inode))?;
         }
         Ok(())
     }
@@ -83,9 +92,10 @@ impl Vfs {
         if has_others && self.consult(|monitor| monitor.write_unknown_name(names.place())).is_err()
         {
             self.complete(names, identity, links);
+            let census = Census::of(names).ok_or(Error::Again)?;
             // A name that was added or moved meanwhile must not stand in for one that was not found.
             let _still = self.names.lock(true)?;
-            self.store.recount(names, identity);
+            census.recount(names, identity).ok_or(Error::Again)?;
         }
         Ok(())
     }

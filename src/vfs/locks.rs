@@ -67,7 +67,8 @@ impl FileLocks {
         let suits = |holder: &Holder| {
             holder.owner == Some(owner) && [access, OFlags::RDWR].contains(&holder.access)
         };
-        if self.of(owner).any(|holder| !suits(holder)) && self.is_refused(owner, lock) {
+        let is_spread = self.of(owner).count() > 1 || self.of(owner).any(|holder| !suits(holder));
+        if is_spread && self.is_refused(owner, lock) {
             // Going on would give up what the owner holds of the range.
             return Err(Errno::AGAIN);
         }

@@ -12,6 +12,7 @@ use super::store::{Creator, File, Find, Found, Link, Make, New, Remove, Rename, 
 use super::watch::Event;
 use super::{Entry, Error, Request, Result, Vfs};
 use crate::monitor::Objection;
+use crate::state::Moved;
 
 impl Vfs {
     pub fn make(
@@ -111,7 +112,7 @@ impl Vfs {
         }
         let permit = self.permit(request, Link { object: &object, to: &to })?;
         if object.stat.links == 0 {
-            self.note_first_name(node, object.names.path(), to.path())?;
+            self.note_first_name(node, &object, to.path())?;
         }
         let linked =
             self.expecting(&[(parent, &held, name, Event::Appeared)], || permit.link(&self.store));
@@ -198,8 +199,10 @@ impl Vfs {
         if crosses && !request.may_wait {
             return Err(Error::Wait);
         }
-        if permit.may_raise(&policy) {
-            self.names.note_move_up()?;
+        for raised in permit.raised(&permit.monitor()) {
+            let is_alone = !raised.is_dir() && raised.links == 1;
+            let moved = if is_alone { Moved::Only(raised.identity.inode) } else { Moved::Any };
+            self.names.note_move_up(moved)?;
         }
         let (old, new) = (Name::new(old.0, old.1), Name::new(new.0, new.1));
         let exchanged = permit.exchanged().copied();

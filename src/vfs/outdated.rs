@@ -1,19 +1,24 @@
 //! Telling whether a change to a file was the session's own, or has outdated what the kernel has.
 
-use parking_lot::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::coherence::Job;
 use super::nodes::{Name, Pages};
 use super::store::{File, Stat};
 use super::{Result, Vfs};
 
+/// How long one file's change may keep all other notices waiting.
+const PATIENCE: Duration = Duration::from_millis(1);
+
 /// Keeps a look at a file's stamp from falling inside one of the session's own changes to it.
 #[derive(Default)]
 pub struct Changing([Mutex<()>; 32]);
 
 impl Changing {
-    fn lock(&self, file: &Stat) -> Option<MutexGuard<'_, ()>> {
-        self.0.get(file.identity.inode as usize % self.0.len()).map(Mutex::lock)
+    fn of(&self, file: &Stat) -> &Mutex<()> {
+        self.0.get(file.identity.inode as usize % self.0.len()).unwrap_or(&self.0[0])
     }
 }
 
@@ -24,7 +29,10 @@ impl Vfs {
         let _tree = self.tree.read_recursive();
         let spot = self.dir(name.parent)?.dir.spot(&name.name)?;
         let Some(mut found) = self.find(&spot)? else { return Ok(None) };
-        let _unchanging = self.changing.lock(&found.stat);
+        let Some(_unchanging) = self.changing.of(&found.stat).try_lock_for(PATIENCE) else {
+            self.watcher.queue(Job::Changed { name: name.clone(), data });
+            return Ok(None);
+        };
         if self.is_open_to_change(&found.stat) {
             // A write of the session's may have been under way.
             found = self.find(&spot)?.unwrap_or(found);
@@ -59,7 +67,11 @@ impl Vfs {
         file: &File,
         change: impl FnOnce() -> rustix::io::Result<T>,
     ) -> Result<T> {
-        let _alone = self.changing.lock(file.opened());
+        if !file.is_local() {
+            // It sends no events, and asking for its times would flush it.
+            return Ok(change()?);
+        }
+        let _alone = self.changing.of(file.opened()).lock();
         let before = self.store.stat_file(file)?;
         let changed = change()?;
         // If this fails, the change counts as one from outside.

@@ -65,20 +65,29 @@ fn moving_its_directory_afterwards_does_not_lower_a_removed_file() {
     assert_eq!(m.taint(), Level::Restricted);
 }
 
+/// Ways to leave `public/a` only under this name in `$to`.
+const MOVES: [(&str, &str); 3] = [
+    ("c", "ln public/a public/b; mv public/b $to/c; rm public/a"),
+    ("c", "ln public/a public/b; rm public/a; mv public/b $to/c"),
+    ("d/c", "mkdir public/e; ln public/a public/e/c; rm public/a; mv public/e $to/d"),
+];
+
 #[test]
 fn a_name_that_came_and_went_in_other_sessions_counts() {
     for (dir, taint) in DESTINATIONS {
-        for remover in ["holder", "other"] {
+        for (remover, (name, moving)) in
+            ["holder", "other"].into_iter().flat_map(|who| MOVES.map(|how| (who, how)))
+        {
             let ws = Workspace::new();
             let (holder, other) = (ws.mount("holder"), ws.mount("other"));
             holder.write("public/a", "");
             let held = File::open(holder.path("public/a")).unwrap();
-            other.sh(&format!("ln public/a public/b; mv public/b {dir}/c; rm public/a")).ok();
+            other.sh(&format!("to={dir}; {moving}")).ok();
             other.raise(taint);
-            other.write(format!("{dir}/c"), "secret");
+            other.write(format!("{dir}/{name}"), "secret");
             // Removing a name raises nothing, but finding it does.
             let remover = if remover == "holder" { &holder } else { &other };
-            fs::remove_file(remover.path(format!("{dir}/c"))).unwrap();
+            fs::remove_file(remover.path(format!("{dir}/{name}"))).unwrap();
             holder.reset();
             assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
             assert_eq!(holder.taint(), taint);
@@ -129,10 +138,22 @@ fn a_sessions_own_temporary_files_keep_their_level_whatever_else_moves() {
     let removed = File::create_new(m.path("internal/temporary")).unwrap();
     fs::remove_file(m.path("internal/temporary")).unwrap();
     let nameless = sys::open(m.path("internal"), OFlags::TMPFILE | OFlags::RDWR, Mode::RWXU);
-    other.sh("mv public/file restricted/moved").ok();
+    other.sh("mkdir public/d; mv public/d restricted").ok();
     for file in [removed, nameless.unwrap().into()] {
         file.write_all_at(b"scratch", 0).unwrap();
         assert_eq!(fs::read(through_proc(&file)).unwrap(), b"scratch");
     }
     assert_eq!(m.taint(), Level::Internal);
+}
+
+#[test]
+fn a_linked_file_that_is_removed_outside_keeps_its_level_though_another_moved_up_before() {
+    let ws = Workspace::with_policy("    \"**/.env\": RESTRICTED");
+    let m = ws.mount("agent");
+    ws.sh("cd work/public; printf program > a; ln a b").ok();
+    m.sh("cd public; mv file .env; mkdir d; mv d e").ok();
+    let held = File::open(m.path("public/a")).unwrap();
+    ws.sh("rm work/public/a work/public/b").ok();
+    assert_eq!(fs::read(through_proc(&held)).unwrap(), b"program");
+    assert_eq!(m.taint(), Level::Public);
 }

@@ -183,8 +183,9 @@ fn an_interactive_shell_has_job_control_and_stays_public() {
 fn in_a_pipeline_the_keyboard_stays_with_the_pager() {
     let ws = Workspace::new();
     let mut owner = Owner::new(&ws);
-    owner.enter("taintfs run -- yes | { head -n 1; sed 's/ping/pong/;q' /dev/tty; }");
-    owner.expect("y\r\n");
+    let pager = "read -r first; read -rp $first$first: line </dev/tty; echo ${line/ping/pong}";
+    owner.enter(&format!("taintfs run -- yes | {{ {pager}; }}"));
+    owner.expect("yy:");
     owner.keys("ping\r");
     owner.expect("pong\r\n");
     owner.expect(PROMPT);

@@ -31,7 +31,7 @@ pub struct File {
     world_readable: bool,
     position: Mutex<Arc<Position>>,
     /// As in [`Names`].
-    unaccounted_since: Mutex<Option<SystemTime>>,
+    unaccounted: Mutex<Option<Unaccounted>>,
 }
 
 /// All that is known of where a file's bytes can be seen.
@@ -44,9 +44,27 @@ pub struct Names {
     /// Its other hard links.
     pub others: Vec<PathBuf>,
     /// It has more of them than that.
-    incomplete: bool,
-    /// From when it may have had names that came and went unseen. `None` if it has had none.
-    unaccounted_since: Option<SystemTime>,
+    pub(super) incomplete: bool,
+    /// `None` if it has had no name that went unseen.
+    unaccounted: Option<Unaccounted>,
+}
+
+/// The time in which a file may have had names that came and went unseen.
+#[derive(Clone, Copy)]
+pub struct Unaccounted {
+    pub inode: u64,
+    /// It has been held since.
+    pub held: SystemTime,
+    /// It had at most one name then.
+    pub alone: SystemTime,
+}
+
+impl Unaccounted {
+    pub fn of(stat: &Stat) -> Self {
+        let birth = stat.born.unwrap_or(SystemTime::UNIX_EPOCH);
+        let alone = if stat.links > 1 { birth } else { stat.seen };
+        Self { inode: stat.identity.inode, held: stat.seen, alone }
+    }
 }
 
 impl Names {
@@ -60,12 +78,7 @@ impl Names {
             inode,
             others: Vec::new(),
             incomplete: stat.has_several_names() && !own,
-            unaccounted_since: match stat.links {
-                _ if own || stat.is_dir() => None,
-                0 => None,
-                1 => Some(stat.seen),
-                _ => Some(stat.born.unwrap_or(SystemTime::UNIX_EPOCH)),
-            },
+            unaccounted: (!own && !stat.is_dir() && stat.links > 0).then(|| Unaccounted::of(stat)),
         }
     }
 
@@ -107,9 +120,9 @@ impl Names {
     }
 
     /// For a file with no links left: another session may hold it by a name at another level, if
-    /// `moved_up_since` says that anything has changed its level meanwhile.
-    pub fn count_lost(&mut self, moved_up_since: impl FnOnce(SystemTime) -> bool) {
-        self.incomplete = self.unaccounted_since.is_some_and(moved_up_since);
+    /// `may_have_moved_up`.
+    pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(Unaccounted) -> bool) {
+        self.incomplete = self.unaccounted.is_some_and(may_have_moved_up);
     }
 
     /// A change in place shows through every name.
@@ -122,15 +135,8 @@ impl Names {
 impl File {
     pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
         let position = Mutex::new(Arc::clone(&names.position));
-        let Names { world_readable, unaccounted_since, .. } = *names;
-        Self {
-            fd,
-            found,
-            volume,
-            world_readable,
-            position,
-            unaccounted_since: unaccounted_since.into(),
-        }
+        let Names { world_readable, unaccounted, .. } = *names;
+        Self { fd, found, volume, world_readable, position, unaccounted: unaccounted.into() }
     }
 
     /// A private copy, to stand in for its original.
@@ -165,7 +171,7 @@ impl File {
             inode,
             others: Vec::new(),
             incomplete: !own,
-            unaccounted_since: *self.unaccounted_since.lock(),
+            unaccounted: *self.unaccounted.lock(),
         }
     }
 
@@ -189,14 +195,15 @@ impl File {
         let mut known = self.position.lock();
         if known.deleted.is_some() && self.links_and_size()?.0 == 0 {
             *known = Arc::new(Position { path: known.path.clone(), deleted: Some(last.into()) });
-            *self.unaccounted_since.lock() = None;
+            *self.unaccounted.lock() = None;
         }
         Ok(())
     }
 
     /// It was made with no name, and is about to get one.
     pub fn expect_names(&self) {
-        self.unaccounted_since.lock().get_or_insert_with(SystemTime::now);
+        let (inode, now) = (self.opened().identity.inode, SystemTime::now());
+        self.unaccounted.lock().get_or_insert(Unaccounted { inode, held: now, alone: now });
     }
 
     /// Its name now.

@@ -1,11 +1,14 @@
 //! Searching for a file's other hard links.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::FileType;
+use foldhash::HashSet;
+use rustix::fs::{AtFlags, FileType};
+use rustix::io::Errno;
 
 use super::{Identity, Listed, Names, Stat, Store, list, position};
 use crate::real;
@@ -15,18 +18,40 @@ impl Store {
     pub fn is_name_of(&self, path: &Path, file: &Identity) -> bool {
         position::stat_path(path).is_some_and(|stat| stat.identity.same_file(file))
     }
+}
 
-    /// Counts a file's names and its links afresh.
-    pub fn recount(&self, names: &mut Names, file: &Identity) {
-        let look = |path: &Path| {
-            let is_it = |stat: &Stat| stat.identity.same_file(file);
-            position::stat_path(path).filter(is_it).map(|stat| stat.links)
-        };
-        // The links first, so that a removal in between leaves a name missing.
-        let mut links = if names.is_deleted() { None } else { look(names.path()) };
-        let has_lost_its_own = links.is_none() && !names.is_deleted();
-        names.others.retain(|path| look(path).map(|now| links.get_or_insert(now)).is_some());
-        names.count(links.filter(|_| !has_lost_its_own).unwrap_or(u32::MAX));
+/// The directories that hold a file's names, so that those can be counted in an instant.
+pub struct Census(Vec<(OwnedFd, OsString)>);
+
+impl Census {
+    /// `None` if a name has just gone. One that cannot be reached is left out.
+    pub fn of(names: &Names) -> Option<Self> {
+        let own = (!names.is_deleted()).then(|| names.path());
+        let (mut entries, mut seen) = (Vec::new(), HashSet::default());
+        for path in own.into_iter().chain(names.others.iter().map(PathBuf::as_path)) {
+            let (dir, name) = path.parent().zip(path.file_name())?;
+            let opened =
+                position::open_path(dir).and_then(|dir| Ok((Stat::of(&dir)?.identity, dir)));
+            match opened {
+                Ok((place, dir)) if seen.insert((place.device, place.inode, name)) => {
+                    entries.push((dir, name.to_owned()));
+                }
+                Err(Errno::NOENT) => return None,
+                _ => {}
+            }
+        }
+        Some(Self(entries))
+    }
+
+    /// Notes whether the file has more links than this. `None` if a name has just gone.
+    pub fn recount(self, names: &mut Names, file: &Identity) -> Option<()> {
+        let mut links = None;
+        for (dir, name) in &self.0 {
+            let stat = Stat::at(dir, name, AtFlags::empty()).ok();
+            links.get_or_insert(stat.filter(|stat| stat.identity.same_file(file))?.links);
+        }
+        names.incomplete = links.is_none_or(|links| self.0.len() < links as usize);
+        Some(())
     }
 }
 

@@ -24,8 +24,8 @@ use std::os::fd::OwnedFd;
 
 pub use data::{Open, Read, Write};
 pub use dir::{Dir, Find, Found, Spot};
-pub use file::{File, Names};
-pub use links::Survey;
+pub use file::{File, Names, Unaccounted};
+pub use links::{Census, Survey};
 pub use list::{List, Listed};
 pub use lock::{Lock, LockKind, Locker};
 pub use meta::{Change, Changes, Fetched, Follow, Inspect};

@@ -224,12 +224,20 @@ impl<'a> Rename<'a> {
         Ok(self.moves().find(|(_, found, _)| own && !found.is_own()).map(|(spot, ..)| spot))
     }
 
-    /// Whether any file may end at a higher level.
-    pub fn may_raise(&self, policy: &Policy) -> bool {
-        self.moves().any(|(from, found, to)| match found.stat.is_dir() {
-            true => from.crosses_levels(to, policy),
-            false => policy.classify(&from.path).level < policy.classify(&to.path).level,
-        })
+    /// What moves to a higher level, or holds something that does.
+    pub fn raised(&self, monitor: &Monitor) -> Vec<Stat> {
+        let level = |path: &Path| monitor.policy.classify(path).level;
+        let rises = |&(from, found, to): &(&Spot, Found, &Spot)| {
+            let rises_below = |below: &PathBuf| {
+                level(&from.path.join(below)) < level(&to.path.join(below))
+                    && kind_below(from, below).is_some()
+            };
+            level(&from.path) < level(&to.path)
+                || (found.stat.is_dir()
+                    && monitor.boundaries(&from.path, &to.path).iter().any(rises_below))
+        };
+        let shared = self.moves().filter(|(_, found, _)| !found.is_own());
+        shared.filter(rises).map(|(_, found, _)| found.stat).collect()
     }
 
     fn one_way(monitor: &Monitor, from: &Spot, found: &Found, to: Place) -> Verdict {

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::path::DecInt;
 use rustix::process::{Resource, getrlimit};
 
-use super::{Result, Stat};
+use super::{Result, Stat, errno};
 use crate::real;
 
 const DELETED: &[u8] = b" (deleted)";
@@ -108,12 +108,17 @@ fn leads_to(path: &Path, fd: BorrowedFd) -> bool {
 
 /// The attributes of the entry at a real path of any length.
 pub fn stat_path(path: &Path) -> Option<Stat> {
-    let mut here = real::open(Path::new("/")).ok()?;
+    open_path(path).and_then(Stat::of).ok()
+}
+
+/// The entry at a real path of any length. It follows no symlink.
+pub fn open_path(path: &Path) -> Result<OwnedFd> {
+    let mut here = real::open(Path::new("/")).map_err(errno)?;
     for name in path.iter().skip(1) {
-        here = match real::step(here.as_fd(), name).ok()? {
+        here = match real::step(here.as_fd(), name).map_err(errno)? {
             real::Step::Entry(entry) => entry,
-            real::Step::Beside => return None,
+            real::Step::Beside => return Err(Errno::XDEV),
         };
     }
-    Stat::of(here).ok()
+    Ok(here)
 }
