@@ -4,6 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::thread;
 
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+
 use crate::common::{
     Level, Mount, Run, Workspace, assert_refused, dir, eventually, is_alive, mounts_below,
 };
@@ -46,18 +50,20 @@ fn a_clean_end_leaves_no_process() {
 }
 
 #[test]
-fn the_server_ends_when_its_mount_goes_in_the_middle_of_work() {
+fn the_server_ends_when_its_mount_goes_just_after_a_request() {
     let ws = Workspace::new();
-    for _ in 0..10 {
+    for round in 0..12 {
         let m = ws.mount("a");
         let server = server_pid(&ws, "a");
-        // Closing the last file then ends the connection, just after its requests.
-        let file = std::fs::File::open(m.path("public/file")).unwrap();
+        // Closing this then ends the connection, with no request of its own.
+        let last_user =
+            rustix::fs::open(&m.point, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).unwrap();
         ws.taintfs(&["unmount", "--lazy"]).arg(&m.point).outcome().ok();
         for _ in 0..200 {
-            rustix::fs::fstatfs(&file).unwrap();
+            rustix::fs::fstatfs(&last_user).unwrap();
         }
-        drop(file);
+        std::thread::sleep(Duration::from_micros(round * 150));
+        drop(last_user);
         eventually("the server ends", || !is_alive(server));
     }
 }

@@ -169,6 +169,9 @@ fn the_sessions_own_write_does_not_hide_one_from_outside() {
     let mut byte = [0];
     for round in 1..=10 {
         inside.read_exact_at(&mut byte, 4096).unwrap();
+        // Events gather for a moment after this one, so the two writes make a single one.
+        ws.write("public/other", [round]);
+        std::thread::sleep(Duration::from_millis(1));
         inside.write_all_at(&[round], 0).unwrap();
         // Before Linux 6.13, two changes within a tick of the clock leave the same times.
         std::thread::sleep(Duration::from_millis(5));

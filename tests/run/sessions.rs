@@ -219,3 +219,16 @@ print(socket.send_fds(s, [b'x'], [s.fileno()]))";
     assert_eq!(ws.run(S, &python(program)).ok(), "1\n");
     ws.await_server_exit("s");
 }
+
+#[test]
+fn an_unnamed_session_that_was_joined_by_name_keeps_its_files() {
+    let ws = idle_at_once();
+    let mut first =
+        ws.run_command(&[], "taintfs status --json | tr -d '\\n'; echo; cat").background();
+    let status: serde_json::Value = serde_json::from_str(&first.hear()).unwrap();
+    let name = status["session"].as_str().unwrap();
+    ws.run(&["--session", name], "echo kept > /tmp/x").ok();
+    assert_eq!(first.finish(), Some(0));
+    ws.await_server_exit(name);
+    assert_eq!(ws.run(&["--session", name], "cat /tmp/x").ok(), "kept\n");
+}
