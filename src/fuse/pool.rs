@@ -192,3 +192,31 @@ impl Drop for Turn<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::sync::mpsc;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn the_watch_hears_of_the_end_wherever_in_its_tick_that_falls() {
+        for round in 0..40 {
+            let (device, _kernel) = UnixStream::pair().unwrap();
+            let pool = Pool::new(device.into());
+            let (ended, end) = mpsc::channel();
+            let listener = thread::spawn(move || {
+                drop(pool.turn(0));
+                thread::spawn(move || {
+                    drop(pool.turn(0));
+                    ended.send(()).unwrap();
+                });
+                thread::sleep(Duration::from_micros(round * 50));
+            });
+            listener.join().unwrap();
+            end.recv_timeout(Duration::from_secs(20)).unwrap();
+        }
+    }
+}

@@ -4,10 +4,6 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::thread;
 
-use std::time::Duration;
-
-use rustix::fs::{Mode, OFlags};
-
 use crate::common::{
     Level, Mount, Run, Workspace, assert_refused, dir, eventually, is_alive, mounts_below,
 };
@@ -46,25 +42,6 @@ fn a_clean_end_leaves_no_process() {
         eventually("it unmounts", || ws.sh(&format!("{unmount} work")).succeeded());
         assert!(mounts_below(ws.root()).is_empty());
         eventually("both end", || !is_alive(server) && !is_alive(warden));
-    }
-}
-
-#[test]
-fn the_server_ends_when_its_mount_goes_just_after_a_request() {
-    let ws = Workspace::new();
-    for round in 0..12 {
-        let m = ws.mount("a");
-        let server = server_pid(&ws, "a");
-        // Closing this then ends the connection, with no request of its own.
-        let last_user =
-            rustix::fs::open(&m.point, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).unwrap();
-        ws.taintfs(&["unmount", "--lazy"]).arg(&m.point).outcome().ok();
-        for _ in 0..200 {
-            rustix::fs::fstatfs(&last_user).unwrap();
-        }
-        std::thread::sleep(Duration::from_micros(round * 150));
-        drop(last_user);
-        eventually("the server ends", || !is_alive(server));
     }
 }
 
