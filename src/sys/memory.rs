@@ -8,3 +8,13 @@ pub fn trim() {
         libc::malloc_trim(0);
     }
 }
+
+/// Has each large block come straight from the kernel, where it costs nothing until it is used. Left
+/// to itself, the allocator stops doing that once a large policy has been loaded.
+pub fn map_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // SAFETY: mallopt only stores the number.
+        unsafe { libc::mallopt(setting, 4 << 20) };
+    }
+}
