@@ -108,8 +108,8 @@ impl Vfs {
         act: impl FnOnce(Permit<Write>, u64) -> rustix::io::Result<T>,
     ) -> Result<T> {
         let file = handle.file();
-        let (links, size) = file.links_and_size()?;
         let mut names = file.names()?;
+        let (links, size) = file.links_and_size()?;
         names.count(links);
         if names.is_incomplete() || links == 0 {
             let _tree = self.tree.read_recursive();

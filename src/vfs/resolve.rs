@@ -101,8 +101,10 @@ impl Vfs {
     }
 
     pub(super) fn held_object(&self, node: u64, file: Arc<File>) -> Result<Object> {
+        // In this order, a removal in between cannot make it seem to have a link elsewhere.
+        let names = file.names()?;
         let stat = self.store.stat_file(&file)?;
-        let mut object = Object::held(file, stat)?;
+        let mut object = Object::held(file, stat, names);
         self.add_known_names(node, &mut object.names, if stat.is_dir() { 0 } else { stat.links })?;
         Ok(object)
     }

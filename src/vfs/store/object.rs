@@ -26,8 +26,8 @@ impl Object {
         Self { stat: found.stat, names: spot.names(&found), source: Source::Spot(spot, found) }
     }
 
-    pub fn held(file: Arc<File>, stat: Stat) -> Result<Self> {
-        Ok(Self { stat, names: file.names()?, source: Source::File(file) })
+    pub fn held(file: Arc<File>, stat: Stat, names: Names) -> Self {
+        Self { stat, names, source: Source::File(file) }
     }
 
     pub fn directory(dir: Arc<Dir>, stat: Stat) -> Self {
