@@ -70,6 +70,8 @@ impl Vfs {
         let file = handle.file();
         let names = self.names_to_read(handle.node, &file)?;
         let permit = match self.permit(request, Read { file: &file, names: &names }) {
+            // The owner may have moved it down since it was last seen.
+            Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
             Err(Error::Raise(ground)) if request.may_wait => {
                 // The kernel keeps pages of this file locked until it has the answer.
                 handle.raising.fetch_add(1, SeqCst);
