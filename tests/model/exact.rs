@@ -177,7 +177,7 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
     let mut sessions = ceilings.map(|ceiling| Session { taint: Level::Public, ceiling });
     // The last party is the owner, in the real directory.
     let mut held: [Held; 4] = Default::default();
-    let (mut party, mut refusals) = (0, 0);
+    let (mut party, mut refusals, mut once_linked) = (0, 0, Vec::new());
     for step in 0..steps {
         if step % 16 == 0 {
             settle(&ws, &mounts, step);
@@ -211,12 +211,22 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             // For a moment the kernel finds the new name, which the session chose, without asking.
             settle(&ws, &mounts, steps + step);
         }
+        if let (Link(_, to), Ok(())) = (&operation, verdict) {
+            once_linked.push(tree.names[to]);
+        }
+        // A descriptor keeps the level of a name that it has lost, even if the owner moves the file's
+        // other name down. That is not modelled.
+        let may_move_down = party == 3 && matches!(operation, Rename { .. });
+        let is_modelled = |file: usize| {
+            let is_in_doubt = may_move_down && once_linked.contains(&Node::File(file));
+            !is_in_doubt && !tree.names_of(file).is_empty()
+        };
         for held in &mut held {
-            held.readers.retain(|file, _| !tree.names_of(*file).is_empty());
-            held.appenders.retain(|file, _| !tree.names_of(*file).is_empty());
+            held.readers.retain(|file, _| is_modelled(*file));
+            held.appenders.retain(|file, _| is_modelled(*file));
         }
         let Some(session) = sessions.get_mut(party) else { continue };
-        assert_eq!(mounts[party].taint(), session.taint);
+        assert_eq!(mounts[party].taint(), session.taint, "{}", ws.status(&mounts[party].session));
         if rng.usize(..16) < session.taint as usize {
             trace.push(format!("{party}: reset"));
             mounts[party].reset();
