@@ -62,7 +62,9 @@ impl SharedNames {
         // The filesystem's own clock runs a few milliseconds behind.
         let file = std::fs::File::from(open(&self.sessions, &moved.mark())?);
         let noted = file.set_modified(SystemTime::now());
-        noted.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+        noted.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+        // The move may outlast a power cut, so its mark must.
+        fs::fsync(&file).and_then(|()| fs::fsync(&self.sessions))
     }
 
     /// In doubt, something has.
