@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Breaks src/monitor on purpose, one rule at a time, in a copy of the source, and confirms that the
+# Breaks src/decide/monitor on purpose, one rule at a time, in a copy of the source, and confirms that the
 # tests on real mounts catch each break.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/lib/setup.sh
 . scripts/lib/setup.sh
 
-# A name, text that occurs once in src/monitor/mod.rs, and what replaces it.
+# A name, text that occurs once in src/decide/monitor/mod.rs, and what replaces it.
 mutants=(
     "a write may go one level down" 'self.taint > level' 'self.taint as u8 > level as u8 + 1'
     "a write at the taint is refused" 'self.taint > level' 'self.taint >= level && level > Level::Public || self.taint > level'
@@ -16,10 +16,10 @@ mutants=(
     "reading a symlink reads nothing" '.followed_link { Ok(()) }' '.followed_link || true { Ok(()) }'
     "a name is no write to its directory" 'self.flows_to(&dir)' 'Ok(())'
     "a rename may move down" 'to.class.level < from.class.level' 'false'
-    "a rename ignores descendants" '[self.policy.trail_below(from), self.policy.trail_below(to)].concat()' 'Vec::new()'
+    "a rename ignores descendants" '[self.policy.rule_paths_below(from), self.policy.rule_paths_below(to)].concat()' 'Vec::new()'
     "a link may join two levels" 'old == new ||' 'true ||'
-    "a reset frees old descriptors" 'self.residue > object.class.level' 'false'
-    "unknown names are ignored" 'if place.own || self.subject' 'if true || self.subject'
+    "a reset frees old descriptors" 'self.pre_reset_taint > object.class.level' 'false'
+    "unknown names are ignored" 'if place.upper || self.subject' 'if true || self.subject'
     "the policy can be changed" 'Guard::Frozen | Guard::Hidden' 'Guard::Hidden'
 )
 
@@ -28,10 +28,10 @@ copy=$(target_dir)/mutants
 mkdir -p "$copy"
 rm -rf "$copy/src"
 cp -r Cargo.toml Cargo.lock src scripts "$copy"
-original=$(<src/monitor/mod.rs)
+original=$(<src/decide/monitor/mod.rs)
 
 build() {
-    echo "$1" >"$copy/src/monitor/mod.rs"
+    echo "$1" >"$copy/src/decide/monitor/mod.rs"
     cargo build --locked --manifest-path "$copy/Cargo.toml" --target-dir "$copy/target" 2>"$copy/build.log" ||
         die "the build failed: see $copy/build.log"
 }
@@ -50,7 +50,7 @@ survivors=0
 printf '%-40s %s\n' "Break" "Failing tests (mount, model)"
 set -- "${mutants[@]}"
 while (($#)); do
-    [[ $(grep -cF "$2" src/monitor/mod.rs) == 1 ]] || die "'$2' no longer occurs exactly once: update this script"
+    [[ $(grep -cF "$2" src/decide/monitor/mod.rs) == 1 ]] || die "'$2' no longer occurs exactly once: update this script"
     build "${original/"$2"/"$3"}"
     mount=$(failures mount)
     model=$(failures model)

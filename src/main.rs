@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    taintfs::cli::main()
+    taintfs::tools::cli::main()
 }

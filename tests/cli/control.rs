@@ -7,9 +7,9 @@ use std::thread;
 
 use rustix::process::{Uid, geteuid};
 use serde_json::Value;
-use taintfs::control::{self, Client, Request, Status};
-use taintfs::ipc::{self, Link};
-use taintfs::state::{Name, Store};
+use taintfs::enforce::state::{Name, Store};
+use taintfs::os::ipc::{self, Link};
+use taintfs::serve::control::{self, Client, Request, Status};
 
 use crate::assert_contains;
 use crate::common::{Level, Run, Workspace, eventually, is_alive, is_root, names};
@@ -120,7 +120,7 @@ fn the_server_and_the_lender_answer_their_owner_alone() {
     let ws = Workspace::new();
     let m = ws.mount_over("default");
     m.raise(Level::Restricted);
-    let mount = taintfs::mounts::table().unwrap().into_iter().find(|m| m.point == ws.work());
+    let mount = taintfs::os::mounts::table().unwrap().into_iter().find(|m| m.point == ws.work());
     let lender = mount.unwrap().source.unwrap().lender();
     let (server, owner) = (address(&ws), geteuid().as_raw());
     let reach = |name: &str| Link::connect(name, owner).unwrap().unwrap();

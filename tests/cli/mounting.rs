@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::thread;
 
+use crate::assert_contains;
 use crate::common::{
     Level, Mount, Run, Workspace, assert_refused, dir, eventually, is_alive, mounts_below,
 };
-use crate::{assert_contains, server_pid, warden_of};
+use crate::server_pid;
+use crate::warden_of;
 
 #[test]
 fn with_no_arguments_the_policys_topmost_directories_share_the_default_session() {

@@ -7,11 +7,13 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::assert_contains;
 use crate::common::{
     Level, Workspace, assert_disconnected, assert_refused, contents, eventually, is_alive, is_root,
     kill, mounts_below, names, size,
 };
-use crate::{assert_contains, server_pid, warden_of};
+use crate::server_pid;
+use crate::warden_of;
 
 fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
-use taintfs::state::{Name, RETIRED_KEPT, SessionDir, Store, Stored};
+use taintfs::enforce::state::{Name, RETIRED_KEPT, SessionDir, Store, Stored};
 
 use crate::assert_contains;
 use crate::common::{Level, Workspace, contents, mounts_below, names};

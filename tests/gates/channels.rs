@@ -55,13 +55,18 @@ fn a_raise_that_comes_after_the_command_has_started_counts() {
 fn a_message_that_was_on_its_way_during_a_reset_is_not_judged_as_public() {
     let ws = workspace("");
     raise(&ws, Level::Restricted);
-    let store = taintfs::state::Store::open(&ws.state()).unwrap();
-    let client =
-        taintfs::control::Client::connect(&store, &SESSION.parse().unwrap()).unwrap().unwrap();
-    let sources = taintfs::config::Sources::from_env(Some(ws.policy()));
-    let post =
-        taintfs::control::Post { sources, channel: "public-chat".into(), to: None, length: 4 };
-    client.ask::<()>(&taintfs::control::Request::Send(Box::new(post))).unwrap();
+    let store = taintfs::enforce::state::Store::open(&ws.state()).unwrap();
+    let client = taintfs::serve::control::Client::connect(&store, &SESSION.parse().unwrap())
+        .unwrap()
+        .unwrap();
+    let sources = taintfs::load::config::Sources::from_env(Some(ws.policy()));
+    let post = taintfs::serve::control::Post {
+        sources,
+        channel: "public-chat".into(),
+        to: None,
+        length: 4,
+    };
+    client.ask::<()>(&taintfs::serve::control::Request::Send(Box::new(post))).unwrap();
     ws.reset(SESSION);
     assert_has(&client.upload::<()>(b"leak").unwrap_err().to_string(), "reset");
     send(&ws, &["public-chat"], b"fresh").ok();

@@ -35,7 +35,7 @@ fn a_deliver_script_does_not_find_a_planted_program() {
 fn a_run_cannot_change_a_helper() {
     let ws = workspace("");
     let attempts = "for name in deliver.sh code/server.py other; do echo exit >>$ROOT/$name || echo $name; done";
-    // Standing in ROOT keeps it in view, though it lies in the scratch directory.
+    // WriteTarget in ROOT keeps it in view, though it lies in the scratch directory.
     let outcome = ws.run_command(&[], attempts).current_dir(ws.root()).outcome();
     assert_eq!(outcome.ok(), "deliver.sh\ncode/server.py\n");
     assert_eq!(ws.read(ws.root().join("other")), "exit\n");

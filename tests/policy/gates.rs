@@ -1,6 +1,6 @@
 //! The sections for MCP servers, channels and hosts.
 
-use taintfs::policy::{Command, Guard, HostKind, Transport};
+use taintfs::decide::policy::{Command, Guard, HostKind, Transport};
 
 use crate::Level::{Confidential, Internal, Public};
 use crate::places::assert_guards;

@@ -20,8 +20,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, str};
 
 use common::{Level, Workspace};
-use taintfs::config::{self, Sources};
-use taintfs::policy::Policy;
+use taintfs::decide::policy::Policy;
+use taintfs::load::config::{self, Sources};
 
 const GUIDE: &str = include_str!("fixtures/guide.yaml");
 

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use taintfs::level::Level;
-use taintfs::monitor::{Flow, Kind, Monitor, Objection, Outlet, Place, Reason, Subject, Verdict};
-use taintfs::policy::Policy;
+use taintfs::decide::level::Level;
+use taintfs::decide::monitor::{
+    Flow, Kind, Monitor, Objection, Outlet, Place, Reason, Subject, Verdict,
+};
+use taintfs::decide::policy::Policy;
 
 fn level() -> impl Strategy<Value = Level> {
     select(Level::ALL.to_vec())
@@ -35,14 +37,14 @@ fn subject() -> impl Strategy<Value = Subject> {
 }
 
 fn monitor(policy: &Policy, subject: Subject) -> Monitor<'_> {
-    Monitor { policy, subject, residue: Level::Public, run: None }
+    Monitor { policy, subject, pre_reset_taint: Level::Public, run: None }
 }
 
 /// The taint after a verdict, or why it was refused.
 fn outcome(subject: Subject, verdict: Verdict) -> Result<Level, Reason> {
     match verdict {
         Ok(()) => Ok(subject.taint),
-        Err(Objection::Raise(ground)) => Ok(ground.level),
+        Err(Objection::Raise(cause)) => Ok(cause.level),
         Err(Objection::Deny(reason, _)) => Err(reason),
     }
 }
@@ -59,13 +61,13 @@ proptest! {
 
     #[test]
     fn a_write_lies_between_taint_and_ceiling_and_a_refusal_names_its_rule(
-        policy in policy(), subject in subject(), residue in level(), path in path(),
+        policy in policy(), subject in subject(), pre_reset_taint in level(), path in path(),
     ) {
         let class = policy.classify(&path);
-        let allowed = (subject.taint.max(residue)..=subject.ceiling).contains(&class.level);
-        match (Monitor { residue, ..monitor(&policy, subject) }).write(Place::real(&path)) {
+        let allowed = (subject.taint.max(pre_reset_taint)..=subject.ceiling).contains(&class.level);
+        match (Monitor { pre_reset_taint, ..monitor(&policy, subject) }).write(Place::real(&path)) {
             Ok(()) => prop_assert!(allowed),
-            Err(Objection::Deny(_, ground)) => prop_assert_eq!((allowed, ground.rule), (false, class.rule.to_string())),
+            Err(Objection::Deny(_, cause)) => prop_assert_eq!((allowed, cause.rule), (false, class.rule.to_string())),
             Err(Objection::Raise(_)) => prop_assert!(false, "a write raised"),
         }
     }

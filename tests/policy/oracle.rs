@@ -1,7 +1,7 @@
 //! Seeded random policies, against the plainest reading of the rules and against the kernel.
 
 use fastrand::Rng;
-use taintfs::policy::{Guard, wildcard_match};
+use taintfs::decide::policy::{Guard, wildcard_match};
 
 use crate::common::size;
 use crate::*;
@@ -82,14 +82,14 @@ fn the_tree_agrees_with_a_scan_of_every_rule() {
             };
             let class = policy.classify(&path);
             assert_eq!(
-                (class.level, class.rule.level, class.named, class.guard, class.on_trail),
+                (class.level, class.rule.level, class.named, class.guard, class.on_rule_path),
                 (level, level, named, guard, named || leads_to_guard),
                 "seed {seed}, {path:?}"
             );
             let rest = other.strip_prefix("/").unwrap();
-            let is_below = rest != Path::new("") && policy.classify(&path.join(rest)).on_trail;
+            let is_below = rest != Path::new("") && policy.classify(&path.join(rest)).on_rule_path;
             assert_eq!(
-                policy.trail_below(&path).iter().any(|found| found == rest),
+                policy.rule_paths_below(&path).iter().any(|found| found == rest),
                 is_below,
                 "seed {seed}"
             );

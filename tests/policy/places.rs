@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use taintfs::policy::{Guard, Zone};
+use taintfs::decide::policy::{Guard, Zone};
 
 use crate::common::Run;
 use crate::*;

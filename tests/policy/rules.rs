@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use taintfs::policy::Guard;
+use taintfs::decide::policy::Guard;
 
 use crate::Level::{Confidential, Internal, Public, Restricted};
 use crate::*;
@@ -136,8 +136,8 @@ fn a_rule_through_symlinks_covers_the_real_place_and_freezes_the_way() {
         assert!(class.followed_link && class.named && class.guard == Guard::Frozen, "{name}");
     }
     assert_eq!(policy.classify(&at(&ws, "hop")).guard, Guard::Pinned);
-    assert!(policy.classify(&at(&ws, "later")).on_trail);
-    assert!(!policy.classify(&at(&ws, "work/internal")).on_trail);
+    assert!(policy.classify(&at(&ws, "later")).on_rule_path);
+    assert!(!policy.classify(&at(&ws, "work/internal")).on_rule_path);
 }
 
 #[test]

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use crate::assert_secret_stayed_in;
 use crate::common::{Level, Run, Workspace, contents, names, snapshot};
-use crate::{assert_secret_stayed_in, python, tainted};
+use crate::python;
+use crate::tainted;
 
 /// `route` writes `$SECRET` to `$OUT`. It gets into a RESTRICTED file, and not into `lower`.
 #[track_caller]

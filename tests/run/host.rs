@@ -6,8 +6,11 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 
+use crate::assert_secret_stayed_in;
 use crate::common::{Level, Outcome, Run, Workspace, is_root};
-use crate::{assert_secret_stayed_in, outside, python, tainted};
+use crate::outside;
+use crate::python;
+use crate::tainted;
 
 /// Sends `$SECRET` through a socket, from inside a run and then from outside. `received` gives the
 /// first thing that arrived.

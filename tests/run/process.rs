@@ -5,7 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::{Background, Level, Run, Workspace, eventually, snapshot};
-use crate::{outside, python, tainted};
+use crate::outside;
+use crate::python;
+use crate::tainted;
 
 pub fn signal(run: &Background, signal: Signal) {
     kill_process(Pid::from_child(&run.child), signal).unwrap();

@@ -4,9 +4,12 @@ use std::thread;
 
 use rustix::process::Signal;
 
+use crate::assert_secret_stayed_in;
 use crate::common::{Level, Run, Workspace, contents, eventually, is_alive, names};
+use crate::outside;
 use crate::process::signal;
-use crate::{assert_secret_stayed_in, outside, python, tainted};
+use crate::python;
+use crate::tainted;
 
 const S: &[&str] = &["--session", "s"];
 

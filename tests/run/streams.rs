@@ -6,8 +6,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
+use crate::assert_secret_stayed_in;
 use crate::common::{Level, Run, Workspace, contents, eventually, snapshot};
-use crate::{assert_secret_stayed_in, outside};
+use crate::outside;
 
 #[test]
 fn large_streams_pass_unchanged() {

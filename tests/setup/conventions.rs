@@ -5,8 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde_json::Value;
 
+use crate::assert_has;
+use crate::commands;
 use crate::common::{Run, Workspace};
-use crate::{assert_has, commands};
 
 /// A workspace whose default session has a raise and a refusal to tell of.
 fn with_history() -> Workspace {
@@ -58,7 +59,7 @@ fn every_example_parses() {
         for example in examples.lines().filter(|line| line.starts_with("  taintfs ")) {
             let example = example.trim().split("  ").next().unwrap();
             let words = example.split(' ').take_while(|word| !["|", "<", ">"].contains(word));
-            if let Err(error) = taintfs::cli::Cli::try_parse_from(words) {
+            if let Err(error) = taintfs::tools::cli::Cli::try_parse_from(words) {
                 panic!("{example}: {error}");
             }
             parsed += 1;

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use crate::assert_has;
+use crate::commands;
 use crate::common::{Level, Run, Workspace, assert_disconnected, binary, eventually, mounts_below};
-use crate::{assert_has, commands};
 
 #[test]
 fn shells_complete_commands_flags_and_levels_but_nothing_hidden() {

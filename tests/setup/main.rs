@@ -11,7 +11,7 @@ use clap::{Command, CommandFactory};
 
 /// The commands that `--help` lists.
 fn commands() -> Vec<Command> {
-    let all = taintfs::cli::Cli::command();
+    let all = taintfs::tools::cli::Cli::command();
     all.get_subcommands().filter(|command| !command.is_hide_set()).cloned().collect()
 }
 

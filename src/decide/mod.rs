@@ -1,0 +1,5 @@
+//! Every rule, as pure functions: the levels, the policy and the monitor that applies it.
+
+pub mod level;
+pub mod monitor;
+pub mod policy;

@@ -1,0 +1,208 @@
+//! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
+
+mod gate;
+mod object;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+
+pub use gate::{Flow, Outlet};
+pub use object::{Kind, Place};
+use object::{Object, WriteTarget};
+pub use verdict::{Cause, Objection, Reason, Verdict};
+
+use crate::decide::level::Level;
+use crate::decide::policy::{Guard, Policy};
+
+/// The levels of the calling session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subject {
+    pub taint: Level,
+    pub ceiling: Level,
+}
+
+/// All that a decision depends on.
+#[derive(Clone, Copy)]
+pub struct Monitor<'a> {
+    pub policy: &'a Policy,
+    pub subject: Subject,
+    /// The highest taint that a reset removed while the descriptor or cache behind this request
+    /// lived on. Refused bytes can wait there, so writes are still held to it.
+    pub pre_reset_taint: Level,
+    /// Inside a run, the working directories of the live runs. `None` for a mount.
+    pub run: Option<&'a [PathBuf]>,
+}
+
+impl Monitor<'_> {
+    /// Reading raises the taint to the object's level.
+    pub fn read(&self, place: Place) -> Verdict {
+        let object = self.object(place);
+        object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
+        self.subject.read(self.level_to_read(&object), || object.cause())
+    }
+
+    /// Following a symlink that a rule was written through reads nothing.
+    pub fn read_link(&self, place: Place) -> Verdict {
+        if self.policy.classify(place.path).followed_link { Ok(()) } else { self.read(place) }
+    }
+
+    /// Finding an existing name reads its directory, where that is classified above the default.
+    pub fn find(&self, dir: Place, entry: Place) -> Verdict {
+        let found = self.object(entry);
+        found.refuse_if(found.class.guard == Guard::Hidden, Reason::Guarded)?;
+        let no_news = entry.upper || found.class.named || found.class.followed_link;
+        if no_news || self.policy.classify(dir.path).level <= self.policy.default_level() {
+            return Ok(());
+        }
+        self.read(dir)
+    }
+
+    /// Writing below the taint is refused. Writing does not raise.
+    pub fn write(&self, place: Place) -> Verdict {
+        let object = self.object(place);
+        let frozen = |(device, inode)| self.policy.is_frozen_inode(device, inode);
+        object.refuse_if(place.inode.is_some_and(frozen), Reason::Guarded)?;
+        // An original in a private place is only ever copied.
+        object.refuse_if(
+            object.write_target == WriteTarget::Upper && !place.upper,
+            Reason::ReadOnly,
+        )?;
+        self.change(&object)
+    }
+
+    /// A new name is a write to the entry and its directory.
+    pub fn create(&self, place: Place, kind: Kind) -> Verdict {
+        let entry = self.object_to_create(place, kind);
+        // Either could change what a rule covers, or plant a policy, at the next load.
+        let plants = entry.class.guard == Guard::Pinned && kind != Kind::Directory;
+        let redirects = entry.class.on_rule_path && kind == Kind::Symlink;
+        entry.refuse_if(
+            entry.write_target != WriteTarget::Upper && (plants || redirects),
+            Reason::Guarded,
+        )?;
+        self.change_name(&entry)
+    }
+
+    /// Removing a name is a write to the entry and its directory.
+    pub fn remove(&self, place: Place) -> Verdict {
+        let entry = self.object(place);
+        let pinned = entry.class.guard == Guard::Pinned && entry.write_target != WriteTarget::Upper;
+        entry.refuse_if(pinned, Reason::Guarded)?;
+        self.change_name(&entry)
+    }
+
+    /// A rename is a write at both ends, and may not lower what it moves.
+    ///
+    /// For a directory, ask this of the directory itself and of each existing entry at
+    /// [`Self::boundaries`]. Every other descendant takes its level from one of those.
+    pub fn rename(&self, from: Place, to: Place, kind: Kind) -> Verdict {
+        self.remove(from)?;
+        self.remove(to)?;
+        self.create(to, kind)?;
+        let (from, to) = (self.object(from), self.object(to));
+        let stays_upper = from.place.upper && to.write_target == WriteTarget::Upper;
+        from.refuse_if(!stays_upper && to.class.level < from.class.level, Reason::MovesDown)
+    }
+
+    /// The relative paths at which the policy may change below either end of a directory's rename.
+    pub fn boundaries(&self, from: &Path, to: &Path) -> Vec<PathBuf> {
+        [self.policy.rule_paths_below(from), self.policy.rule_paths_below(to)].concat()
+    }
+
+    /// A hard link joins two names of one level. A file with no name yet may also go up.
+    pub fn link(&self, from: Place, to: Place, kind: Kind, nameless: bool) -> Verdict {
+        let (source, target) = (self.object(from), self.object(to));
+        let (old, new) = (source.class.level, target.class.level);
+        let joins = match (source.write_target, target.write_target) {
+            (WriteTarget::Upper, WriteTarget::Upper) => from.upper,
+            (WriteTarget::Real, WriteTarget::Real | WriteTarget::ReadOnly) => {
+                old == new || (nameless && old < new)
+            }
+            _ => false,
+        };
+        source.refuse_if(!joins, Reason::LinkAcrossLevels)?;
+        source.refuse_if(source.class.guard != Guard::None, Reason::Guarded)?;
+        self.create(to, kind)
+    }
+
+    /// A file may have been filled through a name that is not known, at any level.
+    pub fn read_unknown_name(&self, place: Place) -> Verdict {
+        self.subject.read(Level::Restricted, || place.unknown_name(Level::Restricted))
+    }
+
+    /// A new link could join a name that is not known, at any level.
+    pub fn link_unknown_name(&self, place: Place) -> Verdict {
+        Err(Objection::Deny(Reason::LinkAcrossLevels, place.unknown_name(Level::Restricted)))
+    }
+
+    /// A change would show through a name that is not known, at any level.
+    pub fn write_unknown_name(&self, place: Place) -> Verdict {
+        if place.upper || self.subject.taint.max(self.pre_reset_taint) == Level::Public {
+            return Ok(());
+        }
+        Err(Objection::Deny(Reason::UnknownNames, place.unknown_name(Level::Public)))
+    }
+
+    /// Whether changes to this place go to the session's private store, not to the real tree.
+    pub fn writes_to_upper(&self, place: Place) -> bool {
+        self.creates_in_upper(place, Kind::Other)
+    }
+
+    /// The same for a new entry.
+    pub fn creates_in_upper(&self, place: Place, kind: Kind) -> bool {
+        self.run.is_some() && self.object_to_create(place, kind).write_target == WriteTarget::Upper
+    }
+
+    fn change(&self, object: &Object) -> Verdict {
+        let guarded = matches!(object.class.guard, Guard::Frozen | Guard::Hidden);
+        object.refuse_if(guarded, Reason::Guarded)?;
+        match object.write_target {
+            WriteTarget::Upper => Ok(()),
+            WriteTarget::ReadOnly => object.refuse_if(true, Reason::ReadOnly),
+            WriteTarget::Real => {
+                object
+                    .refuse_if(object.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                self.flows_to(object)
+            }
+        }
+    }
+
+    fn change_name(&self, entry: &Object) -> Verdict {
+        self.change(entry)?;
+        match entry.place.path.parent() {
+            Some(dir) if entry.write_target != WriteTarget::Upper => {
+                let dir = self.object(Place::real(dir));
+                // Only an entry that the policy names can be writable in a read-only directory.
+                dir.refuse_if(
+                    dir.write_target == WriteTarget::ReadOnly && !entry.class.on_rule_path,
+                    Reason::ReadOnly,
+                )?;
+                dir.refuse_if(dir.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                self.flows_to(&dir)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn flows_to(&self, object: &Object) -> Verdict {
+        self.subject.write(object.class.level, || object.cause())?;
+        object.refuse_if(self.pre_reset_taint > object.class.level, Reason::BeforeReset)
+    }
+}
+
+/// The two rules of the lattice, which files and gates share.
+impl Subject {
+    fn read(self, level: Level, cause: impl FnOnce() -> Cause) -> Verdict {
+        if level > self.ceiling {
+            Err(Objection::Deny(Reason::AboveCeiling, cause()))
+        } else if level > self.taint {
+            Err(Objection::Raise(cause()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn write(self, level: Level, cause: impl FnOnce() -> Cause) -> Verdict {
+        if self.taint > level { Err(Objection::Deny(Reason::WriteDown, cause())) } else { Ok(()) }
+    }
+}

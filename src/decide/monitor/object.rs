@@ -1,0 +1,108 @@
+//! What a path is to the monitor: its class, and inside a run its standing.
+
+use std::path::Path;
+
+use super::{Cause, Monitor, Objection, Reason, Verdict};
+use crate::decide::level::Level;
+use crate::decide::policy::{Class, Zone};
+use crate::os::text::printable;
+
+/// An absolute path with no symlink above its last component, and what is known of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Place<'a> {
+    pub path: &'a Path,
+    /// It exists only in the session's private store, so it holds nothing above the taint.
+    pub upper: bool,
+    /// Any user of the machine can reach and read it.
+    pub world_readable: bool,
+    /// Its device and inode numbers.
+    pub inode: Option<(u64, u64)>,
+}
+
+impl<'a> Place<'a> {
+    /// A place in the real tree of which nothing more is known.
+    pub fn real(path: &'a Path) -> Self {
+        Self { path, upper: false, world_readable: false, inode: None }
+    }
+
+    pub(super) fn unknown_name(self, level: Level) -> Cause {
+        let rule = "a hard link that was not found may be at any level".to_owned();
+        Cause { object: printable(self.path), level, rule }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Directory,
+    Symlink,
+    Other,
+}
+
+/// Where a write would go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WriteTarget {
+    /// To the real tree, if the levels allow it.
+    Real,
+    /// Nowhere.
+    ReadOnly,
+    /// To the session's private store.
+    Upper,
+}
+
+pub(super) struct Object<'a> {
+    pub place: Place<'a>,
+    pub class: Class<'a>,
+    pub write_target: WriteTarget,
+}
+
+impl<'a> Monitor<'a> {
+    pub(super) fn object(&self, place: Place<'a>) -> Object<'a> {
+        let class = self.policy.classify(place.path);
+        let Some(workdirs) = self.run else {
+            // A run may read these as PUBLIC, so a mount must not put anything higher in reach.
+            let exposed = class.zone == Zone::System && class.level > Level::Public;
+            let write_target = if exposed { WriteTarget::ReadOnly } else { WriteTarget::Real };
+            return Object { place, class, write_target };
+        };
+        // WriteTarget in the home directory must not exempt every dot entry in it.
+        let exempt = || {
+            let in_zone = |dir: &Path| dir.components().count() > class.zone_depth;
+            workdirs.iter().any(|dir| in_zone(dir) && place.path.starts_with(dir))
+        };
+        let write_target = match class.zone {
+            _ if place.upper => WriteTarget::Upper,
+            Zone::Ordinary => WriteTarget::Real,
+            Zone::System => WriteTarget::ReadOnly,
+            Zone::Dot | Zone::Private if exempt() => WriteTarget::Real,
+            Zone::Dot => WriteTarget::ReadOnly,
+            Zone::Private => WriteTarget::Upper,
+        };
+        Object { place, class, write_target }
+    }
+
+    /// A missing directory on the way to a private place is made privately too.
+    pub(super) fn object_to_create(&self, place: Place<'a>, kind: Kind) -> Object<'a> {
+        let mut object = self.object(place);
+        let on_the_way = kind == Kind::Directory && object.class.leads_to_private;
+        if on_the_way && object.write_target == WriteTarget::ReadOnly && self.run.is_some() {
+            object.write_target = WriteTarget::Upper;
+        }
+        object
+    }
+
+    pub(super) fn level_to_read(&self, Object { place, class, .. }: &Object) -> Level {
+        let system = self.run.is_some() && class.zone == Zone::System;
+        if place.upper || (system && place.world_readable) { Level::Public } else { class.level }
+    }
+}
+
+impl Object<'_> {
+    pub fn cause(&self) -> Cause {
+        let rule = self.class.rule.to_string();
+        Cause { object: printable(self.place.path), level: self.class.level, rule }
+    }
+
+    pub fn refuse_if(&self, refused: bool, reason: Reason) -> Verdict {
+        if refused { Err(Objection::Deny(reason, self.cause())) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,218 @@
+//! The rules, immutable and without I/O: what level a path has, and what else is known of it.
+//!
+//! - The longest `paths` rule that is a prefix of the path, by whole components, gives its level.
+//!   With none, the default does.
+//! - A `**/NAME` rule that matches any component can raise that level, and never lowers it.
+//! - A [`Guard`] protects what the next load of the policy depends on.
+//! - A [`Zone`] says how a run shows the path.
+//!
+//! [`Policy::classify`] is the whole of it. The gates' tables are in [`gates`].
+
+mod build;
+pub mod gates;
+mod names;
+mod rule;
+mod zone;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub use build::{Builder, Conflict, Place};
+pub use gates::{Channel, Command, Host, HostKind, HostPattern, McpServer, Transport};
+pub use names::wildcard_match;
+pub use rule::{Origin, Rule};
+pub use zone::{Area, Zone};
+
+use crate::decide::level::Level;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Policy {
+    default: Rule,
+    home: PathBuf,
+    root: Node,
+    names: names::Names,
+    /// Device and inode numbers of the frozen files that have several names.
+    frozen_inodes: foldhash::HashSet<(u64, u64)>,
+    gates: gates::Tables,
+}
+
+/// All that the policy says about one path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Class<'p> {
+    pub level: Level,
+    /// The rule responsible for `level`.
+    pub rule: &'p Rule,
+    /// The policy names this path or one below it, or passed through it to resolve a name. A symlink
+    /// here would change what the next load covers.
+    pub on_rule_path: bool,
+    /// A `paths` rule names this path or one below it, as written or as resolved.
+    pub named: bool,
+    /// This is a symlink that was followed to resolve a rule or a guarded place.
+    pub followed_link: bool,
+    pub guard: Guard,
+    /// Only matters inside a run.
+    pub zone: Zone,
+    /// The number of components in the path of the zone's root: 3 for `/home/u/.cache`.
+    pub zone_depth: usize,
+    /// A private place lies below this path.
+    pub leads_to_private: bool,
+}
+
+/// What no session may do to a path, whatever its taint. Weakest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    #[default]
+    None,
+    /// An ancestor of a frozen or hidden place. It may be made with `mkdir` and written in, but never
+    /// renamed, removed or renamed onto.
+    Pinned,
+    /// Never written, created, removed, moved or linked: each place that a policy could be loaded from,
+    /// followed links, and what is executed outside the confinement.
+    Frozen,
+    /// The state directory and all below it.
+    Hidden,
+}
+
+/// One path on the trail.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Node {
+    children: foldhash::HashMap<Box<[u8]>, Node>,
+    rule: Option<Box<Rule>>,
+    named: bool,
+    followed_link: bool,
+    guard: Guard,
+    area: Option<Area>,
+    /// Children whose names start with one of these are private.
+    private_stems: Vec<Box<[u8]>>,
+    leads_to_private: bool,
+}
+
+impl Policy {
+    pub fn default_level(&self) -> Level {
+        self.default.level
+    }
+
+    /// The real path of the home directory.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Classifies an absolute path that holds no symlink, `.` or `..`. One step a component, and no
+    /// allocation.
+    pub fn classify(&self, path: &Path) -> Class<'_> {
+        let mut node = Some(&self.root);
+        let mut by_prefix = self.root.rule.as_deref();
+        let mut by_name: Option<&Rule> = None;
+        let mut inherited = self.root.guard;
+        let mut zone = zone::Walk::default();
+        zone.enter(None, b"", node, 0);
+
+        for (index, name) in components(path).enumerate() {
+            let parent = node;
+            node = parent.and_then(|parent| parent.children.get(name));
+            if let Some(node) = node {
+                by_prefix = node.rule.as_deref().or(by_prefix);
+                inherited = inherited.max(node.guard);
+            }
+            by_name = rule::higher(by_name, self.names.highest(name));
+            zone.enter(parent, name, node, index + 1);
+        }
+
+        let base = by_prefix.unwrap_or(&self.default);
+        let rule = by_name.filter(|rule| rule.level > base.level).unwrap_or(base);
+        let own_guard = node.map_or(Guard::None, |node| node.guard);
+        let on_rule_path = node.is_some() || zone.is_at_stem();
+        let (zone, zone_depth) = zone.finish(by_prefix.is_some(), by_name.is_some());
+        Class {
+            level: rule.level,
+            rule,
+            on_rule_path,
+            named: node.is_some_and(|node| node.named),
+            followed_link: node.is_some_and(|node| node.followed_link),
+            guard: if inherited >= Guard::Frozen { inherited } else { own_guard },
+            zone,
+            zone_depth,
+            leads_to_private: node.is_some_and(|node| node.leads_to_private),
+        }
+    }
+
+    /// Whether this file is frozen under another of its hard links, and so under all of them.
+    pub fn is_frozen_inode(&self, device: u64, inode: u64) -> bool {
+        self.frozen_inodes.contains(&(device, inode))
+    }
+
+    /// The paths below `dir` that are on the trail, relative to it and sorted.
+    pub fn rule_paths_below(&self, dir: &Path) -> Vec<PathBuf> {
+        let below =
+            self.root.get(dir).map(|node| node.walk(PathBuf::new(), |_| true)).unwrap_or_default();
+        below.into_iter().skip(1).map(|(path, _)| path).collect()
+    }
+
+    /// The entries of `dir` that are on the trail.
+    pub fn rule_path_entries(&self, dir: &Path) -> impl Iterator<Item = &OsStr> {
+        let children = self.root.get(dir).into_iter().flat_map(|node| node.children.keys());
+        children.map(|name| OsStr::from_bytes(name))
+    }
+
+    /// The topmost paths that `paths` rules name, sorted.
+    pub fn topmost(&self) -> Vec<PathBuf> {
+        self.topmost_within(Path::new("/"))
+    }
+
+    /// As [`topmost`](Self::topmost), among the rules at or below `dir`.
+    pub fn topmost_within(&self, dir: &Path) -> Vec<PathBuf> {
+        let Some(start) = self.root.get(dir) else { return Vec::new() };
+        let is_top = |node: &Node| node.named && node.rule.is_some();
+        let nodes = start.walk(dir.to_owned(), |node| !is_top(node));
+        nodes.into_iter().filter(|(_, node)| is_top(node)).map(|(path, _)| path).collect()
+    }
+
+    /// Every rule for a path, with the real path that it covers, sorted by path.
+    pub fn path_rules(&self) -> Vec<(PathBuf, &Rule)> {
+        let nodes = self.root.walk("/".into(), |_| true);
+        nodes.into_iter().filter_map(|(path, node)| Some((path, node.rule.as_deref()?))).collect()
+    }
+
+    /// Every frozen or hidden place, sorted.
+    pub fn guarded(&self) -> Vec<PathBuf> {
+        let nodes = self.root.walk("/".into(), |node| node.guard != Guard::None);
+        nodes
+            .into_iter()
+            .filter(|(_, node)| node.guard >= Guard::Frozen)
+            .map(|(path, _)| path)
+            .collect()
+    }
+
+    /// Every `**/NAME` rule with its NAME, sorted by it.
+    pub fn name_rules(&self) -> Vec<(&[u8], &Rule)> {
+        self.names.all()
+    }
+}
+
+impl Node {
+    fn get(&self, path: &Path) -> Option<&Self> {
+        components(path).try_fold(self, |node, name| node.children.get(name))
+    }
+
+    /// This node, whose path is `path`, and those below each node that `descend` accepts. Sorted.
+    fn walk(&self, path: PathBuf, descend: impl Fn(&Self) -> bool) -> Vec<(PathBuf, &Self)> {
+        let mut found = Vec::new();
+        let mut pending = vec![(path, self)];
+        while let Some((path, node)) = pending.pop() {
+            if descend(node) {
+                let mut children: Vec<_> = node.children.iter().collect();
+                children.sort_unstable_by_key(|&(name, _)| std::cmp::Reverse(name));
+                for (name, child) in children {
+                    pending.push((path.join(OsStr::from_bytes(name)), child));
+                }
+            }
+            found.push((path, node));
+        }
+        found
+    }
+}
+
+fn components(path: &Path) -> impl Iterator<Item = &[u8]> {
+    path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+}

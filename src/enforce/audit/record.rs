@@ -1,0 +1,125 @@
+//! One line of the log.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::decide::level::Level;
+use crate::decide::monitor::Reason;
+
+pub(super) const VERSION: u32 = 1;
+const MAX_FIELD: usize = 4096;
+const HASH_KEY: &str = ",\"hash\":\"";
+/// The key, 64 digits, a quote and a brace.
+const SEAL_LENGTH: usize = HASH_KEY.len() + 66;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Start,
+    Raise,
+    Refusal,
+    Reset,
+    Reload,
+}
+
+impl Kind {
+    pub const fn changes_taint(self) -> bool {
+        matches!(self, Self::Raise | Self::Reset)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Start => "start",
+            Self::Raise => "raise",
+            Self::Refusal => "refusal",
+            Self::Reset => "reset",
+            Self::Reload => "reload",
+        })
+    }
+}
+
+/// Something that happened to a session. All text in it is printable, and none is file contents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: jiff::Timestamp,
+    pub kind: Kind,
+    pub pid: u32,
+    pub process: String,
+    pub operation: String,
+    /// A file, or a gate's target.
+    pub path: String,
+    /// The object's level.
+    pub level: Option<Level>,
+    /// The session's taint before the event.
+    pub taint: Level,
+    pub ceiling: Level,
+    pub rule: String,
+    pub reason: Option<Reason>,
+}
+
+impl Event {
+    /// Shortens overlong text, so that no one record can take much of the log.
+    pub(super) fn clipped(mut self) -> Self {
+        for text in [&mut self.process, &mut self.operation, &mut self.path, &mut self.rule] {
+            if let Some((end, _)) = text.char_indices().nth(MAX_FIELD) {
+                text.replace_range(end.., "...");
+            }
+        }
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    /// Counts from 1.
+    pub seq: u64,
+    pub session: String,
+    #[serde(flatten)]
+    pub event: Event,
+    /// How many identical refusals this record stands for.
+    pub count: u64,
+    /// Set on a copy made at rotation: the number of the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<u64>,
+    /// The hash of the record before.
+    pub prev: String,
+    /// SHA-256 of the line up to this field.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub hash: String,
+}
+
+impl Record {
+    /// The record's place in the session's history.
+    pub fn origin(&self) -> u64 {
+        self.carried.unwrap_or(self.seq)
+    }
+
+    /// Sets the hash, and returns the line.
+    pub(super) fn seal(&mut self) -> io::Result<Vec<u8>> {
+        self.hash.clear();
+        let mut line = serde_json::to_vec(self)?;
+        line.pop();
+        self.hash = digest(&line);
+        line.extend([HASH_KEY, &self.hash, "\"}\n"].concat().bytes());
+        Ok(line)
+    }
+
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+
+    /// Whether `line`, which this record was parsed from, is as it was sealed.
+    pub(super) fn is_intact(&self, line: &[u8]) -> bool {
+        let (body, seal) = line.split_at(line.len().saturating_sub(SEAL_LENGTH));
+        seal.starts_with(HASH_KEY.as_bytes()) && digest(body) == self.hash
+    }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

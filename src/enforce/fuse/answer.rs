@@ -1,0 +1,71 @@
+//! How each kind of result becomes a reply.
+
+use std::time::Duration;
+
+use fuser::{
+    Errno, FileHandle, Generation, LockType, ReplyAttr, ReplyCopyFileRange, ReplyCreate, ReplyData,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs,
+    ReplyWrite, ReplyXattr,
+};
+use rustix::fs::StatVfs;
+
+use super::convert;
+use crate::enforce::vfs::{Attributes, Buffer, Entry, Lock, Opened, Result};
+
+pub trait Answer<T>: Send + 'static {
+    fn answer(self, result: Result<T>);
+}
+
+macro_rules! answers {
+    ($($reply:ty, $value:ty: |$this:ident, $pattern:pat_param| $send:expr;)*) => {$(
+        impl Answer<$value> for $reply {
+            fn answer(self, result: Result<$value>) {
+                let $this = self;
+                match result {
+                    Ok($pattern) => $send,
+                    Err(error) => $this.error(convert::errno(&error)),
+                }
+            }
+        }
+    )*};
+}
+
+/// An extended attribute or the list of them, and the room that the caller has for it.
+pub struct Xattr(pub Vec<u8>, pub u32);
+
+answers! {
+    ReplyEmpty, (): |reply, ()| reply.ok();
+    ReplyDirectoryPlus, (): |reply, ()| reply.ok();
+    ReplyData, Vec<u8>: |reply, bytes| reply.data(&bytes);
+    ReplyData, Buffer: |reply, bytes| reply.data(&bytes);
+    ReplyWrite, usize: |reply, count| reply.written(count as u32);
+    ReplyCopyFileRange, u64: |reply, count| reply.copied(count);
+    ReplyLseek, u64: |reply, offset| reply.offset(offset);
+    ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &convert::attr(&found));
+    ReplyOpen, Opened: |reply, opened| reply.opened(FileHandle(opened.handle), convert::open_reply(&opened));
+    ReplyEntry, Entry: |reply, Entry { attributes, generation, ttl }| {
+        reply.entry_with_ttls(&attributes.ttl, &ttl, &convert::attr(&attributes), Generation(generation.into()));
+    };
+    ReplyEntry, std::result::Result<Entry, Duration>: |reply, found| match found {
+        Ok(entry) => reply.answer(Ok(entry)),
+        Err(ttl) => reply.entry(&ttl, &convert::ABSENT, Generation(0)),
+    };
+    ReplyCreate, (Entry, Opened): |reply, (Entry { attributes, generation, ttl }, opened)| {
+        let (attr, generation) = (convert::attr(&attributes), Generation(generation.into()));
+        let (handle, flags) = (FileHandle(opened.handle), convert::open_reply(&opened));
+        reply.created_with_ttls(&attributes.ttl, &ttl, &attr, generation, handle, flags);
+    };
+    ReplyXattr, Xattr: |reply, Xattr(bytes, room)| match room {
+        0 => reply.size(bytes.len() as u32),
+        _ if bytes.len() > room as usize => reply.error(Errno::ERANGE),
+        _ => reply.data(&bytes),
+    };
+    ReplyLock, Option<Lock>: |reply, conflict| match conflict {
+        Some(lock) => reply.locked(lock.start, lock.end, convert::lock_type(lock.kind), lock.pid),
+        None => reply.locked(0, 0, LockType::Unlock, 0),
+    };
+    ReplyStatfs, StatVfs: |reply, of| {
+        let (block, name, fragment) = (of.f_bsize as u32, of.f_namemax as u32, of.f_frsize as u32);
+        reply.statfs(of.f_blocks, of.f_bfree, of.f_bavail, of.f_files, of.f_ffree, block, name, fragment);
+    };
+}

@@ -1,0 +1,89 @@
+//! Channels: a message is judged, then handed to the channel's `taintfs.deliver` command.
+
+use std::io::{self, Write};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::helper::{self, Helper};
+use super::secrets::Secrets;
+use super::{Pass, Refusal};
+use crate::decide::level::Level;
+use crate::decide::policy::Channel;
+use crate::enforce::session::{Flow, Outlet};
+use crate::os::text::printable;
+
+pub const MAX_MESSAGE: usize = 16 << 20;
+const MAX_RECIPIENT: usize = 254;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    // The command line puts the program's name in front.
+    #[error("{}", .0.to_string().trim_start_matches("taintfs "))]
+    Refused(Refusal),
+    #[error("the policy has no command for channel `{0}`: add one under `taintfs.deliver`")]
+    NoCommand(String),
+    #[error(
+        "a recipient is one name of at most {MAX_RECIPIENT} ASCII letters, digits and `@#!+-_.:=`"
+    )]
+    Recipient,
+    #[error("the channel's command failed ({0}). {advice}", advice = helper::TO_SEE_OUTPUT)]
+    Failed(ExitStatus),
+    #[error("the channel's command did not finish within {} seconds", PATIENCE.as_secs())]
+    Slow,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Delivers a message that has been read in full.
+pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Result<(), Error> {
+    if !to.is_none_or(is_one_name) {
+        return Err(Error::Recipient);
+    }
+    let policy = pass.policy();
+    let no_command = || Error::NoCommand(printable(name));
+    let channel = policy.channel(name).ok_or_else(no_command)?;
+
+    let source = format!("channel {}", printable(name));
+    let target = to.map_or(source.clone(), |to| format!("{source}, recipient {to}"));
+    let (level, rule) = match to.and_then(|to| lower_recipient(channel, to)) {
+        Some((listed, level)) => {
+            (level, format!("user_classifications of {source}: {}: {level}", printable(listed)))
+        }
+        None => (channel.level, channel.rule.clone()),
+    };
+    let outlet = Outlet { operation: "send", target: &target, level: Some(level), rule: &rule };
+    pass.cross(Flow::Send, &outlet).map_err(Error::Refused)?;
+
+    let mut command = helper::named(&policy, channel.deliver.as_ref().ok_or_else(no_command)?)?;
+    // The agent chose the recipient, so it is never an argument.
+    command.env("TAINTFS_CHANNEL", name).envs(to.map(|to| ("TAINTFS_TO", to)));
+    let (deliver, mut pipes) = Helper::start(&mut command)?;
+    let started = helper::log_output(source.clone(), pipes.output, Secrets::default())
+        .and_then(|()| helper::log_output(source, pipes.errors, Secrets::default()))
+        // The exit status tells whether the command has read enough.
+        .and_then(|()| super::spawn("gate-send", move || drop(pipes.input.write_all(&message))));
+    if started.is_err() || !deliver.exits_within(PATIENCE) {
+        deliver.end()?;
+        return Err(started.err().map_or(Error::Slow, Error::Io));
+    }
+    match deliver.status()? {
+        status if status.success() => Ok(()),
+        status => Err(Error::Failed(status)),
+    }
+}
+
+/// A list, or a name with padding, would reach a listed recipient without matching its entry.
+fn is_one_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"@#!+-_.:=".contains(&byte);
+    (1..=MAX_RECIPIENT).contains(&name.len()) && name.bytes().all(allowed)
+}
+
+/// The lowest entry below the channel's level that could mean this recipient. Services differ in
+/// whether letter case, or a sign such as `@` or `+`, tells two names apart, so here neither does.
+fn lower_recipient<'c>(channel: &'c Channel, to: &str) -> Option<(&'c str, Level)> {
+    let bare = |name: &str| name.trim_matches(['@', '#', '+', '.']).to_ascii_lowercase();
+    let same = channel.recipients.iter().filter(|(listed, _)| bare(listed) == bare(to));
+    let (listed, &level) = same.min_by_key(|(_, level)| **level)?;
+    (level < channel.level).then_some((listed, level))
+}

@@ -1,0 +1,288 @@
+//! One running server: its life, and the judging of all that it says.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::Entry;
+use super::catalog::Catalog;
+use super::client::{Call, Client};
+use super::http::Http;
+use super::link::{Event, Events, Link};
+use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD};
+use super::stdio::Stdio;
+use crate::decide::policy::Transport;
+use crate::enforce::gate::secrets::Secrets;
+use crate::enforce::gate::{Pass, helper, spawn};
+use crate::enforce::session::Flow;
+
+/// Unique across instances, since a client may outlive one.
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+
+pub struct Instance {
+    pub entry: Entry,
+    pass: Pass,
+    secrets: OnceLock<Secrets>,
+    link: OnceLock<Box<dyn Link>>,
+    catalog: OnceLock<Result<Catalog, String>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: HashMap<u64, Waiter>,
+    clients: Vec<Weak<Client>>,
+    /// Capabilities whose lists have changed since the catalog was made.
+    changed: BTreeSet<String>,
+    ended: Option<String>,
+}
+
+enum Waiter {
+    Gate(SyncSender<Result<Message, String>>),
+    Client(Arc<Client>),
+}
+
+impl Instance {
+    pub fn new(entry: Entry, pass: Pass) -> Self {
+        let (secrets, link, catalog) = Default::default();
+        Self { entry, pass, secrets, link, catalog, state: Mutex::default() }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.pass.is_valid() && self.state.lock().ended.is_none()
+    }
+
+    /// Starts the server if nobody has. An error is a sentence for the client.
+    pub fn catalog(self: &Arc<Self>, patience: Duration) -> Result<&Catalog, String> {
+        let started = || self.start(patience).inspect_err(|why| self.end(why));
+        self.catalog.get_or_init(started).as_ref().map_err(|why| self.explain(why))
+    }
+
+    fn start(self: &Arc<Self>, patience: Duration) -> Result<Catalog, String> {
+        let link = self.connect().map_err(|error| error.to_string())?;
+        let link = self.link.get_or_init(|| link);
+        let ask = |request| self.ask(request, patience);
+        let mut catalog = Catalog::initialize(&ask)?;
+        link.agreed(&catalog.protocol_version);
+        self.post(&Message::new("notifications/initialized", None));
+        catalog.fetch_lists(&ask)?;
+        Ok(catalog)
+    }
+
+    fn connect(self: &Arc<Self>) -> io::Result<Box<dyn Link>> {
+        let (policy, server) = (self.pass.policy(), &self.entry.server);
+        let weak = Arc::downgrade(self);
+        let events: Events = Arc::new(move |event| {
+            if let Some(instance) = weak.upgrade() {
+                instance.hear(event);
+            }
+        });
+        let mut secrets = Secrets::default();
+        match &server.transport {
+            Some(Transport::Stdio(command)) => {
+                let mut command = helper::named(&policy, command)?;
+                for (name, value) in &server.env {
+                    command.env(name, secrets.resolve(&policy, value)?);
+                }
+                let secrets = self.secrets.get_or_init(|| secrets).clone();
+                Ok(Box::new(Stdio::start(command, &self.entry.label, secrets, events)?))
+            }
+            Some(Transport::Url(url)) => {
+                let url = secrets.resolve(&policy, url)?;
+                self.secrets.get_or_init(|| secrets);
+                Ok(Box::new(Http::start(&url, events)?))
+            }
+            None => Err(io::Error::other("its entry in the policy has no `command` and no `url`")),
+        }
+    }
+
+    pub fn end(self: &Arc<Self>, why: &str) {
+        let why = self.state.lock().ended.get_or_insert_with(|| why.to_owned()).clone();
+        // A reset must not wait for a client that is slow to take the news.
+        let (instance, reason) = (self.clone(), why.clone());
+        spawn("gate-mcp-end", move || instance.fail_all(&reason))
+            .unwrap_or_else(|_| self.fail_all(&why));
+        if let Some(link) = self.link.get() {
+            link.close();
+        }
+    }
+
+    pub fn explain(&self, why: &str) -> String {
+        format!("taintfs has no answer from {}: {why}", self.entry.label)
+    }
+
+    /// Lets a client hear the server's notifications.
+    pub fn attach(&self, client: &Arc<Client>) {
+        let clients = &mut self.state.lock().clients;
+        clients.retain(|client| client.strong_count() > 0);
+        clients.push(Arc::downgrade(client));
+    }
+
+    pub fn has_changed(&self, capability: &str) -> bool {
+        self.state.lock().changed.contains(capability)
+    }
+
+    /// Puts a question of the gate's own. The answer is the caller's to judge.
+    pub fn ask(&self, request: Message, patience: Duration) -> Result<Message, String> {
+        let (sender, answer) = mpsc::sync_channel(1);
+        let number = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        self.request(number, request, Waiter::Gate(sender));
+        answer.recv_timeout(patience).unwrap_or_else(|_| {
+            self.forget(number);
+            Err(silent_for(patience))
+        })
+    }
+
+    /// Sends a client's request, which has been judged.
+    pub fn call(&self, client: &Arc<Client>, call: Call, request: Message) {
+        let number = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        client.ledger.lock().calls.insert(number, call);
+        self.request(number, request, Waiter::Client(client.clone()));
+    }
+
+    /// Sends a notification or an answer: the gate's own, or one that has been judged.
+    pub fn post(&self, message: &Message) {
+        if let Some(Err(error)) = self.link.get().map(|link| link.send(message.line(), None)) {
+            log::warn!("{}: {error}", self.entry.label);
+        }
+    }
+
+    /// Stops waiting for an answer.
+    pub fn forget(&self, number: u64) {
+        self.state.lock().waiting.remove(&number);
+    }
+
+    fn request(&self, number: u64, request: Message, waiter: Waiter) {
+        let mut state = self.state.lock();
+        state.waiting.insert(number, waiter);
+        let ended = state.ended.clone();
+        drop(state);
+        let sent = match (ended, self.link.get()) {
+            (None, Some(link)) => {
+                link.send(request.with_id(number).line(), Some(number)).map_err(|it| it.to_string())
+            }
+            (why, _) => Err(why.unwrap_or_default()),
+        };
+        if let Err(why) = sent {
+            self.resolve(number, Err(why));
+        }
+    }
+
+    fn fail_all(&self, why: &str) {
+        let numbers: Vec<_> = self.state.lock().waiting.keys().copied().collect();
+        numbers.into_iter().for_each(|number| self.resolve(number, Err(why.to_owned())));
+    }
+
+    fn resolve(&self, number: u64, answer: Result<Message, String>) {
+        let waiter = self.state.lock().waiting.remove(&number);
+        match (waiter, answer) {
+            (None, _) => {}
+            (Some(Waiter::Gate(sender)), answer) => drop(sender.try_send(answer)),
+            (Some(Waiter::Client(client)), Err(why)) => client.fail(number, &self.explain(&why)),
+            (Some(Waiter::Client(client)), Ok(answer)) => {
+                match self.pass.cross(Flow::Receive, &self.entry.outlet("receive")) {
+                    Ok(()) => client.settle(number, |call| answer.with_id(call.id)),
+                    Err(refusal) => client.fail(number, &refusal.to_string()),
+                }
+            }
+        }
+    }
+
+    fn hear(self: &Arc<Self>, event: Event) {
+        let json = match event {
+            Event::Lost(number, why) => return self.resolve(number, Err(why)),
+            Event::Ended(why) => return self.end(&why),
+            // Many servers print a banner among their messages.
+            Event::Message(json) if !json.trim_ascii_start().starts_with(b"{") => return,
+            Event::Message(json) => json,
+        };
+        let hidden = self.secrets.get_or_init(Secrets::default).hide_in_json(json);
+        match hidden.and_then(|json| Message::parse(&json)) {
+            Ok(message) => match (message.method.clone(), message.id.clone()) {
+                (Some(method), Some(id)) => self.hear_request(&method, id, &message),
+                (Some(method), None) => self.hear_notification(&method, &message),
+                (None, id) => {
+                    if let Some(number) = id.as_ref().and_then(Value::as_u64) {
+                        self.resolve(number, Ok(message));
+                    }
+                }
+            },
+            // There is no telling which request it was meant for.
+            Err(_) => self.fail_all("it sent a message that is not JSON-RPC"),
+        }
+    }
+
+    /// Whether the session may hear what it did not ask for. Such a message is dropped rather than
+    /// allowed to raise the taint, or a server could taint every session by talking at start-up.
+    fn may_speak(&self) -> bool {
+        self.entry.level().is_some_and(|level| level <= self.pass.taint())
+            && self.pass.cross(Flow::Receive, &self.entry.outlet("receive")).is_ok()
+    }
+
+    fn clients(&self) -> Vec<Arc<Client>> {
+        self.state.lock().clients.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// A request goes to a client that is in the middle of a call and has said that it can answer.
+    fn hear_request(&self, method: &str, id: Value, request: &Message) {
+        let capability = method.split('/').next().unwrap_or_default();
+        if matches!(capability, "ping" | "roots") {
+            return self.post(&match method {
+                "ping" => Message::result(id, &json!({})),
+                _ => Message::error(id, NO_SUCH_METHOD, "taintfs does not pass on roots"),
+            });
+        }
+        let can_answer = |client: &Arc<Client>| {
+            let ledger = client.ledger.lock();
+            let optional = matches!(capability, "sampling" | "elicitation");
+            !ledger.calls.is_empty() && (!optional || ledger.capabilities.get(capability).is_some())
+        };
+        match self.clients().into_iter().find(can_answer) {
+            Some(client) if self.may_speak() => {
+                client.ledger.lock().questions.push(id);
+                client.changed.notify_all();
+                client.tell(request);
+            }
+            _ => self.post(&Message::error(id, GATE_ERROR, "no client can answer this now")),
+        }
+    }
+
+    fn hear_notification(&self, method: &str, notification: &Message) {
+        let list =
+            method.strip_prefix("notifications/").and_then(|it| it.strip_suffix("/list_changed"));
+        if let Some(capability @ ("tools" | "prompts" | "resources")) = list {
+            self.state.lock().changed.insert(capability.to_owned());
+        }
+        if !self.may_speak() {
+            return;
+        }
+        let params: Value = notification.params().unwrap_or_default();
+        for client in self.clients() {
+            let mut ledger = client.ledger.lock();
+            let concerned = match method {
+                "notifications/progress" => {
+                    let token = params.get("progressToken");
+                    let mut calls = ledger.calls.values_mut();
+                    let call = calls.find(|call| call.progress_token.as_ref() == token);
+                    call.map(|call| call.last_heard = Instant::now()).is_some()
+                }
+                "notifications/cancelled" => ledger.take_question(&params["requestId"]),
+                _ => true,
+            };
+            drop(ledger);
+            if concerned {
+                client.tell(notification);
+            }
+        }
+    }
+}
+
+pub fn silent_for(patience: Duration) -> String {
+    format!("it was silent for {} seconds. `taintfs mcp --timeout` allows more", patience.as_secs())
+}

@@ -1,0 +1,281 @@
+//! The server that a client sees: it answers what it can itself, and judges the rest.
+
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::catalog::{Catalog, List};
+use super::client::{Call, Client};
+use super::instance::{Instance, silent_for};
+use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, PARSE_ERROR, TOO_LARGE, read_line};
+use super::{Entry, Servers, Terms};
+use crate::enforce::gate::Pass;
+use crate::enforce::session::Flow;
+
+const MAX_OPEN_CALLS: usize = 256;
+
+struct StandIn<'s> {
+    servers: &'s Servers,
+    terms: &'s Terms,
+    pass: Pass,
+    client: Arc<Client>,
+    /// The instance that this client last used.
+    instance: Option<Arc<Instance>>,
+}
+
+pub fn serve(servers: &Servers, pass: Pass, terms: &Terms, stream: UnixStream) -> io::Result<()> {
+    let client = Arc::new(Client::new(stream.try_clone()?));
+    let mut stand_in = StandIn { servers, terms, pass, client, instance: None };
+    let ended = stand_in.read(&stream);
+    stand_in.finish();
+    ended
+}
+
+impl StandIn<'_> {
+    fn read(&mut self, stream: &UnixStream) -> io::Result<()> {
+        let mut input = BufReader::with_capacity(64 << 10, stream);
+        let mut partial = Vec::new();
+        loop {
+            let wait = self.expire().map(|due| due.duration_since(Instant::now()));
+            stream.set_read_timeout(wait.map(|wait| wait.max(Duration::from_millis(1))))?;
+            match read_line(&mut input, &mut partial) {
+                Ok(None) => return Ok(()),
+                Ok(Some(line)) if line.trim_ascii().is_empty() => {}
+                Ok(Some(line)) => match Message::parse(&line) {
+                    Ok(message) => self.handle(message),
+                    Err(error) => self.reject(&error.to_string()),
+                },
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                    self.reject(TOO_LARGE);
+                    stream.set_read_timeout(None)?;
+                    input.skip_until(b'\n')?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn reject(&self, why: &str) {
+        let text = format!("taintfs cannot read this message: {why}");
+        self.client.tell(&Message::error(Value::Null, PARSE_ERROR, &text));
+    }
+
+    /// Fails the calls that have waited too long, and tells when the next will have.
+    fn expire(&self) -> Option<Instant> {
+        let (instance, patience) = (self.instance.as_ref()?, self.terms.patience);
+        loop {
+            let (number, due) = self.client.ledger.lock().next_due(patience)?;
+            if due > Instant::now() {
+                return Some(due);
+            }
+            instance.forget(number);
+            // When this comes is the client's choice, so it is judged as the client's word.
+            let outlet = instance.entry.outlet("cancel");
+            if self.is_at_level(&instance.entry) && self.pass.cross(Flow::Send, &outlet).is_ok() {
+                instance.post(&cancellation(number));
+            }
+            self.client.fail(number, &instance.explain(&silent_for(patience)));
+        }
+    }
+
+    /// False when waiting cannot help: the client has gone, or the server is waiting for it.
+    fn await_fewer_calls_than(&self, limit: usize) -> bool {
+        while let Some(due) = self.expire() {
+            let mut ledger = self.client.ledger.lock();
+            if ledger.calls.len() < limit {
+                break;
+            }
+            if ledger.gone || !ledger.questions.is_empty() {
+                return false;
+            }
+            self.client.changed.wait_until(&mut ledger, due);
+        }
+        true
+    }
+
+    /// A client may close its input and still want its answers.
+    fn finish(&self) {
+        let Some(instance) = &self.instance else { return };
+        while !self.await_fewer_calls_than(1) {
+            let mut ledger = self.client.ledger.lock();
+            let questions = std::mem::take(&mut ledger.questions);
+            let abandoned = if ledger.gone { std::mem::take(&mut ledger.calls) } else { [].into() };
+            drop(ledger);
+            abandoned.into_keys().for_each(|number| instance.forget(number));
+            for id in questions {
+                instance.post(&Message::error(id, GATE_ERROR, "the client has gone"));
+            }
+        }
+    }
+
+    fn handle(&mut self, message: Message) {
+        if self.terms.outlives_reset {
+            self.pass = self.pass.renewed();
+        }
+        match (message.method.clone(), message.id.clone()) {
+            (Some(method), Some(id)) => {
+                if let Err(why) = self.request(&method, id.clone(), message) {
+                    self.client.tell(&Message::failure(id, &method, &why));
+                }
+            }
+            (Some(method), None) => self.notification(&method, message),
+            (None, Some(id)) => self.answer(id, &message),
+            (None, None) => self.reject("it has no method and no id"),
+        }
+    }
+
+    fn request(&mut self, method: &str, id: Value, request: Message) -> Result<(), String> {
+        let entry =
+            Entry::find(&self.pass.policy(), &self.terms.server).map_err(|it| it.to_string())?;
+        let answer = match (method, List::named(method)) {
+            ("initialize", _) => Message::result(id, &self.greet(&entry, &request)?),
+            ("ping" | "logging/setLevel", _) => Message::result(id, &json!({})),
+            // Newer clients open with this, and shake hands when it is unknown.
+            ("server/discover", _) => Message::error(id, NO_SUCH_METHOD, "use `initialize`"),
+            (_, Some(list)) => self.list(&entry, list, id)?,
+            (_, None) => return self.call(&entry, method, id, request),
+        };
+        self.client.tell(&answer);
+        Ok(())
+    }
+
+    fn greet(&mut self, entry: &Entry, request: &Message) -> Result<Value, String> {
+        let params: Value = request.params().unwrap_or_default();
+        self.client.ledger.lock().capabilities = params["capabilities"].clone();
+        let wanted = params["protocolVersion"].as_str().unwrap_or_default();
+        match entry.bar() {
+            Some(why) => Ok(Catalog::barred(why).greeting(wanted)),
+            None => Ok(self.join(entry).catalog(self.terms.patience)?.greeting(wanted)),
+        }
+    }
+
+    /// The catalog's list, or the present one if that can be had without a raise or a refusal.
+    fn list(&mut self, entry: &Entry, list: &List, id: Value) -> Result<Message, String> {
+        if entry.bar().is_some() {
+            return Ok(list.answer(id, &[]));
+        }
+        let instance = self.join(entry);
+        let catalog = instance.catalog(self.terms.patience)?;
+        let is_current = !list.is_data && !instance.has_changed(list.capability);
+        if is_current || !catalog.offers(list) || !self.is_at_level(entry) {
+            if catalog.offers(list) && !self.is_at_level(entry) {
+                self.client.ledger.lock().withheld.insert(list.capability);
+            }
+            return Ok(list.answer(id, catalog.items(list)));
+        }
+        self.cross(Flow::Call, entry, "list")?;
+        let items = list.fetch(&|request| instance.ask(request, self.terms.patience));
+        self.cross(Flow::Receive, entry, "receive")?;
+        Ok(list.answer(id, &items.map_err(|why| instance.explain(&why))?))
+    }
+
+    fn call(
+        &mut self,
+        entry: &Entry,
+        method: &str,
+        id: Value,
+        request: Message,
+    ) -> Result<(), String> {
+        self.cross(Flow::Call, entry, recorded_name(method))?;
+        let instance = self.join(entry);
+        instance.catalog(self.terms.patience)?;
+        if !self.await_fewer_calls_than(MAX_OPEN_CALLS) {
+            return Err(instance.explain(&format!("{MAX_OPEN_CALLS} calls are already open")));
+        }
+
+        let withheld = std::mem::take(&mut self.client.ledger.lock().withheld);
+        for list in withheld.into_iter().filter(|&it| it == "resources" || instance.has_changed(it))
+        {
+            self.client.tell(&Message::new(&format!("notifications/{list}/list_changed"), None));
+        }
+
+        let progress_token =
+            request.params::<Params>().and_then(|params| params.meta.progress_token);
+        let call = Call { id, method: method.into(), progress_token, last_heard: Instant::now() };
+        instance.call(&self.client, call, request);
+        Ok(())
+    }
+
+    /// A notification gets no answer, so the client does not learn of a refusal here.
+    fn notification(&self, method: &str, mut notification: Message) {
+        let Some(instance) = &self.instance else { return };
+        match method {
+            "notifications/initialized" | "notifications/roots/list_changed" => return,
+            "notifications/cancelled" => {
+                let params: Value = notification.params().unwrap_or_default();
+                let mut ledger = self.client.ledger.lock();
+                let named = ledger.calls.iter().find(|(_, call)| call.id == params["requestId"]);
+                let Some((&number, _)) = named else { return };
+                ledger.calls.remove(&number);
+                drop(ledger);
+                instance.forget(number);
+                notification = cancellation(number);
+            }
+            _ => {}
+        }
+        if instance.is_live() && self.cross(Flow::Send, &instance.entry, "notify").is_ok() {
+            instance.post(&notification);
+        }
+    }
+
+    /// The client's answer to a request of the server's.
+    fn answer(&self, id: Value, answer: &Message) {
+        let was_asked = self.client.ledger.lock().take_question(&id);
+        let Some(instance) = self.instance.as_ref().filter(|it| was_asked && it.is_live()) else {
+            return;
+        };
+        match self.cross(Flow::Send, &instance.entry, "answer") {
+            Ok(()) => instance.post(answer),
+            // The refusal's own text names the file that raised the taint.
+            Err(_) => instance.post(&Message::error(id, GATE_ERROR, "taintfs refused the answer")),
+        }
+    }
+
+    fn cross(&self, flow: Flow, entry: &Entry, operation: &str) -> Result<(), String> {
+        self.pass.cross(flow, &entry.outlet(operation)).map_err(|refusal| refusal.to_string())
+    }
+
+    /// Whether a call would be allowed, and would raise nothing.
+    fn is_at_level(&self, entry: &Entry) -> bool {
+        entry.level() == Some(self.pass.taint())
+    }
+
+    fn join(&mut self, entry: &Entry) -> Arc<Instance> {
+        let instance = self.servers.instance(entry, &self.pass);
+        if !self.instance.as_ref().is_some_and(|last| Arc::ptr_eq(last, &instance)) {
+            self.client.ledger.lock().questions.clear();
+            instance.attach(&self.client);
+            self.instance = Some(instance.clone());
+        }
+        instance
+    }
+}
+
+fn cancellation(number: u64) -> Message {
+    Message::new("notifications/cancelled", Some(json!({"requestId": number})))
+}
+
+/// The agent chooses the method, and the record must hold none of its data.
+fn recorded_name(method: &str) -> &str {
+    match method {
+        "tools/call" | "resources/read" | "prompts/get" | "completion/complete" => method,
+        _ => "request",
+    }
+}
+
+#[derive(Deserialize)]
+struct Params {
+    #[serde(rename = "_meta")]
+    meta: Meta,
+}
+
+#[derive(Deserialize)]
+struct Meta {
+    #[serde(rename = "progressToken")]
+    progress_token: Option<Value>,
+}

@@ -1,0 +1,72 @@
+//! What a run is given so that its programs find the proxy.
+
+use std::env;
+use std::ffi::OsString;
+
+use super::{PROXY_PORT, Target};
+use crate::decide::policy::{HostPattern, Policy};
+
+/// Services on the host's loopback that the policy names with a port, such as a local model.
+///
+/// Many programs never use a proxy for `localhost`, so these appear at the same port in the run.
+pub(super) fn local_services(policy: &Policy) -> impl Iterator<Item = Target> {
+    let local = |pattern: &&HostPattern| is_at_usual_loopback(pattern.host());
+    policy.gates().admitted().filter(local).filter_map(|pattern| {
+        Target::new(pattern.host(), pattern.port().filter(|&port| port != PROXY_PORT)?).ok()
+    })
+}
+
+fn is_at_usual_loopback(host: &str) -> bool {
+    matches!(host, "localhost" | "127.0.0.1")
+}
+
+/// The variables to set on a run's command. `direct` comes from [`own_loopback`].
+pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
+    let url = format!("http://127.0.0.1:{PROXY_PORT}");
+    let mut variables = Vec::new();
+    let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
+
+    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+        let value = if name == "no_proxy" { direct.join(",") } else { url.clone() };
+        set(name, value.clone().into());
+        set(&name.to_uppercase(), value.into());
+    }
+    // These outrank a company proxy in a tool's own configuration file, which a run cannot reach.
+    for name in ["CARGO_HTTP_PROXY", "npm_config_proxy", "npm_config_https_proxy"] {
+        set(name, url.clone().into());
+    }
+    set("NODE_USE_ENV_PROXY", "1".into());
+
+    let properties = ["http", "https"]
+        .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
+    let not_proxied = direct.join("|").replace("::1", "[::1]");
+    let java = format!("{} -Dhttp.nonProxyHosts={not_proxied}", properties.join(" "));
+    set("JAVA_TOOL_OPTIONS", extended("JAVA_TOOL_OPTIONS", "", &java));
+    let through_proxy = "-o ProxyCommand='taintfs connect %h %p'";
+    set("GIT_SSH_COMMAND", extended("GIT_SSH_COMMAND", "ssh", through_proxy));
+    variables
+}
+
+/// The names that mean the run's own loopback: all but those that the policy claims for the host's.
+pub fn own_loopback(policy: &Policy) -> Vec<String> {
+    let claims = |pattern: &HostPattern, name: &str| {
+        pattern.host() != "*"
+            && pattern.matches(name, pattern.port().unwrap_or_default())
+            && (pattern.port().is_none() || !is_at_usual_loopback(pattern.host()))
+    };
+    let unclaimed = |name: &&str| !policy.gates().admitted().any(|pattern| claims(pattern, name));
+    ["localhost", "127.0.0.1", "::1", "0.0.0.0"]
+        .into_iter()
+        .filter(unclaimed)
+        .map(String::from)
+        .collect()
+}
+
+fn extended(name: &str, default: &str, more: &str) -> OsString {
+    let mut value = env::var_os(name).filter(|value| !value.is_empty()).unwrap_or(default.into());
+    if !value.is_empty() {
+        value.push(" ");
+    }
+    value.push(more);
+    value
+}

@@ -1,0 +1,294 @@
+//! One connection from a run to a host: the decision to make it, and one for all that crosses it.
+
+use std::io::{self, BufReader, ErrorKind, Write};
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use parking_lot::Mutex;
+use rustix::net::sockopt::set_socket_keepalive;
+
+use super::listener::abort;
+use super::target::Scope;
+use super::upstream::{self, Upstream};
+use super::{BUFFER, Target, forward};
+use crate::decide::level::Level;
+use crate::decide::policy::HostKind;
+use crate::enforce::gate::{Pass, Refusal};
+use crate::enforce::session::{Attachment, Flow, Outlet, Session};
+
+pub type Reader<'s> = BufReader<&'s TcpStream>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("taintfs cannot read this request: {0}")]
+    Malformed(io::Error),
+    #[error("taintfs cannot reach {0}: {1}")]
+    Unreachable(Target, io::Error),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Tunnel,
+    PlainHttp,
+}
+
+/// A session's runs, as the network sees them.
+pub struct Caller {
+    pub pass: Pass,
+    pub upstream: Mutex<Upstream>,
+    remotes: Mutex<Vec<(Weak<TcpStream>, Target)>>,
+}
+
+impl Caller {
+    pub fn new(session: &Arc<Session>, pid: u32) -> Arc<Self> {
+        let pass = Pass::new(Arc::clone(session), pid);
+        let caller = Arc::new(Self { pass, upstream: Mutex::default(), remotes: Mutex::default() });
+        session.attach(Arc::downgrade(&caller) as Weak<dyn Attachment>);
+        caller
+    }
+
+    fn open_remotes(&self) -> Vec<(Arc<TcpStream>, Target)> {
+        let remotes = self.remotes.lock();
+        remotes
+            .iter()
+            .filter_map(|(remote, target)| Some((remote.upgrade()?, target.clone())))
+            .collect()
+    }
+
+    /// When a connection is closed, and how fast it is read, would tell a host as much as bytes do.
+    /// So one that may no longer be sent to ends at once.
+    fn sever_forbidden(&self) {
+        for (remote, target) in self.open_remotes() {
+            if Judge::of(&self.pass, target).cross("send", Flow::Send).is_err() {
+                abort(&remote);
+            }
+        }
+    }
+
+    /// Stops waiting for hosts to answer. What the run has already sent still goes out.
+    pub fn hang_up(&self) {
+        for (remote, _) in self.open_remotes() {
+            remote.shutdown(Shutdown::Read).ok();
+        }
+    }
+
+    pub fn open(&self, target: Target, usage: Use) -> Result<Route<'_>, Failure> {
+        let judge = Judge::of(&self.pass, target);
+        let target = &judge.target;
+        let unreachable = |error| Failure::Unreachable(target.clone(), error);
+
+        if let Some(address) = target.literal() {
+            // First, so that the refusal does not suggest that a lower taint would help.
+            judge.vet(&[(address, target.port()).into()])?;
+        }
+        // A name can carry data to a name server, so the decision comes before any look-up.
+        judge.cross("connect", Flow::Call)?;
+        let hop = self.upstream.lock().hop(target, usage == Use::PlainHttp).map_err(unreachable)?;
+        let mut proxy_headers = None;
+        let remote = if let Some(hop) = hop {
+            // That proxy may well be on this machine. Behind one, outside names often do not resolve.
+            if target.reach(&self.pass.policy()) < Scope::Local {
+                judge.vet(&resolve(target).unwrap_or_default())?;
+            }
+            if usage == Use::PlainHttp && !hop.is_socks {
+                proxy_headers = Some(hop.headers());
+                hop.connect()
+            } else {
+                hop.tunnel(target)
+            }
+        } else {
+            let addresses = resolve(target).map_err(unreachable)?;
+            judge.vet(&addresses)?;
+            upstream::dial(&addresses)
+        };
+        let remote = Arc::new(remote.map_err(unreachable)?);
+        set_socket_keepalive(&remote, true).ok();
+
+        {
+            let mut remotes = self.remotes.lock();
+            remotes.retain(|(remote, _)| remote.strong_count() > 0);
+            remotes.push((Arc::downgrade(&remote), target.clone()));
+        }
+        // For a raise, or a newly forwarded port, that came while connecting.
+        judge.cross("connect", Flow::Send)?;
+        judge.refuse_forwarded(remote.peer_addr().ok().as_slice())?;
+        Ok(Route { judge, remote, proxy_headers })
+    }
+}
+
+impl Attachment for Caller {
+    fn raised(&self, _: Level) {
+        self.sever_forbidden();
+    }
+
+    fn reloaded(&self) {
+        self.sever_forbidden();
+    }
+}
+
+fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
+    Ok((target.host(), target.port()).to_socket_addrs()?.collect())
+}
+
+struct Judge<'c> {
+    pass: &'c Pass,
+    target: Target,
+    name: String,
+}
+
+impl<'c> Judge<'c> {
+    fn of(pass: &'c Pass, target: Target) -> Self {
+        Self { pass, name: target.to_string(), target }
+    }
+
+    /// Looks the host up each time, so that a reload reaches open connections.
+    fn cross(&self, operation: &str, flow: Flow) -> Result<(), Refusal> {
+        let policy = self.pass.policy();
+        let host = policy.host(self.target.host(), self.target.port());
+        let flow = match (host.kind, flow) {
+            (HostKind::Provider, Flow::Receive) => return Ok(()),
+            (HostKind::Provider, _) => Flow::Send,
+            (HostKind::Web, flow) => flow,
+        };
+        let outlet = Outlet { operation, target: &self.name, level: host.level, rule: host.rule };
+        self.pass.cross(flow, &outlet)
+    }
+
+    /// Refuses the host if any of its addresses is out of bounds.
+    fn vet(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
+        let policy = self.pass.policy();
+        let objection = |address: IpAddr| self.target.objection(&policy, address, scope(address));
+        match addresses.iter().map(SocketAddr::ip).find_map(objection) {
+            Some(rule) => self.forbid(&rule),
+            None => self.refuse_forwarded(addresses),
+        }
+    }
+
+    /// A forwarded port carries any level, so it is the owner's alone.
+    fn refuse_forwarded(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
+        if addresses.iter().any(forward::leads_into_a_run) {
+            return self.forbid("a port that `run --forward` opened is closed to every session");
+        }
+        Ok(())
+    }
+
+    fn forbid(&self, rule: &str) -> Result<(), Refusal> {
+        self.pass.cross(
+            Flow::Send,
+            &Outlet { operation: "connect", target: &self.name, level: None, rule },
+        )
+    }
+}
+
+/// An address that can be bound is this machine's own, whatever its range.
+fn scope(address: IpAddr) -> Scope {
+    match Scope::of(address) {
+        Scope::Internet if UdpSocket::bind((address, 0)).is_ok() => Scope::Private,
+        scope => scope,
+    }
+}
+
+pub struct Route<'c> {
+    judge: Judge<'c>,
+    remote: Arc<TcpStream>,
+    proxy_headers: Option<String>,
+}
+
+impl Route<'_> {
+    /// `Some` when the other end is an HTTP proxy that expects a plain request.
+    pub fn proxy_headers(&self) -> Option<&str> {
+        self.proxy_headers.as_deref()
+    }
+
+    /// Carries bytes both ways, unchanged.
+    pub fn tunnel(self, client: &TcpStream, mut input: Reader) {
+        self.relay(
+            client,
+            |output| io::copy(&mut input, output).map(drop),
+            |input, output| io::copy(input, output).map(drop),
+        );
+    }
+
+    /// Runs both directions to their ends. Neither is given anything but a judged writer.
+    pub fn relay(
+        self,
+        client: &TcpStream,
+        upload: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        download: impl FnOnce(&mut Reader, &mut dyn Write) -> io::Result<()> + Send,
+    ) {
+        let remote = &*self.remote;
+        let judged = |operation, flow, to| Judged {
+            route: &self,
+            client,
+            operation,
+            flow,
+            to,
+            failed: false,
+        };
+        let (mut up, mut down) =
+            (judged("send", Flow::Call, remote), judged("receive", Flow::Receive, client));
+        client.set_read_timeout(None).ok();
+        thread::scope(|scope| {
+            let downloading = thread::Builder::new().spawn_scoped(scope, move || {
+                let ended = download(&mut BufReader::with_capacity(BUFFER, remote), &mut down);
+                // A download that broke off must not look whole.
+                let kinds =
+                    [ErrorKind::ConnectionReset, ErrorKind::NotConnected, ErrorKind::TimedOut];
+                let broke = !down.failed
+                    && ended.as_ref().is_err_and(|error| kinds.contains(&error.kind()));
+                if broke || down.route.judge.cross("send", Flow::Send).is_err() {
+                    down.cut();
+                }
+                down.finish(ended);
+            });
+            if downloading.is_ok() {
+                let ended = upload(&mut up);
+                up.finish(ended);
+            }
+        });
+    }
+}
+
+/// A socket that asks the session before each write.
+struct Judged<'r> {
+    route: &'r Route<'r>,
+    client: &'r TcpStream,
+    operation: &'static str,
+    flow: Flow,
+    to: &'r TcpStream,
+    /// The last write did.
+    failed: bool,
+}
+
+impl Judged<'_> {
+    fn finish(self, ended: io::Result<()>) {
+        if let Err(error) = ended {
+            log::debug!("{} {}: {error}", self.operation, self.route.judge.name);
+        }
+        self.to.shutdown(Shutdown::Write).ok();
+    }
+
+    fn cut(&self) {
+        abort(self.client);
+        self.route.remote.shutdown(Shutdown::Both).ok();
+    }
+}
+
+impl Write for Judged<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Err(refusal) = self.route.judge.cross(self.operation, self.flow) {
+            self.cut();
+            return Err(io::Error::other(refusal));
+        }
+        let written = self.to.write(bytes);
+        self.failed = written.is_err();
+        written
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! A caller's standing at the gates.
+
+use std::sync::Arc;
+
+use crate::decide::level::Level;
+use crate::decide::policy::Policy;
+use crate::enforce::session::{Flow, Outlet, Refused, Session};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}. Run `taintfs why` to see what to do")]
+    Decided(Refused),
+    #[error("taintfs refused this: the session was reset while it was on its way")]
+    BeforeReset,
+}
+
+/// Good until the session is next reset.
+///
+/// A reset ends the processes that hold tainted data, but what they had written may still wait in a
+/// socket. It must not be judged by the new, lower taint.
+#[derive(Clone)]
+pub struct Pass {
+    session: Arc<Session>,
+    pid: u32,
+    resets: u64,
+}
+
+impl Pass {
+    pub fn new(session: Arc<Session>, pid: u32) -> Self {
+        Self { resets: session.resets(), session, pid }
+    }
+
+    pub fn for_process(&self, pid: u32) -> Self {
+        Self { pid, ..self.clone() }
+    }
+
+    /// For the owner, whom a reset does not end.
+    pub fn renewed(&self) -> Self {
+        Self::new(self.session.clone(), self.pid)
+    }
+
+    pub(super) fn policy(&self) -> Arc<Policy> {
+        self.session.policy()
+    }
+
+    pub(super) fn taint(&self) -> Level {
+        self.session.subject().taint
+    }
+
+    /// Call with the bytes in hand: whatever they were read from has raised the taint by then.
+    pub(super) fn cross(&self, flow: Flow, outlet: &Outlet) -> Result<(), Refusal> {
+        // Before, so that a late answer does not taint the fresh session; after, because the
+        // decision may have seen the lowered taint.
+        self.check()?;
+        self.session.cross(self.pid, flow, outlet).map_err(Refusal::Decided)?;
+        self.check()
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        self.session.resets() == self.resets
+    }
+
+    fn check(&self) -> Result<(), Refusal> {
+        if self.is_valid() { Ok(()) } else { Err(Refusal::BeforeReset) }
+    }
+}

@@ -1,0 +1,9 @@
+//! Carrying out the monitor's verdicts: sessions, their state, the filesystem, the sandbox and the gates.
+
+pub mod audit;
+pub mod fuse;
+pub mod gate;
+pub mod sandbox;
+pub mod session;
+pub mod state;
+pub mod vfs;

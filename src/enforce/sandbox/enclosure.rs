@@ -1,0 +1,160 @@
+//! The server's hold on its session's namespaces.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use nix::sched::CloneFlags;
+use parking_lot::Mutex;
+use rustix::event::PollFlags;
+use rustix::process::{Signal, pidfd_send_signal};
+
+use super::error::{Error, Step};
+use super::wire::{Plan, Progress, Request, exactly, is_ready, ready};
+use super::{Ids, obstacles};
+use crate::os::ipc::Link;
+
+/// In the order of entering: the first grants the right to enter the others.
+pub(super) const NAMESPACES: [(&str, CloneFlags); 5] = [
+    ("user", CloneFlags::CLONE_NEWUSER),
+    ("mnt", CloneFlags::CLONE_NEWNS),
+    ("pid", CloneFlags::CLONE_NEWPID),
+    ("ipc", CloneFlags::CLONE_NEWIPC),
+    ("net", CloneFlags::CLONE_NEWNET),
+];
+
+/// What a run needs to get into an [`Enclosure`].
+pub struct Entrance {
+    pub ids: Ids,
+    /// The enclosure's `/dev`.
+    pub(super) dev: OwnedFd,
+    pub(super) namespaces: [OwnedFd; NAMESPACES.len()],
+}
+
+impl Entrance {
+    /// The inverse of [`Self::descriptors`].
+    pub fn new(ids: Ids, descriptors: Vec<OwnedFd>) -> io::Result<Self> {
+        let [dev, namespaces @ ..] = exactly::<{ NAMESPACES.len() + 1 }>(descriptors)?;
+        Ok(Self { ids, dev, namespaces })
+    }
+
+    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        [&self.dev].into_iter().chain(&self.namespaces).map(AsFd::as_fd).collect()
+    }
+}
+
+/// One session's namespaces, shared by all its runs. Every process in them ends when this is dropped.
+pub struct Enclosure {
+    entrance: Entrance,
+    /// To init.
+    link: Mutex<Link>,
+    init: OwnedFd,
+    holder: Mutex<Child>,
+}
+
+impl Enclosure {
+    /// `serve` gets the filter's FUSE device, and has to answer its requests from then on.
+    /// Also returns the listener on which confined processes reach the server.
+    pub fn start(
+        scratch: &Path,
+        serve: impl FnOnce(OwnedFd, Ids) -> io::Result<()>,
+    ) -> Result<(Self, UnixListener), Error> {
+        let plan = Plan { ids: Ids::choose()?, scratch: scratch.into() };
+        let (link, theirs) = Link::pair().step("make a socket pair")?;
+        let mut holder = Command::new("/proc/self/exe")
+            .arg0("taintfs")
+            .arg("enclose")
+            .env_clear()
+            .stdin(OwnedFd::from(theirs.into_stream()))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .step("start the holder of the namespaces")?;
+        match set_up(&link, holder.id(), &plan, serve) {
+            Ok((entrance, init, control)) => {
+                let (link, holder) = (Mutex::new(link), Mutex::new(holder));
+                Ok((Self { entrance, link, init, holder }, control))
+            }
+            Err(error) => {
+                drop(link);
+                let _ = holder.wait();
+                Err(obstacles::explain(error))
+            }
+        }
+    }
+
+    pub fn entrance(&self) -> &Entrance {
+        &self.entrance
+    }
+
+    pub fn is_alive(&self) -> bool {
+        is_ready(self.init.as_fd(), PollFlags::IN).is_ok_and(|ended| !ended)
+    }
+
+    /// A new TCP socket in the session's network namespace.
+    pub fn socket(&self, v6: bool) -> io::Result<OwnedFd> {
+        let [socket] = exactly(self.ask(&Request::Socket { v6 }, &[])?)?;
+        Ok(socket)
+    }
+
+    /// Blocks while any process that outlived its run is left.
+    pub fn wait_until_empty(&self) {
+        let Ok((mut closed, open)) = io::pipe() else { return };
+        if self.ask(&Request::CloseWhenEmpty, &[open.as_fd()]).is_ok() {
+            drop(open);
+            let _ = closed.read_to_end(&mut Vec::new());
+        }
+    }
+
+    /// Kills every confined process and waits until the last is gone.
+    pub fn end(&self) {
+        let _ = pidfd_send_signal(&self.init, Signal::KILL);
+        // Init stays until its namespace is empty. The holder might have been killed before it.
+        let _ = ready([Some((self.init.as_fd(), PollFlags::IN))], None);
+        let _ = self.holder.lock().wait();
+    }
+
+    fn ask(&self, request: &Request, fds: &[BorrowedFd<'_>]) -> io::Result<Vec<OwnedFd>> {
+        let link = self.link.lock();
+        link.send(request, fds)?;
+        progress(&link).map_err(io::Error::other)
+    }
+}
+
+impl Drop for Enclosure {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn set_up(
+    link: &Link,
+    holder: u32,
+    plan: &Plan,
+    serve: impl FnOnce(OwnedFd, Ids) -> io::Result<()>,
+) -> Result<(Entrance, OwnedFd, UnixListener), Error> {
+    link.send(plan, &[]).step("instruct the holder of the namespaces")?;
+    progress(link)?;
+    plan.ids.map(holder)?;
+    // If the holder has failed meanwhile, its next message says why.
+    let _ = link.send(&(), &[]);
+    let served = exactly(progress(link)?).and_then(|[device]| serve(device, plan.ids));
+    if served.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
+        // The mount is gone because the holder has failed, and its next message says why.
+        progress(link)?;
+    }
+    served.step("serve the filter")?;
+    let mut handed = progress(link)?;
+    let entrance = Entrance::new(plan.ids, handed.split_off(2.min(handed.len())));
+    let parts = entrance.and_then(|entrance| Ok((entrance, exactly(handed)?)));
+    let (entrance, [init, control]) = parts.step("take over the namespaces")?;
+    Ok((entrance, init, control.into()))
+}
+
+fn progress(link: &Link) -> Result<Vec<OwnedFd>, Error> {
+    let (progress, fds) = link.receive::<Progress>().step("hear from the run's init")?;
+    progress.map(|()| fds)
+}

@@ -1,0 +1,263 @@
+//! The part of `taintfs run` that stays on the host and stands for the command: it passes signals and
+//! keys in, and stops and ends as the command does.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{self, SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+use rustix::event::{PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, Step};
+use super::leader::{self, Inheritance};
+use super::streams::{Leftovers, Streams};
+use super::terminal::Terminal;
+use super::wire::{Order, Report, ready};
+use super::{Entrance, Invocation};
+use crate::os::ipc::Link;
+use crate::os::sys::{child, disposition};
+
+const PASSED_ON: [Signal; 10] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+    Signal::SIGTSTP,
+    Signal::SIGCONT,
+    Signal::SIGWINCH,
+];
+
+/// How long a typed line may lie unread before it is taken to be for the command.
+const UNCLAIMED: Duration = Duration::from_millis(250);
+/// How long the output of a command that the caller has killed may wait for a reader.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Code(u8),
+    Signal(i32),
+}
+
+/// The command has ended, and nothing more reaches the caller's streams.
+pub struct Ended {
+    pub status: Status,
+    pub leftovers: Leftovers,
+    /// A stream failed where the command could not see it.
+    pub lost: Option<io::Error>,
+    /// The owner typed the key for the signal that ended it.
+    by_key: bool,
+}
+
+impl Status {
+    /// Ends this process in the same way.
+    fn mirror(self) -> ! {
+        match self {
+            Self::Code(code) => std::process::exit(code.into()),
+            Self::Signal(signal) => child::die_by(signal),
+        }
+    }
+}
+
+impl Ended {
+    /// Ends this process as the command ended.
+    pub fn exit(self) -> ! {
+        if let (Status::Signal(number), true) = (self.status, self.by_key) {
+            // The key was meant for the whole job, such as the script that called us.
+            let _ = Signal::try_from(number).and_then(|signal| {
+                SigSet::from(signal).thread_block()?;
+                signal::kill(Pid::from_raw(0), signal)
+            });
+        }
+        self.status.mirror()
+    }
+}
+
+/// Runs a command in an enclosure. The process must have one thread.
+pub fn run(entrance: Entrance, invocation: Invocation) -> Result<Ended, Error> {
+    disposition::ignore(Signal::SIGPIPE);
+    let passed_on = SigSet::from_iter(PASSED_ON);
+    let signal_mask = passed_on.thread_swap_mask(SigmaskHow::SIG_BLOCK).step("block signals")?;
+    let signals = watch(passed_on).step("watch signals")?;
+    let null =
+        rustix::fs::openat(&entrance.dev, "null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
+            .step("open /dev/null")?;
+
+    let mut terminal = Terminal::open(&entrance).step("make the run's terminal")?;
+    let (relayed, streams) =
+        Streams::new(entrance.ids, &null, terminal.as_ref()).step("relay the standard streams")?;
+    let wants_keys = terminal.as_ref().is_some_and(Terminal::is_interactive);
+    let held = terminal.as_mut().filter(|terminal| wants_keys && terminal.in_foreground());
+    let foreground = held.map(Terminal::hold).transpose().step("set up the terminal")?.is_some();
+    let slave = terminal.as_ref().map(|terminal| terminal.slave().try_clone()).transpose();
+    let inheritance = Inheritance {
+        streams,
+        terminal: slave.step("share the terminal")?,
+        foreground,
+        signal_mask,
+    };
+
+    let leader = leader::start(entrance, invocation, inheritance, null.as_fd()).step("fork")?;
+    let relays = relayed.start(&null).step("start the relays")?;
+    let mut job = Job { leader, signals, terminal, wants_keys, last_signal: None, unread: None };
+    let status = job.attend().step("attend to the command")??;
+
+    let by_key = matches!(status, Status::Signal(number) if job.typed(number));
+    let master = job.terminal.take().and_then(Terminal::close);
+    while job.signals.read_signal().is_ok_and(|late| late.is_some()) {}
+    let _ = signal_mask.thread_set_mask();
+    let killed = job.last_signal.is_some_and(|signal| status == Status::Signal(signal as i32));
+    let (leftovers, lost) = within_last_words(killed.then_some(status), || relays.finish(master));
+    Ok(Ended { status, leftovers, lost, by_key })
+}
+
+/// Whoever kills a command may never read its output again, and expects it to end all the same.
+fn within_last_words<T>(killed: Option<Status>, finish: impl FnOnce() -> T) -> T {
+    let Some(status) = killed else { return finish() };
+    let (finished, waiting) = mpsc::channel::<()>();
+    let timer = thread::Builder::new().spawn(move || {
+        if waiting.recv_timeout(LAST_WORDS) == Err(RecvTimeoutError::Timeout) {
+            status.mirror();
+        }
+    });
+    let result = finish();
+    drop(finished);
+    let _ = timer.map(thread::JoinHandle::join);
+    result
+}
+
+fn watch(signals: SigSet) -> nix::Result<SignalFd> {
+    SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+}
+
+struct Job {
+    leader: Link,
+    signals: SignalFd,
+    terminal: Option<Terminal>,
+    /// False in a pipeline, where a pager may need the keyboard, until the command asks for it.
+    /// Until then the command is in the background of its own terminal, so asking stops it.
+    wants_keys: bool,
+    last_signal: Option<Signal>,
+    /// Since when a typed line has been waiting.
+    unread: Option<Instant>,
+}
+
+impl Job {
+    fn attend(&mut self) -> io::Result<Result<Status, Error>> {
+        loop {
+            let [keys, screen] = self.terminal.as_ref().map_or([None; 2], Terminal::interests);
+            let [signals, leader] =
+                [self.signals.as_fd(), self.leader.as_fd()].map(|fd| Some((fd, PollFlags::IN)));
+            let may_ask = self.terminal.as_ref().is_some_and(Terminal::may_become_input);
+            let tick = Timespec::try_from(UNCLAIMED).ok().filter(|_| may_ask);
+            let [keys, screen, signalled, reported] =
+                ready([keys, screen, signals, leader], tick.as_ref())?;
+
+            if let Some(terminal) = self.terminal.as_mut().filter(|_| !(keys | screen).is_empty())
+                && terminal.relay(!keys.is_empty()).is_err()
+            {
+                self.terminal = None;
+                self.order(&Order::Signal(Signal::SIGHUP as i32));
+            }
+            if may_ask {
+                self.claim_unread_line()?;
+            }
+            if !signalled.is_empty()
+                && let Some(received) = self.signals.read_signal()?
+            {
+                self.pass_on(Signal::try_from(received.ssi_signo as i32)?)?;
+            }
+            if !reported.is_empty() {
+                match self.leader.receive()?.0 {
+                    Report::Stopped(number) => self.stopped(Signal::try_from(number)?)?,
+                    Report::Ended(status) => return Ok(Ok(status)),
+                    Report::Failed(error) => return Ok(Err(error)),
+                }
+            }
+        }
+    }
+
+    /// A command that polls its input before reading never asks for the keyboard.
+    fn claim_unread_line(&mut self) -> io::Result<()> {
+        let waiting = self.terminal.as_ref().is_some_and(Terminal::has_unread_line);
+        self.unread = waiting.then(|| self.unread.unwrap_or_else(Instant::now));
+        if self.unread.is_some_and(|since| since.elapsed() >= UNCLAIMED) {
+            self.wants_keys = true;
+            self.resume()?;
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, signal: Signal) -> io::Result<()> {
+        match (signal, &self.terminal) {
+            (Signal::SIGCONT, _) => return self.resume(),
+            (Signal::SIGWINCH, Some(terminal)) => {
+                terminal.resize();
+                if terminal.is_held() {
+                    // The run's terminal has signalled its foreground group.
+                    return Ok(());
+                }
+            }
+            _ => self.last_signal = Some(signal),
+        }
+        self.order(&Order::Signal(signal as i32));
+        Ok(())
+    }
+
+    fn stopped(&mut self, signal: Signal) -> io::Result<()> {
+        let asks = matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU);
+        self.wants_keys |= asks;
+        match &mut self.terminal {
+            Some(terminal) if asks && terminal.in_foreground() => return self.resume(),
+            Some(terminal) => {
+                terminal.drain();
+                terminal.release();
+            }
+            // With no job control around, whoever stopped it will continue it.
+            None if self.last_signal.take() != Some(Signal::SIGTSTP) => return Ok(()),
+            None => {}
+        }
+        // Only a key that the owner typed stops the rest of the caller's job.
+        let whom = if self.typed(Signal::SIGTSTP as i32) { Pid::from_raw(0) } else { Pid::this() };
+        let signal = if asks { signal } else { Signal::SIGTSTP };
+        signal::kill(whom, signal)?;
+        SigSet::from(signal).thread_swap_mask(SigmaskHow::SIG_UNBLOCK)?.thread_set_mask()?;
+
+        if watch(Signal::SIGCONT.into())?.read_signal()?.is_none() && asks {
+            // An orphaned job is not stopped. Left in the background, the command would ask for ever.
+            self.order(&Order::Resume { foreground: true });
+            return Ok(());
+        }
+        self.resume()
+    }
+
+    fn resume(&mut self) -> io::Result<()> {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.resize();
+            match self.wants_keys && terminal.in_foreground() {
+                true => terminal.hold()?,
+                false => terminal.release(),
+            }
+        }
+        let foreground = self.terminal.as_ref().is_some_and(Terminal::is_held);
+        self.order(&Order::Resume { foreground });
+        Ok(())
+    }
+
+    fn typed(&mut self, signal: i32) -> bool {
+        self.terminal.as_mut().is_some_and(|terminal| terminal.take_typed(signal))
+    }
+
+    fn order(&self, order: &Order) {
+        // If the leader has gone, its last report is still to be read.
+        let _ = self.leader.send(order, &[]);
+    }
+}

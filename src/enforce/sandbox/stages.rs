@@ -1,0 +1,88 @@
+//! The way from the host to a confined command. Each stage consumes the one before, and only the
+//! last can start anything.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use nix::sched::setns;
+use rustix::process::{self, DumpableBehavior, Pid};
+
+use super::enclosure::NAMESPACES;
+use super::error::{Error, Step};
+use super::{Entrance, Places, cgroups, cores, environment, filter, ids};
+use crate::os::sys::child;
+use crate::os::text::printable;
+
+/// What to run, and where.
+pub struct Invocation {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
+    /// A real path.
+    pub workdir: PathBuf,
+    pub places: Places,
+}
+
+/// In the session's namespaces, with every capability there.
+pub struct Entered(Invocation);
+/// With the run's own mounts, in its working directory.
+pub struct Placed(Invocation);
+/// With no capability, and behind the system call filter.
+pub struct Sealed(Invocation);
+
+impl Entered {
+    pub fn new(entrance: Entrance, invocation: Invocation) -> Result<Self, Error> {
+        cores::forbid()?;
+        let own_cgroup = cgroups::exposed(entrance.ids);
+        for (namespace, (name, kind)) in entrance.namespaces.iter().zip(NAMESPACES) {
+            setns(namespace, kind).step(format_args!("enter the {name} namespace"))?;
+        }
+        entrance.ids.assume()?;
+        if own_cgroup {
+            cgroups::forbid_namespaces()?;
+        }
+        Ok(Self(invocation))
+    }
+
+    pub fn place(self) -> Result<Placed, Error> {
+        let Invocation { places, workdir, .. } = &self.0;
+        places.mount(workdir)?;
+        process::chdir(workdir).step(format_args!("enter {}", printable(workdir)))?;
+        Ok(Placed(self.0))
+    }
+}
+
+impl Placed {
+    pub fn seal(self) -> Result<Sealed, Error> {
+        // The child is in sight of other runs before it executes the command.
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .step("protect the launcher")?;
+        ids::drop_privileges()?;
+        filter::install()?;
+        Ok(Sealed(self.0))
+    }
+}
+
+impl Sealed {
+    /// Starts the command on `streams`. The child calls `prepare` first.
+    pub fn spawn(
+        self,
+        [input, output, errors]: [OwnedFd; 3],
+        prepare: impl FnOnce() -> io::Result<()>,
+    ) -> Result<Pid, Error> {
+        let Invocation { program, arguments, variables, places, .. } = self.0;
+        let mut command = Command::new(&program);
+        command.args(arguments).envs(environment::variables(&places)).envs(variables);
+        command.stdin(input).stdout(output).stderr(errors);
+        let execute = move || {
+            let error = prepare().err().unwrap_or_else(|| command.exec());
+            let _ = writeln!(io::stderr(), "taintfs: cannot run {}: {error}", printable(program));
+            if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+        };
+        child::fork(execute).step("start the command")
+    }
+}

@@ -1,0 +1,77 @@
+//! A mount's or a run's stay in a session.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::record::event_about;
+use super::{Caller, Error, Session};
+use crate::decide::level::Level;
+use crate::decide::monitor::Cause;
+use crate::enforce::audit::Kind;
+use crate::os::text::printable;
+
+/// What a mount or run brings to its session.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub pid: u32,
+    pub operation: &'static str,
+    /// The mount point or the program, for the record.
+    pub what: PathBuf,
+    pub start: Level,
+    pub ceiling: Level,
+    pub workdir: Option<PathBuf>,
+}
+
+/// Keeps the terms' ceiling and working directory in force until it is dropped.
+#[must_use]
+pub struct Lease {
+    session: Arc<Session>,
+    terms: Terms,
+}
+
+impl Session {
+    /// Records the start and raises the taint to `terms.start`. A session that is, or would be,
+    /// above its ceiling is refused.
+    pub fn admit(self: &Arc<Self>, terms: Terms) -> Result<Lease, Error> {
+        let _changing = self.changing.lock();
+        let caller = Caller { pid: terms.pid, operation: terms.operation };
+        let object = printable(&terms.what);
+        let start = Cause { object, level: terms.start, rule: "--start".to_owned() };
+        {
+            // Holding this keeps out a raise that was judged under the old ceiling.
+            let stored = self.stored.lock();
+            let taint = stored.taint.max(terms.start);
+            let ceiling = self.subject().ceiling.min(terms.ceiling);
+            if taint > ceiling {
+                return Err(Error::AboveCeiling { name: self.name().to_owned(), taint, ceiling });
+            }
+            let mut live = self.live.write();
+            live.ceilings.push(terms.ceiling);
+            live.workdirs.extend(terms.workdir.clone());
+        }
+        let lease = Lease { session: Arc::clone(self), terms };
+        let subject = self.subject();
+        let unruled = Cause { rule: String::new(), ..start.clone() };
+        self.log.append(event_about(unruled, Kind::Start, caller, subject))?;
+        if start.level > subject.taint {
+            self.raise(caller, start)?;
+        }
+        Ok(lease)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut live = self.session.live.write();
+        remove_one(&mut live.ceilings, &self.terms.ceiling);
+        if let Some(workdir) = &self.terms.workdir {
+            remove_one(&mut live.workdirs, workdir);
+        }
+    }
+}
+
+fn remove_one<T: PartialEq>(items: &mut Vec<T>, item: &T) {
+    if let Some(index) = items.iter().position(|known| known == item) {
+        items.swap_remove(index);
+    }
+}

@@ -1,0 +1,115 @@
+//! Asking for a decision. Only this file can make a [`Permit`].
+
+use std::ops::Deref;
+
+use parking_lot::RwLockReadGuard;
+
+use super::{Live, Refused, Session};
+use crate::decide::level::Level;
+use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Verdict};
+
+/// Who asks, and for what. It goes into the record and plays no part in the decision.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    pub pid: u32,
+    pub operation: &'a str,
+}
+
+/// Something to be done to files, which knows what it must ask the monitor.
+pub trait Action {
+    fn verdict(&self, monitor: &Monitor) -> Verdict;
+
+    /// For an action through a descriptor, the [`Permit::epoch`] in which that was opened.
+    fn epoch(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Leave to carry out the action that it holds. No raise, reset or reload completes while it lives.
+#[must_use]
+pub struct Permit<'s, A> {
+    action: A,
+    live: RwLockReadGuard<'s, Live>,
+    confined: bool,
+}
+
+impl<A> Permit<'_, A> {
+    /// How many resets the session has been through.
+    pub fn epoch(&self) -> usize {
+        self.live.resets.len()
+    }
+
+    /// The monitor as it stood for the verdict.
+    pub fn monitor(&self) -> Monitor<'_> {
+        self.live.monitor(self.confined, None)
+    }
+}
+
+impl<A> Deref for Permit<'_, A> {
+    type Target = A;
+
+    fn deref(&self) -> &A {
+        &self.action
+    }
+}
+
+/// Why no permit was given.
+#[derive(Debug)]
+pub enum Halt {
+    /// Call [`Session::raise`], holding no permit or lock, then ask again.
+    Raise(Cause),
+    Refused(Refused),
+}
+
+impl Live {
+    fn monitor(&self, confined: bool, epoch: Option<usize>) -> Monitor<'_> {
+        let missed = epoch.and_then(|epoch| self.resets.get(epoch..)).unwrap_or_default();
+        Monitor {
+            policy: &self.policy,
+            subject: self.subject(),
+            pre_reset_taint: missed.iter().copied().fold(self.pre_reset_taint, Level::max),
+            run: confined.then_some(&self.workdirs),
+        }
+    }
+}
+
+impl Session {
+    /// Judges an action that came through a run's view if `confined`, else through a mount.
+    pub fn permit<A: Action>(
+        &self,
+        caller: Caller,
+        confined: bool,
+        action: A,
+    ) -> Result<Permit<'_, A>, Halt> {
+        let live = self.live.read_recursive();
+        match action.verdict(&live.monitor(confined, action.epoch())) {
+            Ok(()) => Ok(Permit { action, live, confined }),
+            Err(Objection::Raise(cause)) => Err(Halt::Raise(cause)),
+            Err(Objection::Deny(reason, cause)) => {
+                let subject = live.subject();
+                drop(live);
+                Err(Halt::Refused(self.refuse(caller, subject, reason, cause)))
+            }
+        }
+    }
+
+    /// Asks the monitor a question whose answer permits nothing and is not recorded.
+    pub fn consult<T>(&self, confined: bool, question: impl FnOnce(&Monitor) -> T) -> T {
+        question(&self.live.read_recursive().monitor(confined, None))
+    }
+
+    /// Judges data at a gate. Call it with the bytes in hand, before they are passed on.
+    pub fn cross(&self, pid: u32, flow: Flow, outlet: &Outlet) -> Result<(), Refused> {
+        let caller = Caller { pid, operation: outlet.operation };
+        loop {
+            let subject = self.subject();
+            match subject.cross(flow, outlet) {
+                Ok(()) => return Ok(()),
+                Err(Objection::Raise(cause)) => self.raise(caller, cause)?,
+                Err(Objection::Deny(reason, cause)) => {
+                    return Err(self.refuse(caller, subject, reason, cause));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Turning verdicts into audit records and messages.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::{fmt, fs};
+
+use super::{Caller, Session};
+use crate::decide::monitor::{Cause, Reason, Subject};
+use crate::enforce::audit::{Event, Kind};
+use crate::os::text::printable;
+
+/// A refusal that has been recorded. It displays as one line that says why.
+#[derive(Clone, Debug)]
+pub struct Refused {
+    pub reason: Reason,
+    pub event: Box<Event>,
+}
+
+impl std::error::Error for Refused {}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Event { operation, path, level, taint, rule, .. } = &*self.event;
+        write!(f, "taintfs refused {operation} {path}")?;
+        if let Some(level) = level {
+            write!(f, " ({level})")?;
+        }
+        write!(f, ": {}. The session's taint is {taint}. Rule: {rule}", self.reason)
+    }
+}
+
+/// An event with no object.
+pub(super) fn event(kind: Kind, caller: Caller, subject: Subject) -> Event {
+    // Unlike the command line, this file is read without touching the memory of a process that may
+    // be waiting for this very request in a page fault.
+    let name = fs::read(format!("/proc/{}/comm", caller.pid)).unwrap_or_default();
+    Event {
+        time: jiff::Timestamp::now(),
+        kind,
+        pid: caller.pid,
+        process: printable(OsStr::from_bytes(name.trim_ascii_end())),
+        operation: caller.operation.to_owned(),
+        path: String::new(),
+        level: None,
+        taint: subject.taint,
+        ceiling: subject.ceiling,
+        rule: String::new(),
+        reason: None,
+    }
+}
+
+pub(super) fn event_about(cause: Cause, kind: Kind, caller: Caller, subject: Subject) -> Event {
+    let Cause { object: path, level, rule } = cause;
+    Event { path, level: Some(level), rule, ..event(kind, caller, subject) }
+}
+
+impl Session {
+    pub(super) fn refuse(
+        &self,
+        caller: Caller,
+        subject: Subject,
+        reason: Reason,
+        cause: Cause,
+    ) -> Refused {
+        let mut event = event_about(cause, Kind::Refusal, caller, subject);
+        event.reason = Some(reason);
+        event.level = event.level.filter(|_| reason != Reason::Forbidden);
+        {
+            let mut refusals = self.refusals.lock();
+            *refusals = (refusals.0 + 1, Some(event.clone()));
+        }
+        // The refusal stands whether or not it can be written down.
+        if let Err(error) = self.log.append(event.clone()) {
+            log::debug!("cannot record a refusal: {error}");
+        }
+        Refused { reason, event: Box::new(event) }
+    }
+}

@@ -1,0 +1,198 @@
+//! One session's directory.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Name, SharedNames, open_dir, remove};
+use crate::decide::level::Level;
+use crate::enforce::audit;
+use crate::os::real;
+use crate::os::text::printable;
+
+const VERSION: u32 = 1;
+const TAINT: &str = "taint.json";
+const DRAFT: &str = "taint.new";
+const PRIVATE: &str = "private";
+const SCRATCH: &str = "scratch";
+const RETIRED: &str = "retired";
+const MAX_SIZE: u64 = 1 << 20;
+
+/// What outlives a session's server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub taint: Level,
+    /// The raise that brought the taint to its level.
+    pub cause: Option<audit::Event>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    stored: T,
+}
+
+/// An exclusive lock, held until dropped.
+#[derive(Debug)]
+pub struct Lock(#[expect(dead_code, reason = "closing it unlocks")] pub(super) OwnedFd);
+
+#[derive(Debug)]
+pub struct SessionDir {
+    name: Name,
+    dir: OwnedFd,
+    path: PathBuf,
+    /// Held while storing. True once the directories above are known to be on disk.
+    anchored: Mutex<bool>,
+}
+
+impl SessionDir {
+    pub(super) fn new(name: Name, dir: OwnedFd, path: PathBuf) -> Self {
+        Self { name, dir, path, anchored: Mutex::new(false) }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn shared_names(&self) -> io::Result<SharedNames> {
+        SharedNames::new(open_dir(&self.dir, "..")?)
+    }
+
+    /// `None` while a server, or another command, holds the session.
+    pub fn try_lock(&self) -> io::Result<Option<Lock>> {
+        let own = open_dir(&self.dir, ".")?;
+        match fs::flock(&own, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(Some(Lock(own))),
+            Err(Errno::WOULDBLOCK) => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    pub fn load(&self) -> Result<Stored, Error> {
+        let read = || {
+            let file = fs::openat(&self.dir, TAINT, OFlags::CLOEXEC, Mode::empty())?;
+            let mut bytes = Vec::new();
+            File::from(file).take(MAX_SIZE).read_to_end(&mut bytes)?;
+            match serde_json::from_slice(&bytes)? {
+                Versioned { version: VERSION, stored } => Ok(stored),
+                Versioned { version, .. } => {
+                    Err(io::Error::other(format!("format version {version} is not known")))
+                }
+            }
+        };
+        read().map_err(|cause: io::Error| Error::Damaged {
+            session: self.name.clone(),
+            path: self.path.join(TAINT),
+            cause: printable(cause.to_string()),
+        })
+    }
+
+    /// Replaces the stored taint, atomically. It is on disk when this returns.
+    pub fn store(&self, stored: &Stored) -> io::Result<()> {
+        let mut anchored = self.anchored.lock();
+        write(&self.dir, DRAFT, stored)?.sync_data()?;
+        fs::renameat(&self.dir, DRAFT, &self.dir, TAINT)?;
+        fs::fsync(&self.dir)?;
+        if !*anchored {
+            self.sync_ancestors()?;
+            *anchored = true;
+        }
+        Ok(())
+    }
+
+    /// Deletes the private files and the scratch space, for good. The two directories themselves stay.
+    pub fn wipe(&self) -> io::Result<()> {
+        for name in [SCRATCH, PRIVATE] {
+            match remove::unlock(&self.dir, name) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                unlocked => unlocked?,
+            }
+            let dir = open_dir(&self.dir, name)?;
+            if name == SCRATCH {
+                // Confined processes outlive a killed server by a moment. Their holder has this lock
+                // until then.
+                fs::flock(&dir, FlockOperation::LockExclusive)?;
+            }
+            remove::contents(&dir)?;
+            fs::fsync(&dir)?;
+        }
+        Ok(())
+    }
+
+    /// The directory of the copy-on-write view, made on first use.
+    pub fn private(&self) -> io::Result<OwnedFd> {
+        self.subdirectory(PRIVATE)
+    }
+
+    /// The real path of the scratch space, made on first use. A mount may cover it: see [`real`].
+    pub fn scratch(&self) -> io::Result<PathBuf> {
+        self.subdirectory(SCRATCH).map(|_| self.path.join(SCRATCH))
+    }
+
+    /// Marks an unnamed session that is over, and is kept only for its log.
+    pub fn set_retired(&self, retired: bool) -> io::Result<()> {
+        let marker = real::proc_path(&self.dir).join(RETIRED);
+        match if retired { File::create(marker).map(drop) } else { std::fs::remove_file(marker) } {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            done => done,
+        }
+    }
+
+    pub fn retired_at(&self) -> Option<SystemTime> {
+        real::proc_path(&self.dir).join(RETIRED).metadata().ok()?.modified().ok()
+    }
+
+    /// Opens the audit log for appending. Only the holder of the [`Lock`] may.
+    pub fn log(&self) -> io::Result<audit::Log> {
+        audit::Log::open(self.dir.try_clone()?, self.name())
+    }
+
+    pub fn log_reader(&self) -> io::Result<audit::Reader> {
+        Ok(audit::Reader::new(self.dir.try_clone()?, self.name()))
+    }
+
+    fn subdirectory(&self, name: &str) -> io::Result<OwnedFd> {
+        match fs::mkdirat(&self.dir, name, Mode::RWXU) {
+            Ok(()) | Err(Errno::EXIST) => open_dir(&self.dir, name),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// Creating the session synced nothing, and may have made any of the user's directories above it.
+    fn sync_ancestors(&self) -> io::Result<()> {
+        let own = fs::fstat(&self.dir)?;
+        for ancestor in self.path.ancestors().skip(1) {
+            let Ok(dir) = real::open(ancestor).and_then(|dir| open_dir(dir, ".")) else { break };
+            if fs::fstat(&dir)?.st_dev != own.st_dev {
+                break;
+            }
+            fs::fsync(&dir)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn initialize(dir: &OwnedFd) -> io::Result<()> {
+    write(dir, TAINT, &Stored { taint: Level::Public, cause: None }).map(drop)
+}
+
+fn write(dir: &OwnedFd, name: &str, stored: &Stored) -> io::Result<File> {
+    let mut line = serde_json::to_vec(&Versioned { version: VERSION, stored })?;
+    line.push(b'\n');
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
+    let mut file = File::from(fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)?);
+    file.write_all(&line)?;
+    Ok(file)
+}

@@ -1,0 +1,222 @@
+//! Requests on open files. Each is judged anew, where the file is now.
+
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rustix::fs::{FallocateFlags, SeekFrom};
+
+use super::coherence::Job;
+use super::handle::Handle;
+use super::nodes::Pages;
+use super::store::{File, Names, Read, Write};
+use super::{Error, Request, Result, Vfs};
+use crate::enforce::session::{Action, Permit};
+
+const COPY_STEP: usize = 1 << 20;
+/// One request copies no more, so that it stays short. The caller asks again for the rest.
+const COPY_LIMIT: u64 = 64 << 20;
+
+thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+
+/// Bytes on their way to the kernel, in memory that the thread uses again.
+pub struct Buffer {
+    bytes: Vec<u8>,
+    length: usize,
+}
+
+impl Buffer {
+    pub(super) fn of(length: usize) -> Self {
+        let mut bytes = SPARE.take();
+        bytes.resize(length.max(bytes.len()), 0);
+        Self { bytes, length }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.bytes.get(..self.length).unwrap_or_default()
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.bytes.get_mut(..self.length).unwrap_or_default()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        SPARE.set(std::mem::take(&mut self.bytes));
+    }
+}
+
+/// How a write came about.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteMode {
+    pub append: bool,
+    /// It is a dirty page of a shared mapping.
+    pub from_mapping: bool,
+    pub drop_privileges: bool,
+}
+
+impl Vfs {
+    pub fn read(&self, request: &Request, handle: u64, offset: u64, size: usize) -> Result<Buffer> {
+        let handle = self.handle(handle)?;
+        self.confirm_pages(&handle);
+        let file = handle.file();
+        let names = self.names_to_read(handle.node, &file)?;
+        let permit = match self.permit(request, Read { file: &file, names: &names }) {
+            // The owner may have moved it down since it was last seen.
+            Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
+            Err(Error::Raise(cause)) if request.may_wait => {
+                // The kernel keeps pages of this file locked until it has the answer.
+                handle.raising.fetch_add(1, SeqCst);
+                let raised = self.raise(request, *cause);
+                handle.raising.fetch_sub(1, SeqCst);
+                return raised.and(Err(Error::Again));
+            }
+            permit => permit?,
+        };
+        let mut buffer = Buffer::of(size);
+        buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
+        if names.is_deleted() {
+            // Its other names may have moved too.
+            drop(permit);
+            let read = Read { file: &file, names: &self.names_to_read(handle.node, &file)? };
+            self.consult(|monitor| read.verdict(monitor)).map_err(|_| Error::Again)?;
+        }
+        Ok(buffer)
+    }
+
+    fn names_to_read(&self, node: u64, file: &Arc<File>) -> Result<Names> {
+        let names = file.last_names();
+        if !names.is_deleted() {
+            return Ok(names);
+        }
+        let _tree = self.tree.read_recursive();
+        Ok(self.complete_to_read(self.held_object(node, Arc::clone(file))?).names)
+    }
+
+    /// Calls `act` with leave to write and the file's size.
+    fn writing<T>(
+        &self,
+        request: &Request,
+        handle: &Handle,
+        epoch: usize,
+        act: impl FnOnce(Permit<Write>, u64) -> rustix::io::Result<T>,
+    ) -> Result<T> {
+        let file = handle.file();
+        let mut names = file.names()?;
+        let (links, size) = file.links_and_size()?;
+        names.count(links);
+        if names.is_incomplete() || links == 0 {
+            let _tree = self.tree.read_recursive();
+            self.add_known_names(handle.node, &mut names, links)?;
+            self.complete_to_write(&mut names, &file.opened().identity, links)?;
+        }
+        let permit = self.permit(request, Write { file: &file, names: &names, epoch })?;
+        match handle.is_write_only() {
+            true => Ok(act(permit, size)?),
+            false => self.change_with_pages(handle.node, &file, || act(permit, size)),
+        }
+    }
+
+    pub fn write(
+        &self,
+        request: &Request,
+        handle: u64,
+        offset: u64,
+        data: &[u8],
+        mode: WriteMode,
+    ) -> Result<usize> {
+        let handle = self.handle(handle)?;
+        let mut epoch = handle.epoch;
+        if mode.from_mapping {
+            // The kernel sends a page through any handle, whichever mapping dirtied it.
+            let nodes = self.nodes.lock();
+            let mappable = nodes.handles(handle.node).iter().filter(|open| open.is_read_write());
+            epoch = mappable.map(|open| open.epoch).fold(epoch, usize::min);
+        }
+        let append = mode.append && !mode.from_mapping;
+        let mut misplaced = false;
+        let written = self.writing(request, &handle, epoch, |permit, size| {
+            if mode.drop_privileges {
+                permit.drop_privileges()?;
+            }
+            misplaced = append && size != offset;
+            permit.write((!append).then_some(offset), data)
+        });
+        if misplaced {
+            self.tell_kernel(|caches| caches.invalidate_attributes(handle.node));
+        }
+        if (misplaced || written.is_err()) && !handle.is_write_only() {
+            // The kernel has these bytes in its pages, where they do not belong.
+            self.set_pages(handle.node, Pages::Unknown);
+            self.watcher.queue(Job::Contents(handle.node));
+        }
+        written
+    }
+
+    pub fn allocate(
+        &self,
+        request: &Request,
+        handle: u64,
+        mode: FallocateFlags,
+        offset: u64,
+        length: u64,
+    ) -> Result<()> {
+        let handle = self.handle(handle)?;
+
+        self.writing(request, &handle, handle.epoch, |permit, _| {
+            permit.allocate(mode, offset, length)
+        })
+    }
+
+    /// The bytes pass through here, since only bytes in hand can be judged with no race.
+    pub fn copy(
+        &self,
+        request: &Request,
+        from: (u64, u64),
+        to: (u64, u64),
+        length: u64,
+    ) -> Result<u64> {
+        let target = self.handle(to.0)?;
+        let length = length.min(COPY_LIMIT);
+        let mut done = 0;
+        while done < length {
+            let size = COPY_STEP.min((length - done) as usize);
+            let step = self.read(request, from.0, from.1 + done, size).and_then(|bytes| {
+                if bytes.is_empty() {
+                    return Ok(0);
+                }
+                self.writing(request, &target, target.epoch, |permit, _| {
+                    permit.write(Some(to.1 + done), &bytes)
+                })
+            });
+            match step {
+                Ok(copied) if copied == size => done += copied as u64,
+                Ok(copied) => return Ok(done + copied as u64),
+                Err(error) if done == 0 => return Err(error),
+                Err(_) => break,
+            }
+        }
+        Ok(done)
+    }
+
+    /// Where the holes are is a read of the file.
+    pub fn seek(&self, request: &Request, handle: u64, to: SeekFrom) -> Result<u64> {
+        let handle = self.handle(handle)?;
+        let file = handle.file();
+        file.follow()?;
+        let names = self.names_to_read(handle.node, &file)?;
+        Ok(self.permit(request, Read { file: &file, names: &names })?.seek(to)?)
+    }
+
+    pub fn sync(&self, handle: u64, data_only: bool) -> Result<()> {
+        Ok(self.handle(handle)?.file().sync(data_only)?)
+    }
+}

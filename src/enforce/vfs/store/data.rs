@@ -1,0 +1,157 @@
+//! Opening, reading and writing regular files.
+
+use std::io::IoSlice;
+use std::os::fd::AsFd;
+
+use rustix::fs::{self, FallocateFlags, FileType, OFlags};
+use rustix::io::{self, Errno, ReadWriteFlags};
+
+use super::object::Source;
+use super::{File, Names, Object, Result, Store, meta, position};
+use crate::decide::monitor::{Monitor, Verdict};
+use crate::enforce::session::{Action, Permit};
+
+/// The flags of an open that the real descriptor takes too. Appending is done write by write,
+/// because the pages of a mapping are written through the same descriptor.
+pub(super) const KEPT_FLAGS: OFlags =
+    OFlags::ACCMODE.union(OFlags::SYNC).union(OFlags::DSYNC).union(OFlags::NOATIME);
+
+pub(super) fn reads(flags: OFlags) -> bool {
+    flags & OFlags::ACCMODE != OFlags::WRONLY
+}
+
+pub struct Open<'a> {
+    pub object: &'a Object,
+    pub flags: OFlags,
+}
+
+impl Open<'_> {
+    pub fn changes(flags: OFlags) -> bool {
+        flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
+    }
+}
+
+impl Action for Open<'_> {
+    /// The write comes first, so that an open which is refused raises nothing.
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        if Self::changes(self.flags) {
+            self.object.names.write(monitor)?;
+        }
+        if reads(self.flags) { self.object.names.read(monitor) } else { Ok(()) }
+    }
+}
+
+impl Permit<'_, Open<'_>> {
+    pub fn open(&self, store: &Store, drop_privileges: bool) -> Result<File> {
+        let Open { object, flags } = **self;
+        if object.stat.file_type != FileType::RegularFile {
+            return Err(Errno::STALE);
+        }
+        let open = |flags| match &object.source {
+            Source::ChildPath(child, found) => {
+                let fd = store.open_found(child, found, flags)?;
+                Ok(File::new(fd, *found, child.volume(found), &object.names))
+            }
+            Source::File(file) => {
+                let fd = position::reopen(file.fd.as_fd(), flags)?;
+                Ok(File::new(fd, file.found, file.volume, &object.names))
+            }
+            Source::Dir(_) => Err(Errno::ISDIR),
+        };
+        let mut file = match open(flags & KEPT_FLAGS) {
+            // An append-only file opens no other way.
+            Err(Errno::PERM) if flags.contains(OFlags::APPEND) => {
+                open(flags & KEPT_FLAGS | OFlags::APPEND)
+            }
+            file => file,
+        }?;
+        file.found.stat = object.stat;
+        if flags.contains(OFlags::TRUNC) {
+            meta::truncate(file.fd.as_fd(), 0)?;
+            if drop_privileges {
+                meta::drop_privileges(file.fd.as_fd())?;
+            }
+            file.found.stat = store.stat_file(&file)?;
+        }
+        Ok(file)
+    }
+}
+
+pub struct Read<'a> {
+    pub file: &'a File,
+    pub names: &'a Names,
+}
+
+impl Action for Read<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        self.names.read(monitor)
+    }
+}
+
+impl Permit<'_, Read<'_>> {
+    /// Fills `buffer` up to the end of the file. `None` if the file has moved since it was judged.
+    ///
+    /// The check comes after the read: a file that is still in place cannot have been moved up and
+    /// filled in between.
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<Option<usize>> {
+        let mut filled = 0;
+        while let Some(rest) = buffer.get_mut(filled..).filter(|rest| !rest.is_empty()) {
+            let at = offset + filled as u64;
+            match io::retry_on_intr(|| io::pread(&self.file.fd, &mut *rest, at))? {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        let in_place = self.file.names()?.position == self.names.position;
+        Ok(in_place.then_some(filled))
+    }
+
+    pub fn seek(&self, to: fs::SeekFrom) -> Result<u64> {
+        fs::seek(&self.file.fd, to)
+    }
+}
+
+pub struct Write<'a> {
+    pub file: &'a File,
+    pub names: &'a Names,
+    pub epoch: usize,
+}
+
+impl Action for Write<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        self.names.write(monitor)
+    }
+
+    fn epoch(&self) -> Option<usize> {
+        Some(self.epoch)
+    }
+}
+
+impl Permit<'_, Write<'_>> {
+    /// Writes at `offset`, or with none at the real end of the file. Short only after an error.
+    pub fn write(&self, offset: Option<u64>, data: &[u8]) -> Result<usize> {
+        let flags = if offset.is_some() { ReadWriteFlags::empty() } else { ReadWriteFlags::APPEND };
+        let mut done = 0;
+        while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
+            let at = offset.unwrap_or(0) + done as u64;
+            match io::retry_on_intr(|| {
+                io::pwritev2(&self.file.fd, &[IoSlice::new(rest)], at, flags)
+            }) {
+                Ok(0) => break,
+                Ok(written) => done += written,
+                Err(errno) if done == 0 => return Err(errno),
+                Err(_) => break,
+            }
+        }
+        Ok(done)
+    }
+
+    pub fn allocate(&self, mode: FallocateFlags, offset: u64, length: u64) -> Result<()> {
+        fs::fallocate(&self.file.fd, mode, offset, length)
+    }
+
+    /// Clears the set-ID bits, as a write by an unprivileged caller must.
+    pub fn drop_privileges(&self) -> Result<()> {
+        meta::drop_privileges(self.file.fd.as_fd())
+    }
+}

@@ -1,0 +1,320 @@
+//! Directories held open, and finding a name in one.
+
+use std::ffi::OsStr;
+use std::hash::BuildHasher;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::quality::FixedState;
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, FileType, OFlags, StatVfs};
+use rustix::io::Errno;
+
+use super::stat::Volume;
+use super::{Result, Stat, Store, context, errno, list, position, spelling};
+use crate::decide::monitor::{Monitor, Place, Verdict};
+use crate::decide::policy::{Policy, Zone};
+use crate::enforce::session::{Action, Permit};
+use crate::os::real::{self, Step};
+
+/// A directory as the session sees it: a real one, one in the private store, or both, the second
+/// over the first. With neither it is empty.
+pub struct Dir {
+    pub(super) path: PathBuf,
+    pub(super) real: Option<Arc<OwnedFd>>,
+    pub(super) upper: OnceLock<OwnedFd>,
+    /// The private store may have entries for it.
+    pub(super) layered: bool,
+    pub(super) volume: Volume,
+    /// Every user may search it and all above it.
+    pub(super) open_to_all: bool,
+    /// As found. Only its identity and permissions are used later.
+    pub(super) found: Found,
+    serial: context::Serial,
+    /// It is known to tell upper from lower case.
+    pub(super) heeds_case: AtomicBool,
+    pub(super) spellings: Mutex<Option<spelling::Spellings>>,
+    /// The merged entries of a layered directory that is being listed.
+    pub(super) listing: Mutex<Option<Arc<list::Merged>>>,
+}
+
+/// A name in a directory, whether or not anything is there.
+#[derive(Clone)]
+pub struct ChildPath {
+    pub(super) dir: Arc<Dir>,
+    pub(super) path: PathBuf,
+}
+
+/// What is at a path.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub stat: Stat,
+    pub(super) layer: Layer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layer {
+    Real,
+    /// Only in the private store.
+    Upper,
+    /// A mount that is shown as an empty directory.
+    Void,
+}
+
+impl Found {
+    pub fn in_upper_layer(&self) -> bool {
+        self.layer == Layer::Upper
+    }
+}
+
+impl Dir {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn place(&self) -> Place<'_> {
+        let world_readable = self.open_to_all && self.found.stat.permissions & 0o004 != 0;
+        Place { upper: self.found.in_upper_layer(), world_readable, ..Place::real(&self.path) }
+    }
+
+    pub(super) fn real(&self) -> Result<BorrowedFd<'_>> {
+        self.real.as_deref().map(AsFd::as_fd).ok_or(Errno::ACCESS)
+    }
+
+    pub fn child(self: &Arc<Self>, name: &OsStr) -> Result<ChildPath> {
+        let bytes = name.as_bytes();
+        if matches!(bytes, b"" | b"." | b"..") || bytes.contains(&b'/') {
+            return Err(Errno::INVAL);
+        }
+        let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + name.len() + 1);
+        path.push(&self.path);
+        path.push(name);
+        Ok(ChildPath { dir: Arc::clone(self), path })
+    }
+
+    /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
+    pub fn moved(&self) -> Result<Option<Self>> {
+        let Some(real) = &self.real else { return Ok(None) };
+        if context::is_at(real.as_fd(), self.serial, &self.path) {
+            return Ok(None);
+        }
+        match position::moved(real.as_fd(), &self.path)? {
+            None => Ok(None),
+            Some(now) if now.deleted.is_some() || self.layered => Err(Errno::STALE),
+            Some(now) => Ok(Some(Self {
+                path: now.path,
+                real: self.real.clone(),
+                upper: OnceLock::new(),
+                open_to_all: false,
+                serial: context::Serial::next(),
+                heeds_case: AtomicBool::default(),
+                spellings: Mutex::default(),
+                listing: Mutex::default(),
+                ..*self
+            })),
+        }
+    }
+
+    pub fn is_in_place(&self) -> Result<bool> {
+        match self.moved() {
+            Err(Errno::STALE) => Ok(false),
+            moved => Ok(moved?.is_none()),
+        }
+    }
+
+    /// What to give inotify, where that would report every change.
+    pub fn watchable(&self) -> Option<PathBuf> {
+        self.real.as_deref().filter(|_| self.volume != Volume::Remote).map(real::proc_path)
+    }
+
+    pub fn is_layered(&self) -> bool {
+        self.layered
+    }
+
+    /// As they were when it was opened.
+    pub fn permissions(&self) -> u16 {
+        self.found.stat.permissions
+    }
+
+    /// Nothing but this session can change it.
+    pub fn is_sealed(&self) -> bool {
+        self.real.is_none()
+    }
+}
+
+impl ChildPath {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn name(&self) -> &OsStr {
+        let start = self.dir.path.as_os_str().len();
+        let rest = self.path.as_os_str().as_bytes().get(start..).unwrap_or_default();
+        OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest))
+    }
+
+    pub(super) fn place(&self, found: &Found) -> Place<'_> {
+        Place {
+            path: &self.path,
+            upper: found.in_upper_layer(),
+            world_readable: self.dir.open_to_all && found.stat.permissions & 0o004 != 0,
+            inode: Some(found.stat.identity.device_and_inode()),
+        }
+    }
+
+    /// The place of something that is not there yet.
+    pub(super) fn vacancy(&self) -> Place<'_> {
+        Place { upper: self.dir.found.in_upper_layer(), ..Place::real(&self.path) }
+    }
+}
+
+impl Store {
+    pub fn root(&self, fd: OwnedFd, path: PathBuf) -> Result<Dir> {
+        Ok(Dir {
+            path,
+            upper: OnceLock::new(),
+            layered: self.private.is_some(),
+            volume: Volume::of(&fd)?,
+            open_to_all: true,
+            found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
+            real: Some(Arc::new(fd)),
+            serial: context::Serial::next(),
+            heeds_case: AtomicBool::default(),
+            spellings: Mutex::default(),
+            listing: Mutex::default(),
+        })
+    }
+
+    /// Opens the directory that was found at a path.
+    pub fn enter(&self, child: &ChildPath, found: Found, policy: &Policy) -> Result<Dir> {
+        let parent = &child.dir;
+        let mut volume = parent.volume;
+        let mut real = None;
+        if found.layer == Layer::Real {
+            let Step::Entry(fd) = real::step(parent.real()?, child.name()).map_err(errno)? else {
+                return Err(Errno::STALE);
+            };
+            if !Stat::of(&fd)?.identity.same_file(&found.stat.identity) {
+                return Err(Errno::STALE);
+            }
+            if found.stat.mount_root {
+                volume = Volume::of(&fd)?;
+            }
+            real = Some(Arc::new(fd));
+        }
+        let leads_to_upper = || {
+            let class = policy.classify(&child.path);
+            class.zone == Zone::Private || class.leads_to_private
+        };
+        Ok(Dir {
+            path: child.path.clone(),
+            real,
+            upper: OnceLock::new(),
+            layered: found.in_upper_layer() || (parent.layered && leads_to_upper()),
+            volume: if found.in_upper_layer() { Volume::Disk } else { volume },
+            open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
+            found,
+            serial: context::Serial::next(),
+            heeds_case: AtomicBool::default(),
+            spellings: Mutex::default(),
+            listing: Mutex::default(),
+        })
+    }
+
+    pub fn find(&self, child: &ChildPath, policy: &Policy) -> Result<Option<Found>> {
+        if !child.dir.layered {
+            return self.find_real(child);
+        }
+        let mut found = self.find_layered(child, policy)?;
+        if let Some(Found { stat, layer: Layer::Real }) = &mut found
+            && stat.has_several_names()
+            && policy.classify(&child.path).zone == Zone::Private
+        {
+            stat.identity.salt = FixedState::default().hash_one(&child.path) as u32 | 1;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn find_real(&self, child: &ChildPath) -> Result<Option<Found>> {
+        let Some(dir) = child.dir.real.as_deref() else { return Ok(None) };
+        let name = child.name();
+        // Asking for cached attributes keeps the question from a taintfs mount at that name.
+        let mut stat = match Stat::at(dir, name, AtFlags::STATX_DONT_SYNC) {
+            Err(Errno::NOENT) => return Ok(None),
+            stat => stat?,
+        };
+        if stat.mount_root {
+            match real::step(dir.as_fd(), name).map_err(errno)? {
+                Step::Entry(fd) if Volume::of(&fd)? != Volume::Pseudo => {
+                    stat = Stat { mount_root: true, born: None, ..Stat::of(fd)? };
+                }
+                _ => {
+                    stat = Stat { file_type: FileType::Directory, permissions: 0o555, ..stat };
+                    return Ok(Some(Found { stat, layer: Layer::Void }));
+                }
+            }
+        } else if child.dir.volume == Volume::Remote {
+            stat = match Stat::at(dir, name, AtFlags::STATX_FORCE_SYNC) {
+                Err(Errno::NOENT) => return Ok(None),
+                stat => stat?,
+            };
+        } else if child.dir.volume == Volume::Overlay {
+            stat.born = None;
+        }
+        self.owners.present(&mut stat, dir.as_fd(), name, &child.path);
+        Ok(Some(Found { stat, layer: Layer::Real }))
+    }
+
+    /// A directory's attributes as they are now.
+    pub fn stat_dir(&self, dir: &Dir, policy: &Policy) -> Result<Stat> {
+        let Some(real) = dir.real.as_deref() else {
+            return self.upper_dir(dir)?.map_or(Ok(dir.found.stat), Stat::of);
+        };
+        let stat = self.stat_fd(real.as_fd(), dir.volume.sync(), &dir.path)?;
+        match self.upper_dir(dir)? {
+            Some(upper) => Ok(super::private::merged(stat, Stat::of(upper)?, &dir.path, policy)),
+            None => Ok(stat),
+        }
+    }
+
+    /// The descriptor that stands for a directory's filesystem and its newest entries.
+    fn backing<'d>(&self, dir: &'d Dir) -> Result<BorrowedFd<'d>> {
+        self.upper_dir(dir)?.map_or_else(|| dir.real(), Ok)
+    }
+
+    pub fn statfs(&self, dir: &Dir) -> Result<StatVfs> {
+        fs::fstatvfs(dir.real().or_else(|_| self.backing(dir))?)
+    }
+
+    pub fn sync_dir(&self, dir: &Dir) -> Result<()> {
+        for fd in [dir.real().ok(), self.upper_dir(dir)?].into_iter().flatten() {
+            fs::fsync(position::reopen(fd, OFlags::DIRECTORY)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn sync_filesystem(&self, dir: &Dir) -> Result<()> {
+        fs::syncfs(position::reopen(dir.real()?, OFlags::DIRECTORY)?)
+    }
+}
+
+/// Telling the caller that a name exists.
+pub struct Find<'a> {
+    pub child: &'a ChildPath,
+    pub found: &'a Found,
+}
+
+impl Action for Find<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        monitor.find(self.child.dir.place(), self.child.place(self.found))
+    }
+}
+
+impl Permit<'_, Find<'_>> {
+    pub fn found(&self) -> Found {
+        *self.found
+    }
+}

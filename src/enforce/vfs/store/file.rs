@@ -1,0 +1,321 @@
+//! A file held by a descriptor, and the names by which it is judged.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, OFlags, StatxFlags};
+use rustix::io::Errno;
+
+use super::dir::Layer;
+use super::position::{self, Position};
+use super::stat::Volume;
+use super::{ChildPath, Found, Result, Stat, Store};
+use crate::decide::monitor::{Monitor, Place, Verdict};
+use crate::os::sys;
+
+/// A second change within this time of the first may get the same timestamp.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+const REMOTE_CLOCK_TICK: Duration = Duration::from_secs(2);
+/// A page of a shared mapping stays dirty for less than this, and the next store to it after that
+/// changes the file's times.
+const WRITEBACK: Duration = Duration::from_secs(60);
+
+pub struct File {
+    pub(super) fd: OwnedFd,
+    /// As it was when opened.
+    pub(super) found: Found,
+    pub(super) volume: Volume,
+    world_readable: bool,
+    position: Mutex<Arc<Position>>,
+    /// As in [`Names`].
+    unseen_links: Mutex<Option<UnseenLinks>>,
+}
+
+/// All that is known of where a file's bytes can be seen.
+#[derive(Clone)]
+pub struct Names {
+    pub(super) position: Arc<Position>,
+    upper: bool,
+    world_readable: bool,
+    inode: (u64, u64),
+    /// Its other hard links.
+    pub others: Vec<PathBuf>,
+    /// It has more of them than that.
+    pub(super) incomplete: bool,
+    /// `None` if it has had no name that went unseen.
+    unseen_links: Option<UnseenLinks>,
+}
+
+/// The time in which a file may have had names that came and went unseen.
+#[derive(Clone, Copy)]
+pub struct UnseenLinks {
+    pub inode: u64,
+    /// It has been held since.
+    pub held: SystemTime,
+    /// It had at most one name then.
+    pub alone: SystemTime,
+}
+
+impl UnseenLinks {
+    pub fn of(stat: &Stat) -> Self {
+        let birth = stat.born.unwrap_or(SystemTime::UNIX_EPOCH);
+        let alone = if stat.links > 1 { birth } else { stat.seen };
+        Self { inode: stat.identity.inode, held: stat.seen, alone }
+    }
+}
+
+impl Names {
+    pub(super) fn at(position: Arc<Position>, place: Place, stat: &Stat) -> Self {
+        let Place { upper, world_readable, .. } = place;
+        let inode = stat.identity.device_and_inode();
+        Self {
+            position,
+            upper,
+            world_readable,
+            inode,
+            others: Vec::new(),
+            incomplete: stat.has_several_names() && !upper,
+            unseen_links: (!upper && !stat.is_dir() && stat.links > 0)
+                .then(|| UnseenLinks::of(stat)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.position.path
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.position.deleted.is_some()
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        let Self { upper, world_readable, inode, .. } = *self;
+        Place { path: self.path(), upper, world_readable, inode: Some(inode) }
+    }
+
+    pub(super) fn places(&self) -> impl Iterator<Item = Place<'_>> {
+        let first = self.place();
+        std::iter::once(first).chain(self.others.iter().map(move |path| Place { path, ..first }))
+    }
+
+    /// A file reads at the highest of its known names. One that has lost the name that it is held by
+    /// may have been filled through any other, so then they must all be known.
+    pub(super) fn read(&self, monitor: &Monitor) -> Verdict {
+        self.places().try_for_each(|place| monitor.read(place))?;
+        let Some(last_seen) = &self.position.deleted else { return Ok(()) };
+        monitor.read(Place { path: last_seen, ..self.place() })?;
+        if self.incomplete { monitor.read_unknown_name(self.place()) } else { Ok(()) }
+    }
+
+    /// Notes whether a file with this many links has names that are not listed here.
+    pub fn count(&mut self, links: u32) {
+        let known = self.others.len() + usize::from(!self.is_deleted());
+        self.incomplete = !self.upper && known < links as usize;
+    }
+
+    /// For a file with no links left: another session may hold it by a name at another level, if
+    /// `may_have_moved_up`.
+    pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(UnseenLinks) -> bool) {
+        self.incomplete = self.unseen_links.is_some_and(may_have_moved_up);
+    }
+
+    /// A change in place shows through every name.
+    pub(super) fn write(&self, monitor: &Monitor) -> Verdict {
+        self.places().try_for_each(|place| monitor.write(place))?;
+        if self.incomplete { monitor.write_unknown_name(self.place()) } else { Ok(()) }
+    }
+}
+
+impl File {
+    pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
+        let position = Mutex::new(Arc::clone(&names.position));
+        let Names { world_readable, unseen_links, .. } = *names;
+        Self { fd, found, volume, world_readable, position, unseen_links: unseen_links.into() }
+    }
+
+    /// A private copy, to stand in for its original.
+    pub fn copy_at(child: &ChildPath, stat: Stat, fd: OwnedFd) -> Self {
+        let found = Found { stat, layer: Layer::Upper };
+        Self::new(fd, found, Volume::Disk, &child.names(&found))
+    }
+
+    /// The attributes that it had when it was opened.
+    pub fn opened(&self) -> &Stat {
+        &self.found.stat
+    }
+
+    pub fn found(&self) -> Found {
+        self.found
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.volume != Volume::Remote
+    }
+
+    /// Its name when that was last checked.
+    pub fn last_names(&self) -> Names {
+        let position = Arc::clone(&self.position.lock());
+        let (upper, world_readable) = (self.found.in_upper_layer(), self.world_readable);
+        let inode = self.opened().identity.device_and_inode();
+        // Until they are counted, it may have any number.
+        Names {
+            position,
+            upper,
+            world_readable,
+            inode,
+            others: Vec::new(),
+            incomplete: !upper,
+            unseen_links: *self.unseen_links.lock(),
+        }
+    }
+
+    /// Checks where it is, and says whether that has changed.
+    pub fn follow(&self) -> Result<bool> {
+        if self.found.in_upper_layer() {
+            return Ok(false);
+        }
+        let mut known = self.position.lock();
+        // Nothing can move a file that has lost its name, though the kernel's path for it may change.
+        if known.deleted.is_some() {
+            return Ok(false);
+        }
+        let moved = position::moved(self.fd.as_fd(), &known.path)?;
+        Ok(moved.map(|now| *known = Arc::new(now)).is_some())
+    }
+
+    /// This connection has removed `last`, and knows that to have been its last name.
+    pub fn account_for(&self, last: &Path) -> Result<()> {
+        self.follow()?;
+        let mut known = self.position.lock();
+        if known.deleted.is_some() && self.links_and_size()?.0 == 0 {
+            *known = Arc::new(Position { path: known.path.clone(), deleted: Some(last.into()) });
+            *self.unseen_links.lock() = None;
+        }
+        Ok(())
+    }
+
+    /// It was made with no name, and is about to get one.
+    pub fn expect_names(&self) {
+        let (inode, now) = (self.opened().identity.inode, SystemTime::now());
+        self.unseen_links.lock().get_or_insert(UnseenLinks { inode, held: now, alone: now });
+    }
+
+    /// Its name now.
+    pub fn names(&self) -> Result<Names> {
+        self.follow()?;
+        Ok(self.last_names())
+    }
+
+    /// Its link count and size. Not asking for times spares the next write a journal entry.
+    pub fn links_and_size(&self) -> Result<(u32, u64)> {
+        let raw =
+            fs::statx(&self.fd, "", AtFlags::EMPTY_PATH, StatxFlags::NLINK | StatxFlags::SIZE)?;
+        Ok((raw.stx_nlink, raw.stx_size))
+    }
+
+    /// Whether any later change to the contents will change the stamp of `stat`.
+    pub fn is_settled(&self, stat: &Stat) -> bool {
+        let age = stat.age();
+        match self.volume {
+            Volume::Remote => age > REMOTE_CLOCK_TICK,
+            Volume::Disk | Volume::Overlay if age > WRITEBACK => true,
+            _ => age > CLOCK_TICK && sys::lock::has_no_writer(self.fd.as_fd()),
+        }
+    }
+
+    pub fn sync(&self, data_only: bool) -> Result<()> {
+        if data_only { fs::fdatasync(&self.fd) } else { fs::fsync(&self.fd) }
+    }
+
+    /// Reports what a network filesystem only reports on close.
+    pub fn flush(&self) -> Result<()> {
+        if self.is_local() {
+            return Ok(());
+        }
+        let copy = rustix::io::fcntl_dupfd_cloexec(&self.fd, 0)?;
+        nix::unistd::close(copy).map_err(|errno| Errno::from_raw_os_error(errno as i32))
+    }
+}
+
+impl ChildPath {
+    pub fn is_local(&self) -> bool {
+        self.dir.volume != Volume::Remote
+    }
+
+    pub(super) fn names(&self, found: &Found) -> Names {
+        let position = Arc::new(Position::at(&self.path));
+        Names::at(position, self.place(found), &found.stat)
+    }
+
+    pub(super) fn volume(&self, found: &Found) -> Volume {
+        match found.layer {
+            Layer::Upper => Volume::Disk,
+            _ if found.stat.mount_root => Volume::Remote,
+            _ => self.dir.volume,
+        }
+    }
+}
+
+impl Store {
+    /// Opens what was found at a path, or fails with `ESTALE` if something else is there by now.
+    pub(super) fn open_found(
+        &self,
+        child: &ChildPath,
+        found: &Found,
+        flags: OFlags,
+    ) -> Result<OwnedFd> {
+        let dir = self.layer(&child.dir, found.in_upper_layer())?;
+        let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC | OFlags::NOCTTY;
+        // A FIFO put there in the meantime must not block this thread, but a lease may.
+        let opened =
+            match fs::openat(dir, child.name(), flags | OFlags::NONBLOCK, fs::Mode::empty()) {
+                Err(Errno::AGAIN) => fs::openat(dir, child.name(), flags, fs::Mode::empty()),
+                opened => opened,
+            };
+        let fd = opened.map_err(|errno| match errno {
+            Errno::NOENT | Errno::LOOP | Errno::NXIO | Errno::ISDIR => Errno::STALE,
+            errno => errno,
+        })?;
+        let now = Stat::of(&fd)?;
+        let same =
+            now.identity.same_file(&found.stat.identity) && now.file_type == found.stat.file_type;
+        if same { Ok(fd) } else { Err(Errno::STALE) }
+    }
+
+    /// Holds on to what was found at a path, without access to its contents.
+    pub fn pin(&self, child: &ChildPath, found: Found) -> Result<File> {
+        let fd = self.open_found(child, &found, OFlags::PATH)?;
+        Ok(File::new(fd, found, child.volume(&found), &child.names(&found)))
+    }
+
+    /// A held file's attributes as they are now.
+    pub fn stat_file(&self, file: &File) -> Result<Stat> {
+        let position = Arc::clone(&file.position.lock());
+        let stat = self.stat_fd(file.fd.as_fd(), file.volume.sync(), &position.path)?;
+        let Stat { identity, born, .. } = *file.opened();
+        Ok(Stat { identity, born, ..stat })
+    }
+
+    /// The attributes of a descriptor's file, as the view shows them.
+    pub(super) fn stat_fd(&self, fd: BorrowedFd, flags: AtFlags, path: &Path) -> Result<Stat> {
+        let mut stat = Stat::at(fd, "".as_ref(), AtFlags::EMPTY_PATH | flags)?;
+        if self.owners.hides(&stat) {
+            let (dir, name) = position::magic_link(fd)?;
+            self.owners.present(&mut stat, dir, name.as_str().as_ref(), path);
+        }
+        Ok(stat)
+    }
+}
+
+impl Volume {
+    pub(super) fn sync(self) -> AtFlags {
+        if self == Self::Remote { AtFlags::STATX_FORCE_SYNC } else { AtFlags::empty() }
+    }
+}

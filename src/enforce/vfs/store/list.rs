@@ -1,0 +1,144 @@
+//! Listing directories.
+
+use std::ffi::OsStr;
+use std::hash::BuildHasher;
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::quality::RandomState;
+use rustix::fs::{self, FileType, OFlags, RawDir, SeekFrom};
+
+use super::{Dir, Result, Store, position, private};
+use crate::decide::monitor::{Monitor, Verdict};
+use crate::decide::policy::Policy;
+use crate::enforce::session::{Action, Permit};
+
+/// One entry of a listing.
+#[derive(Clone, Copy)]
+pub struct Listed<'a> {
+    pub name: &'a OsStr,
+    pub inode: u64,
+    pub file_type: FileType,
+    /// Where the listing goes on after this entry.
+    pub next: u64,
+}
+
+pub(super) struct Entry {
+    pub name: Box<OsStr>,
+    inode: u64,
+    file_type: FileType,
+    order: u64,
+}
+
+/// Ordered by a hash of the name, so that an offset keeps its meaning while entries come and go in
+/// either layer.
+pub(super) type Merged = Vec<Entry>;
+
+/// The offsets that `.` and `..` take in a merged listing.
+const DOTS: [(&str, u64); 2] = [(".", 1), ("..", 2)];
+
+static ORDER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+/// Calls `each` on the real entries from `offset` until it breaks.
+pub(super) fn scan(
+    dir: BorrowedFd,
+    offset: u64,
+    mut each: impl FnMut(Listed) -> ControlFlow<()>,
+) -> Result<()> {
+    let fd = position::reopen(dir, OFlags::DIRECTORY)?;
+    if offset != 0 {
+        fs::seek(&fd, SeekFrom::Start(offset))?;
+    }
+    let mut buffer = [MaybeUninit::uninit(); 8192];
+    let mut entries = RawDir::new(&fd, &mut buffer);
+    while let Some(entry) = entries.next() {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        let (inode, file_type) = (entry.ino(), entry.file_type());
+        if each(Listed { name, inode, file_type, next: entry.next_entry_cookie() }).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// All entries but `.` and `..`.
+pub(super) fn entries(dir: BorrowedFd) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    scan(dir, 0, |Listed { name, inode, file_type, .. }| {
+        if name != "." && name != ".." {
+            let order = (ORDER.hash_one(name) >> 2) + 3;
+            entries.push(Entry { name: name.into(), inode, file_type, order });
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(entries)
+}
+
+impl Store {
+    pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Merged> {
+        let mut merged = dir.real().map_or(Ok(Vec::new()), entries)?;
+        if let Some(upper_dir) = self.upper_dir(dir)? {
+            let mut upper = entries(upper_dir)?;
+            upper.retain(|entry| !private::is_leftover(dir, &dir.path.join(&*entry.name), policy));
+            let hidden: foldhash::HashSet<&OsStr> =
+                upper.iter().map(|entry| &*entry.name).collect();
+            merged.retain(|entry| !hidden.contains(&*entry.name));
+            merged.extend(upper.into_iter().filter(|entry| {
+                let maybe_link = matches!(entry.file_type, FileType::Symlink | FileType::Unknown);
+                let whiteout = maybe_link && private::is_whiteout(upper_dir, &entry.name);
+                !whiteout && !private::is_reserved(&entry.name)
+            }));
+        }
+        merged.sort_unstable_by_key(|entry| entry.order);
+        Ok(merged)
+    }
+}
+
+pub struct List<'a>(pub &'a Dir);
+
+impl Action for List<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        monitor.read(self.0.place())
+    }
+}
+
+impl Permit<'_, List<'_>> {
+    /// Calls `each` on the entries from `offset` until it breaks.
+    pub fn list(
+        &self,
+        store: &Store,
+        offset: u64,
+        mut each: impl FnMut(Listed) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let dir = self.0;
+        if !dir.layered && !dir.is_sealed() {
+            return scan(dir.real()?, offset, each);
+        }
+        let merged = match dir.listing.lock().take() {
+            Some(merged) if offset != 0 => merged,
+            _ => Arc::new(store.merge(dir, self.monitor().policy)?),
+        };
+        let inode = dir.found.stat.identity.inode;
+        let dots = DOTS.into_iter().filter(|&(_, next)| next > offset).map(|(name, next)| Listed {
+            name: OsStr::new(name),
+            inode,
+            file_type: FileType::Directory,
+            next,
+        });
+        let rest = merged.iter().skip(merged.partition_point(|entry| entry.order <= offset));
+        let rest = rest.map(|Entry { name, inode, file_type, order }| Listed {
+            name,
+            inode: *inode,
+            file_type: *file_type,
+            next: *order,
+        });
+        if dots.chain(rest).try_for_each(&mut each).is_break() {
+            *dir.listing.lock() = Some(Arc::clone(&merged));
+        }
+        Ok(())
+    }
+}

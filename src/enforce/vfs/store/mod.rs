@@ -1,0 +1,62 @@
+//! The only code that touches the real tree and the private store.
+//!
+//! It looks at names and attributes freely. To release data or change anything it needs a
+//! [`Permit`](crate::enforce::session::Permit), and each action's question to the monitor stands beside its
+//! system calls. It works through descriptors and never follows a symlink.
+
+mod context;
+mod copy_up;
+mod data;
+mod dir;
+mod file;
+mod links;
+mod list;
+mod lock;
+mod meta;
+mod names;
+mod object;
+mod owner;
+mod position;
+mod private;
+mod spelling;
+mod stat;
+
+use std::os::fd::OwnedFd;
+
+pub use copy_up::CopyUp;
+pub use data::{Open, Read, Write};
+pub use dir::{ChildPath, Dir, Find, Found};
+pub use file::{File, Names, UnseenLinks};
+pub use links::{LinkRecount, LinkSearch};
+pub use list::{List, Listed};
+pub use lock::{Lock, LockKind, Locker};
+pub use meta::{Change, Changes, Fetched, Follow, Inspect};
+pub use names::{Link, Make, New, Remove, Rename, Tmpfile};
+pub use object::Object;
+pub use owner::Creator;
+pub use stat::{Identity, Stat};
+
+use super::ViewKind;
+
+type Result<T> = rustix::io::Result<T>;
+
+pub struct Store {
+    /// The session's private store, which only a run has.
+    private: Option<OwnedFd>,
+    owners: owner::Owners,
+}
+
+impl Store {
+    pub fn new(kind: ViewKind, private: Option<OwnedFd>) -> Self {
+        Self { private, owners: owner::Owners::new(kind) }
+    }
+
+    /// Whether the real filesystem allows the server more than it would this caller.
+    pub fn outranks(&self, caller: Creator) -> bool {
+        self.owners.outranks(caller)
+    }
+}
+
+fn errno(error: std::io::Error) -> rustix::io::Errno {
+    rustix::io::Errno::from_io_error(&error).unwrap_or(rustix::io::Errno::IO)
+}

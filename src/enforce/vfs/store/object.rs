@@ -1,0 +1,66 @@
+//! The file or directory that a request names.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+
+use super::position::Position;
+use super::{ChildPath, Dir, File, Found, Names, Result, Stat, Store};
+
+pub struct Object {
+    pub(super) source: Source,
+    pub stat: Stat,
+    pub names: Names,
+}
+
+pub(super) enum Source {
+    /// Found a moment ago. Opening it checks that it is still there.
+    ChildPath(ChildPath, Found),
+    File(Arc<File>),
+    Dir(Arc<Dir>),
+}
+
+impl Object {
+    pub fn at(child: ChildPath, found: Found) -> Self {
+        Self {
+            stat: found.stat,
+            names: child.names(&found),
+            source: Source::ChildPath(child, found),
+        }
+    }
+
+    pub fn held(file: Arc<File>, stat: Stat, names: Names) -> Self {
+        Self { stat, names, source: Source::File(file) }
+    }
+
+    pub fn directory(dir: Arc<Dir>, stat: Stat) -> Self {
+        let position = Arc::new(Position::at(&dir.path));
+        Self { stat, names: Names::at(position, dir.place(), &stat), source: Source::Dir(dir) }
+    }
+
+    /// Where it was found, unless it is only held.
+    pub fn child(&self) -> Option<&ChildPath> {
+        match &self.source {
+            Source::ChildPath(child, _) => Some(child),
+            _ => None,
+        }
+    }
+
+    /// Calls `act` with a descriptor of the object, which may be `O_PATH`. For a directory, `upper`
+    /// picks its part in the private store.
+    pub(super) fn with_fd<T>(
+        &self,
+        store: &Store,
+        upper: bool,
+        act: impl FnOnce(BorrowedFd) -> Result<T>,
+    ) -> Result<T> {
+        match &self.source {
+            Source::ChildPath(child, found) => {
+                act(store.open_found(child, found, OFlags::PATH)?.as_fd())
+            }
+            Source::File(file) => act(file.fd.as_fd()),
+            Source::Dir(dir) => act(store.layer(dir, upper || dir.found.in_upper_layer())?),
+        }
+    }
+}

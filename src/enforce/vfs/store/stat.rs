@@ -1,0 +1,165 @@
+//! A file's attributes and identity.
+
+use std::ffi::OsStr;
+use std::hash::BuildHasher;
+use std::os::fd::AsFd;
+use std::time::{Duration, SystemTime};
+
+use foldhash::quality::FixedState;
+use rustix::fs::{self, AtFlags, FileType, StatxAttributes, StatxFlags, StatxTimestamp};
+
+use super::Result;
+use crate::decide::monitor::Kind;
+
+/// Which file this is, seen through which mount.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub mount: u32,
+    pub device: (u32, u32),
+    /// Sets apart the hard links of an original in a private place, which are copied one by one.
+    pub salt: u32,
+    pub inode: u64,
+}
+
+impl Identity {
+    pub fn same_file(&self, other: &Self) -> bool {
+        (self.device, self.inode) == (other.device, other.inode)
+    }
+
+    pub(super) fn device_and_inode(&self) -> (u64, u64) {
+        (fs::makedev(self.device.0, self.device.1), self.inode)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    pub identity: Identity,
+    pub file_type: FileType,
+    pub permissions: u16,
+    pub links: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub size: u64,
+    pub blocks: u64,
+    pub block_size: u32,
+    pub rdev: (u32, u32),
+    pub accessed: SystemTime,
+    pub modified: SystemTime,
+    pub changed: SystemTime,
+    pub born: Option<SystemTime>,
+    /// Just before these were fetched.
+    pub seen: SystemTime,
+    pub(super) mount_root: bool,
+}
+
+impl Stat {
+    pub(super) fn of(fd: impl AsFd) -> Result<Self> {
+        Self::at(fd, OsStr::new(""), AtFlags::EMPTY_PATH)
+    }
+
+    pub(super) fn at(dir: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self> {
+        let flags = flags | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        let seen = SystemTime::now();
+        let raw = fs::statx(dir, name, flags, wanted)?;
+        let has_birth = StatxFlags::from_bits_retain(raw.stx_mask).contains(StatxFlags::BTIME);
+        Ok(Self {
+            identity: Identity {
+                mount: raw.stx_mnt_id as u32,
+                device: (raw.stx_dev_major, raw.stx_dev_minor),
+                salt: 0,
+                inode: raw.stx_ino,
+            },
+            file_type: FileType::from_raw_mode(raw.stx_mode.into()),
+            permissions: raw.stx_mode & 0o7777,
+            links: raw.stx_nlink,
+            uid: raw.stx_uid,
+            gid: raw.stx_gid,
+            size: raw.stx_size,
+            blocks: raw.stx_blocks,
+            block_size: raw.stx_blksize,
+            rdev: (raw.stx_rdev_major, raw.stx_rdev_minor),
+            accessed: time(raw.stx_atime),
+            modified: time(raw.stx_mtime),
+            changed: time(raw.stx_ctime),
+            born: has_birth.then(|| time(raw.stx_btime)),
+            seen,
+            mount_root: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
+        })
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.file_type == FileType::Directory
+    }
+
+    pub fn has_several_names(&self) -> bool {
+        self.links > 1 && !self.is_dir()
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        match self.file_type {
+            FileType::Directory => Kind::Directory,
+            FileType::Symlink => Kind::Symlink,
+            _ => Kind::Other,
+        }
+    }
+
+    /// A number that changes when the file's contents or attributes do.
+    pub fn stamp(&self) -> u64 {
+        let state = (self.identity.inode, self.size, self.links, self.modified, self.changed);
+        FixedState::default().hash_one(state)
+    }
+
+    /// How long ago it last changed.
+    pub fn age(&self) -> Duration {
+        self.changed.elapsed().unwrap_or_default()
+    }
+}
+
+fn time(stamp: StatxTimestamp) -> SystemTime {
+    let seconds = Duration::from_secs(stamp.tv_sec.unsigned_abs());
+    let whole = match stamp.tv_sec {
+        0.. => SystemTime::UNIX_EPOCH.checked_add(seconds),
+        _ => SystemTime::UNIX_EPOCH.checked_sub(seconds),
+    };
+    whole
+        .and_then(|whole| whole.checked_add(Duration::from_nanos(stamp.tv_nsec.into())))
+        .unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// What a filesystem can be relied on for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Volume {
+    /// Every change goes through this kernel, so inotify sees it.
+    Disk,
+    /// As a disk, but a store to a mapping need not change the file's times.
+    Memory,
+    /// As a disk, but a file's birth time changes when it is first written.
+    Overlay,
+    /// It can change without an event.
+    Remote,
+    /// A view of the kernel and its processes, which is never served.
+    Pseudo,
+}
+
+impl Volume {
+    pub fn of(fd: impl AsFd) -> Result<Self> {
+        // The numbers are those of linux/magic.h.
+        Ok(match fs::fstatfs(fd)?.f_type as u32 {
+            // ext2-4, xfs, btrfs, f2fs, zfs, bcachefs, squashfs, erofs, vfat, exfat
+            0xef53 | 0x5846_5342 | 0x9123_683e | 0xf2f5_2010 | 0x2fc1_2fc1 | 0xca45_1a4e
+            | 0x7371_7368 | 0xe0f5_e1e2 | 0x4d44 | 0x2011_bab0 => Self::Disk,
+            // tmpfs, ramfs
+            0x0102_1994 | 0x8584_58f6 => Self::Memory,
+            0x794c_7630 => Self::Overlay,
+            // proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs, bpf, fusectl, configfs,
+            // pstore, efivarfs, mqueue, binfmt_misc, selinuxfs, nsfs, devpts, resctrl
+            0x9fa0 | 0x6265_6572 | 0x0027_e0eb | 0x6367_7270 | 0x6462_6720 | 0x7472_6163
+            | 0x7363_6673 | 0xcafe_4a11 | 0x6573_5543 | 0x6265_6570 | 0x6165_676c | 0xde5e_81e4
+            | 0x1980_0202 | 0x4249_4e4d | 0xf97c_ff8c | 0x6e73_6673 | 0x1cd1 | 0x0765_5821 => {
+                Self::Pseudo
+            }
+            _ => Self::Remote,
+        })
+    }
+}

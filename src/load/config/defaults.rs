@@ -1,0 +1,192 @@
+//! What taintfs knows of a Linux machine without being told.
+
+use crate::decide::level::Level;
+
+/// The default level of the built-in policy.
+pub const LEVEL: Level = Level::Internal;
+
+/// RESTRICTED in the built-in policy. `~/.npmrc` and coding agents' logins are left out: their programs
+/// read them at every start, and could then write nowhere.
+pub const CREDENTIAL_STORES: &[&str] = &[
+    "~/.ssh",
+    "~/.gnupg",
+    "~/.aws",
+    "~/.azure",
+    "~/.config/gcloud",
+    "~/.kube",
+    "~/.docker/config.json",
+    "~/.netrc",
+    "~/.git-credentials",
+    "~/.config/git/credentials",
+    "~/.config/gh/hosts.yml",
+    "~/.cargo/credentials",
+    "~/.cargo/credentials.toml",
+    "~/.pypirc",
+    "~/.gem/credentials",
+    "~/.pgpass",
+    "~/.my.cnf",
+    "~/.vault-token",
+    "~/.terraform.d/credentials.tfrc.json",
+    "~/.config/rclone",
+    "~/.config/sops",
+    "~/.password-store",
+    "~/.local/share/keyrings",
+    "~/.local/share/kwalletd",
+    "~/.mozilla",
+    "~/.config/google-chrome",
+    "~/.config/chromium",
+];
+
+/// Names that are RESTRICTED under every policy, as they are in Triggerfish.
+pub(super) const PROTECTED_NAMES: [&str; 3] = ["triggerfish.yaml", "SPINE.md", "TRIGGER.md"];
+
+pub(super) const SYSTEM: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix",
+    "/gnu",
+    "/snap",
+    "/boot",
+    "/var/lib",
+    "/var/cache",
+    // What the C library reads to look up a user or a host
+    "/var/run/nscd",
+    "/run/userdb",
+    "/run/systemd/userdb",
+    "/run/systemd/resolve",
+    "/run/resolvconf",
+    "/run/NetworkManager",
+    // NixOS's programs
+    "/run/current-system",
+];
+
+/// Symlinks that belong to the system, though what they lead to does not. The C library follows the
+/// first whenever it looks up a user.
+pub(super) const SYSTEM_LINKS: &[&str] = &[
+    "/var/run",
+    "/var/lock",
+    "/var/mail",
+    "/var/spool/mail",
+    "/home",
+    "/root",
+    "/tmp",
+    "/var/tmp",
+];
+
+/// What a shell reads as it starts.
+pub(super) const START_UP: &[&str] = &[
+    "~/.profile",
+    "~/.inputrc",
+    "~/.dircolors",
+    "~/.bashrc",
+    "~/.bash_profile",
+    "~/.bash_login",
+    "~/.bash_logout",
+    "~/.bash_aliases",
+    "~/.zshenv",
+    "~/.zprofile",
+    "~/.zshrc",
+    "~/.zlogin",
+    "~/.zlogout",
+    "~/.kshrc",
+    "~/.mkshrc",
+    "~/.config/fish/config.fish",
+    "~/.cargo/env",
+    "~/.local/bin/env",
+];
+
+/// Where tools keep caches and state. A final `*` takes in the lock and temporary files beside a name.
+pub(super) const PRIVATE: &[&str] = &[
+    // pip, uv, Go's builds, Yarn 1, corepack and most others
+    "~/.cache",
+    // Rust
+    "~/.cargo",
+    "~/.rustup",
+    // JavaScript
+    "~/.npm",
+    "~/.node-gyp",
+    "~/.pnpm-store",
+    "~/.local/share/pnpm",
+    "~/.local/state/pnpm",
+    "~/.yarn",
+    "~/.yarnrc",
+    "~/.local/share/yarn",
+    "~/.bun",
+    "~/.config/configstore",
+    // Python
+    "~/.local/share/uv",
+    "~/.local/share/virtualenv",
+    "~/.local/share/virtualenvs",
+    "~/.pyenv/shims",
+    // Go
+    "~/go/pkg",
+    "~/.config/go",
+    // The JVM
+    "~/.gradle",
+    "~/.m2",
+    "~/.ivy2",
+    "~/.java",
+    "~/.sbt",
+    "~/.kotlin",
+    "~/.local/share/kotlin",
+    // Editors, pagers and histories
+    "~/.viminf*",
+    "~/.local/state/nvim",
+    "~/.lesshs*",
+    "~/.local/state/lesshs*",
+    "~/.bash_history*",
+    "~/.zsh_history*",
+    "~/.histfile*",
+    "~/.zcompdump*",
+    "~/.local/share/fish",
+    "~/.python_history*",
+    "~/.node_repl_history",
+    "~/.sqlite_history*",
+    "~/.psql_history*",
+    "~/.wget-hsts",
+    // Coding agents
+    "~/.claude",
+    "~/.claude.lock",
+    "~/.claude.json*",
+    "~/.local/share/claude",
+    "~/.local/state/claude",
+    "~/.codex",
+    "~/.gemini",
+    "~/.aider*",
+];
+
+/// Variables that move a usual place, with all below it. The most specific comes last.
+pub(super) const MOVED_BY: &[(&str, &str)] = &[
+    ("XDG_CONFIG_HOME", "~/.config"),
+    ("XDG_CACHE_HOME", "~/.cache"),
+    ("XDG_DATA_HOME", "~/.local/share"),
+    ("XDG_STATE_HOME", "~/.local/state"),
+    ("CARGO_HOME", "~/.cargo"),
+    ("RUSTUP_HOME", "~/.rustup"),
+    ("npm_config_cache", "~/.npm"),
+    ("NPM_CONFIG_CACHE", "~/.npm"),
+    ("PNPM_HOME", "~/.local/share/pnpm"),
+    ("YARN_CACHE_FOLDER", "~/.yarn"),
+    ("PIP_CACHE_DIR", "~/.cache"),
+    ("UV_CACHE_DIR", "~/.cache"),
+    ("GOCACHE", "~/.cache"),
+    ("GOPATH", "~/go"),
+    ("GOMODCACHE", "~/go/pkg"),
+    ("GRADLE_USER_HOME", "~/.gradle"),
+    ("CLAUDE_CONFIG_DIR", "~/.claude"),
+    ("CODEX_HOME", "~/.codex"),
+    ("GNUPGHOME", "~/.gnupg"),
+    ("DOCKER_CONFIG", "~/.docker"),
+    ("PASSWORD_STORE_DIR", "~/.password-store"),
+];
+
+/// What npx, node and uv would find by walking up from where a gate starts its commands.
+pub(super) const FOUND_FROM_ROOT: &[&str] =
+    &["/node_modules", "/package.json", "/.npmrc", "/pyproject.toml", "/uv.toml", "/.venv"];

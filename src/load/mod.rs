@@ -1,0 +1,3 @@
+//! Reading what the rules depend on from disk: the policy file and git repositories.
+
+pub mod config;

@@ -1,0 +1,127 @@
+//! Reaching the directory that a taintfs mount covers.
+//!
+//! The mount's server and its warden lend it to their own user. When both are dead, root peeks from a
+//! mount namespace without taintfs mounts. That namespace has to outlive every descriptor opened in it,
+//! or those would lose their paths and the mounts below them, so it travels with each loan.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use nix::sched::{CloneFlags, unshare};
+use parking_lot::Mutex;
+use rustix::fs::Mode;
+use rustix::io::Errno;
+use rustix::mount::{MountPropagationFlags, mount_change};
+
+use crate::os::ipc::Link;
+use crate::os::mounts::{self, Mount, Source};
+use crate::os::text::printable;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// By inode number. They stay open until the process ends.
+static NAMESPACES: Mutex<BTreeMap<u64, BorrowedFd<'static>>> = Mutex::new(BTreeMap::new());
+/// By mount, so that asking again makes no further namespace.
+static PEEKED: Mutex<BTreeMap<String, OwnedFd>> = Mutex::new(BTreeMap::new());
+
+/// The namespaces that must go along with a directory handed to another process.
+pub fn namespaces() -> Vec<BorrowedFd<'static>> {
+    NAMESPACES.lock().values().copied().collect()
+}
+
+/// Keeps namespaces that came with a directory from another process.
+pub fn keep_namespaces(received: impl IntoIterator<Item = OwnedFd>) -> io::Result<()> {
+    for namespace in received {
+        let inode = rustix::fs::fstat(&namespace)?.st_ino;
+        let leak = || OwnedFd::as_fd(Box::leak(Box::new(namespace)));
+        NAMESPACES.lock().entry(inode).or_insert_with(leak);
+    }
+    Ok(())
+}
+
+/// Hands `dir` to each caller that is this user or root, until the listener is shut down.
+pub fn lend(listener: &UnixListener, dir: BorrowedFd<'_>) {
+    let owner = rustix::process::geteuid().as_raw();
+    loop {
+        let link = match listener.accept() {
+            Ok((stream, _)) => Link::from(stream),
+            Err(error) if error.kind() == ErrorKind::InvalidInput => return,
+            Err(error) => {
+                log::warn!("cannot lend a covered directory: {error}");
+                thread::sleep(Duration::from_millis(50));
+                continue;
+            }
+        };
+        if link.peer().is_ok_and(|peer| peer.uid == owner || peer.uid == 0) {
+            let _ = link.send(&(), &[&[dir], namespaces().as_slice()].concat());
+        }
+    }
+}
+
+pub(super) fn directory(source: &Source, point: &Path) -> io::Result<OwnedFd> {
+    let found = match borrow(source) {
+        Err(_) if mounts::privileged() => peek(source, point),
+        borrowed => borrowed,
+    };
+    found.map_err(|error| {
+        log::debug!("cannot reach the directory beneath {}: {error}", printable(point));
+        Errno::NOTCONN.into()
+    })
+}
+
+/// The real path of the directory that a live mount shows.
+pub fn shown_by(source: &Source) -> io::Result<std::path::PathBuf> {
+    super::path_of(borrow(source)?)
+}
+
+fn borrow(source: &Source) -> io::Result<OwnedFd> {
+    let link = Link::connect(&source.lender(), source.uid)?.ok_or(Errno::CONNREFUSED)?;
+    link.set_timeout(Some(PATIENCE))?;
+    let mut fds = link.receive::<()>()?.1.into_iter();
+    let dir = fds.next().ok_or(Errno::BADMSG)?;
+    keep_namespaces(fds)?;
+    Ok(dir)
+}
+
+fn peek(source: &Source, point: &Path) -> io::Result<OwnedFd> {
+    let key = format!("{} {}", source.id, printable(point));
+    let mut peeked = PEEKED.lock();
+    if let Some(dir) = peeked.get(&key) {
+        return dir.try_clone();
+    }
+    let point = point.to_owned();
+    let thread = thread::Builder::new().spawn(move || open_uncovered(&point))?;
+    let dir = thread.join().map_err(|_| Errno::IO)??;
+    peeked.insert(key, dir.try_clone()?);
+    Ok(dir)
+}
+
+/// Moves the calling thread to a mount namespace without taintfs mounts. Takes the right to mount.
+pub fn uncover() -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    // First of all, so that no unmount below travels back to the namespace that was copied.
+    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    // Outermost first: the way to an inner one would lead through it.
+    let outermost = |table: Vec<Mount>| {
+        table
+            .into_iter()
+            .filter(Mount::is_taintfs)
+            .min_by_key(|mount| mount.point.as_os_str().len())
+    };
+    while let Some(mount) = outermost(mounts::table()?) {
+        mounts::unmount(&mount.point, true)?;
+    }
+    Ok(())
+}
+
+fn open_uncovered(point: &Path) -> io::Result<OwnedFd> {
+    uncover()?;
+    keep_namespaces([File::open("/proc/thread-self/ns/mnt")?.into()])?;
+    Ok(rustix::fs::open(point, super::HANDLE, Mode::empty())?)
+}

@@ -1,0 +1,146 @@
+//! The answers of `taintfs classify`, outside a run and inside one. Asking raises no taint.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use crate::decide::level::Level;
+use crate::decide::monitor::{Monitor, Objection, Place, Subject};
+use crate::decide::policy::{Guard, Policy, Zone};
+use crate::enforce::session::Session;
+use crate::load::config;
+use crate::os::mounts::{self, Kind};
+use crate::os::real;
+use crate::os::text::printable;
+
+/// The kernel's limit on symlinks in one path.
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub level: Level,
+    pub rule: String,
+    /// Printable. Withheld inside a run, where it would give away the targets of symlinks.
+    pub real_path: Option<String>,
+    pub writes: Writes,
+}
+
+/// What becomes of a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Writes {
+    /// Allowed while the taint is no higher than the level.
+    ByLevel,
+    Refused,
+    /// Allowed at any taint, and kept with the session.
+    Private,
+}
+
+/// What the policy says of the place that `path` leads to, also by way of a `mount --at`.
+pub fn outside_run(policy: &Policy, path: &Path) -> io::Result<Answer> {
+    let mut real = config::real_path(path, |_| true)?;
+    for mount in mounts::table()? {
+        let beside = mount.source.filter(|source| source.kind == Kind::Beside);
+        if let (Some(source), Ok(rest)) = (beside, real.strip_prefix(&mount.point)) {
+            let shown = real::shown_by(&source).map_err(|_| Errno::NOTCONN)?;
+            real = config::real_path(&shown.join(rest), |_| true)?;
+        }
+    }
+    let class = policy.classify(&real);
+    Ok(Answer {
+        level: class.level,
+        rule: class.rule.to_string(),
+        real_path: Some(printable(&real)),
+        writes: if class.guard >= Guard::Frozen { Writes::Refused } else { Writes::ByLevel },
+    })
+}
+
+/// The server's answer to a run: the level to which reading `path` would raise it.
+///
+/// Names that the session could not look up without a raise are not looked up for it either.
+pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
+    // Copied, so that no raise waits for the disk reads below.
+    let (policy, subject) = (&*session.policy(), session.subject());
+    let workdirs = &session.consult(true, |monitor| monitor.run.unwrap_or_default().to_vec());
+    let monitor = Monitor { policy, subject, pre_reset_taint: Level::Public, run: Some(workdirs) };
+    let may_see = |entry: &Path| {
+        entry.parent().is_none_or(|dir| monitor.find(Place::real(dir), Place::real(entry)).is_ok())
+    };
+    let real = config::real_path(&Path::new("/").join(path), may_see)?;
+    let class = policy.classify(&real);
+    let world_readable = class.zone == Zone::System && is_world_readable(&real);
+    let place = Place { world_readable, ..Place::real(&real) };
+
+    let fresh = Monitor {
+        subject: Subject { taint: Level::Public, ceiling: Level::Restricted },
+        ..monitor
+    };
+    let (level, rule) = match fresh.read(place) {
+        Ok(()) if world_readable => {
+            (Level::Public, "a world-readable system file: PUBLIC".to_owned())
+        }
+        Err(Objection::Deny(..)) => {
+            (Level::Restricted, "taintfs's own state: out of reach".to_owned())
+        }
+        _ => (class.level, class.rule.to_string()),
+    };
+    let writes = match fresh.write(place) {
+        _ if fresh.writes_to_upper(place)
+            && fresh.write(Place { upper: true, ..place }).is_ok() =>
+        {
+            Writes::Private
+        }
+        Err(_) => Writes::Refused,
+        Ok(()) => Writes::ByLevel,
+    };
+    Ok(Answer { level, rule, real_path: None, writes })
+}
+
+fn is_world_readable(path: &Path) -> bool {
+    let allows = |path: &Path, bit: u32| {
+        let metadata = real::open(path).and_then(|entry| File::from(entry).metadata());
+        metadata.is_ok_and(|metadata| metadata.mode() & bit != 0)
+    };
+    allows(path, 0o004) && path.ancestors().skip(1).all(|dir| allows(dir, 0o001))
+}
+
+/// Inside a run: the absolute path to ask the server about, or `None` for a place that does not pass
+/// through the filter, such as the session's `/tmp`. Only such places are looked at.
+pub fn filtered_path(path: &Path) -> io::Result<Option<PathBuf>> {
+    let table = mounts::table()?;
+    let is_filtered = |path: &Path| {
+        let above = table.iter().filter(|mount| path.starts_with(&mount.point));
+        above
+            .max_by_key(|mount| mount.point.as_os_str().len())
+            .is_none_or(mounts::Mount::is_taintfs)
+    };
+    let mut path = std::path::absolute(path)?;
+    'again: for _ in 0..MAX_LINKS {
+        let mut here = PathBuf::new();
+        let mut rest = path.iter();
+        while let Some(name) = rest.next() {
+            if name == ".." && !is_filtered(&here) {
+                here.pop();
+                continue;
+            }
+            here.push(name);
+            if let Some(target) = (!is_filtered(&here)).then(|| fs::read_link(&here).ok()).flatten()
+            {
+                path = here.with_file_name(target).iter().chain(rest).collect();
+                continue 'again;
+            }
+        }
+        return Ok(is_filtered(&here).then_some(here));
+    }
+    Err(Errno::LOOP.into())
+}
+
+/// The answer for a place that is not filtered: it holds nothing above the session's taint.
+pub fn unfiltered(taint: Level) -> Answer {
+    let rule = "the session's own, so at its taint".to_owned();
+    Answer { level: taint, rule, real_path: None, writes: Writes::Private }
+}

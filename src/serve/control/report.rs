@@ -1,0 +1,94 @@
+//! What `status` and `why` report, whether a server gives it or it is read from a stopped session.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::level::Level;
+use crate::decide::policy::{Guard, Origin, Policy, Zone};
+use crate::enforce::audit::{Event, Kind};
+use crate::enforce::state::{self, SessionDir};
+use crate::os::text::printable;
+
+const PLACES_LISTED: usize = 12;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub session: String,
+    pub taint: Level,
+    pub ceiling: Level,
+    /// The raise that brought the taint to its level.
+    pub cause: Option<Event>,
+    /// The server's process id, while one runs.
+    pub pid: Option<u32>,
+    /// Refusals since the server started.
+    pub refusals: u64,
+    pub mounts: Vec<Mounted>,
+}
+
+/// A live mount. Its paths are printable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mounted {
+    pub id: String,
+    pub point: String,
+    pub directory: String,
+    pub ceiling: Level,
+    pub allow_other: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Why {
+    pub session: String,
+    pub taint: Level,
+    pub ceiling: Level,
+    /// The last refusal since the last reset.
+    pub refusal: Option<Event>,
+    pub cause: Option<Event>,
+    /// The first few places that the session may still write to, printable.
+    pub writable: Vec<String>,
+}
+
+impl Status {
+    pub fn of_stopped(dir: &SessionDir) -> Result<Self, state::Error> {
+        let stored = dir.load()?;
+        Ok(Self {
+            session: dir.name().to_owned(),
+            taint: stored.taint,
+            ceiling: Level::Restricted,
+            cause: stored.cause,
+            pid: None,
+            refusals: 0,
+            mounts: Vec::new(),
+        })
+    }
+}
+
+impl Why {
+    pub fn new(status: Status, refusal: Option<Event>, policy: &Policy) -> Self {
+        let Status { session, taint, ceiling, cause, .. } = status;
+        let open = taint..=ceiling;
+        // Rules that taintfs adds itself cover credentials: no place to send an agent to.
+        let rules = policy.path_rules().into_iter().filter(|(path, rule)| {
+            let class = policy.classify(path);
+            open.contains(&class.level)
+                && matches!(class.guard, Guard::None | Guard::Pinned)
+                && !matches!(rule.origin, Origin::Implied(_))
+        });
+        // Dot entries are mostly credential stores too, and read-only inside a run.
+        let is_likely = |(path, _): &(PathBuf, _)| policy.classify(path).zone == Zone::Ordinary;
+        let mut writable: Vec<_> =
+            rules.filter(is_likely).take(PLACES_LISTED).map(|(path, _)| printable(path)).collect();
+        if open.contains(&policy.default_level()) {
+            writable.push("any path that no rule covers".to_owned());
+        }
+        Self { session, taint, ceiling, refusal, cause, writable }
+    }
+
+    /// The last refusal in a session's log, unless a reset came after it.
+    pub fn logged_refusal(dir: &SessionDir) -> io::Result<Option<Event>> {
+        let newest_first = dir.log_reader()?.read()?.into_iter().rev().map(|record| record.event);
+        let mut since_reset = newest_first.take_while(|event| event.kind != Kind::Reset);
+        Ok(since_reset.find(|event| event.kind == Kind::Refusal))
+    }
+}

@@ -1,0 +1,51 @@
+//! A run's conversation with its server: [`Run`], [`Admitted`], an empty message when the command has
+//! ended, then [`RunSummary`]. The run's ceiling holds until that message, or until it hangs up.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::level::Level;
+use crate::enforce::audit::Event;
+use crate::enforce::gate::net::{Ports, Upstream};
+use crate::enforce::sandbox::{Ids, Places};
+use crate::load::config::Sources;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub sources: Sources,
+    /// False when the session was made for this run, and ends with it.
+    pub named: bool,
+    pub program: OsString,
+    /// A real path.
+    pub workdir: OsString,
+    /// The caller's `$XDG_RUNTIME_DIR`.
+    pub runtime: Option<OsString>,
+    pub start: Level,
+    pub ceiling: Level,
+    pub channel: Option<String>,
+    pub upstream: Upstream,
+    pub forwards: Vec<Ports>,
+}
+
+/// Carries the descriptors of the enclosure's entrance.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Admitted {
+    pub ids: Ids,
+    pub places: Places,
+    /// The host names that mean the run's own loopback.
+    pub own_loopback: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    /// How many requests of the session were refused during the run, and the last of them.
+    pub refusals: u64,
+    pub refusal: Option<Event>,
+    /// The raise that brought the taint to its level.
+    pub cause: Option<Event>,
+    /// Why the server ended the session's processes, if it did.
+    pub cut_short: Option<String>,
+    /// An unnamed session is kept, because it has private files.
+    pub kept: bool,
+}

@@ -1,0 +1,259 @@
+//! The session's runs, and the one enclosure that they share.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, Weak};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::dispatch::Caller;
+use super::{Daemon, Listening, Member, Served, spawn};
+use crate::decide::level::Level;
+use crate::decide::policy::Policy;
+use crate::enforce::fuse::{View, ViewKind};
+use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
+use crate::enforce::sandbox::{self, Enclosure, Ids};
+use crate::enforce::session::{Attachment, Session, Terms};
+use crate::load::config;
+use crate::os::real;
+use crate::os::text::printable;
+use crate::serve::control::{self, Admitted, Run, RunSummary};
+
+#[derive(Default)]
+pub(super) struct Runs(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// Made by the first run, and kept until a reset, so that later ones find warm caches.
+    current: Option<Confinement>,
+    resets_begun: u64,
+    /// Whether any run has asked for the session by name.
+    named: bool,
+}
+
+/// An enclosure with what serves it.
+struct Confinement {
+    space: Arc<Space>,
+    proxy: Proxy,
+    _control: Listening,
+}
+
+struct Space {
+    enclosure: Enclosure,
+    ended_because: OnceLock<String>,
+}
+
+impl Space {
+    fn end(&self, because: &str) {
+        let _ = self.ended_because.set(because.to_owned());
+        self.enclosure.end();
+    }
+
+    fn sockets(self: &Arc<Self>) -> Sockets {
+        let space = Arc::clone(self);
+        Arc::new(move |v6| space.enclosure.socket(v6))
+    }
+}
+
+impl Runs {
+    pub fn attached_to(session: &Session) -> Arc<Self> {
+        let runs = Arc::new(Self::default());
+        session.attach(Arc::downgrade(&runs) as Weak<dyn Attachment>);
+        runs
+    }
+
+    /// Whether any run has asked for the session by name, even after its first one ended.
+    pub fn is_named(&self) -> bool {
+        self.0.lock().named
+    }
+
+    /// Lets uploads finish that outlast the processes that made them.
+    pub fn close(&self) {
+        let last = self.0.lock().current.take();
+        if let Some(confinement) = last {
+            confinement.proxy.drain();
+        }
+    }
+}
+
+impl Attachment for Runs {
+    fn resetting(&self) {
+        let mut state = self.0.lock();
+        state.resets_begun += 1;
+        if let Some(confinement) = state.current.take() {
+            confinement.space.end("the session was reset");
+        }
+    }
+}
+
+/// One live run.
+struct ActiveRun {
+    space: Arc<Space>,
+    forwards: Vec<Forward>,
+    channel: Option<Arc<ChannelWatch>>,
+    member: Option<Member>,
+}
+
+/// Serves one run from its admission until its last process has gone.
+pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Result<()> {
+    daemon.runs.0.lock().named |= run.named;
+    let mut stay = None;
+    let attended = match admit(daemon, run, caller.pid) {
+        Ok((begun, admitted)) => attend(daemon, caller, stay.insert(begun), admitted),
+        Err(error) => caller.reply::<()>(Err(error)),
+    };
+    let (named, space) = {
+        let state = daemon.runs.0.lock();
+        (state.named, state.current.as_ref().map(|current| Arc::clone(&current.space)))
+    };
+    if named {
+        drop(stay);
+        space.inspect(|space| space.enclosure.wait_until_empty());
+        daemon.keep_warm();
+    } else {
+        space.inspect(|space| space.end("the session's first run ended"));
+        if !has_private_files(&daemon.session) {
+            daemon.retire();
+        }
+    }
+    attended
+}
+
+fn attend(
+    daemon: &Daemon,
+    caller: &Caller,
+    stay: &mut ActiveRun,
+    admitted: Admitted,
+) -> io::Result<()> {
+    let session = &daemon.session;
+    let before = session.refusals().0;
+    control::reply(&caller.link, Ok(admitted), &stay.space.enclosure.entrance().descriptors())?;
+    caller.link.receive::<()>()?;
+    let (count, refusal) = session.refusals();
+    let named = daemon.runs.0.lock().named;
+    let summary = RunSummary {
+        refusals: count - before,
+        refusal: refusal.filter(|_| count > before),
+        cause: session.cause(),
+        cut_short: stay.space.ended_because.get().cloned(),
+        kept: !named && has_private_files(session),
+    };
+    // Before the answer, so that the caller's next run finds the ceiling lifted and the ports free.
+    // An unnamed session has no next run, and keeps its ceiling until its processes are gone.
+    stay.forwards.clear();
+    if named {
+        stay.channel = None;
+        stay.member = None;
+    }
+    caller.reply(Ok(summary))
+}
+
+fn admit(daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<(ActiveRun, Admitted)> {
+    let channel = |name| channel_level(&config::load(&run.sources)?, name);
+    let channel_ceiling = run.channel.as_deref().map(channel).transpose()?;
+    let terms = Terms {
+        pid,
+        operation: "run",
+        what: run.program.clone().into(),
+        start: run.start,
+        ceiling: channel_ceiling.map_or(run.ceiling, |level| level.min(run.ceiling)),
+        workdir: Some(run.workdir.clone().into()),
+    };
+    let (member, space) = loop {
+        // Joining waits for a reset in progress. One that begins later must not find a new enclosure
+        // reading the scratch space that it is about to wipe.
+        let resets_begun = daemon.runs.0.lock().resets_begun;
+        let member = daemon.join(run.sources.clone(), terms.clone())?;
+        let mut state = daemon.runs.0.lock();
+        if state.resets_begun == resets_begun {
+            break (member, state.space(daemon, run, pid)?);
+        }
+    };
+
+    let watch = |name: &String| ChannelWatch::attach(daemon, &space, name, terms.ceiling);
+    let channel = run.channel.as_ref().map(watch);
+    let forward = |ports: &net::Ports| Forward::serve(*ports, space.sockets());
+    let forwards = run.forwards.iter().map(forward).collect::<io::Result<_>>()?;
+    let policy = daemon.session.policy();
+    let runtime = run.runtime.as_ref().map(Path::new);
+    let admitted = Admitted {
+        ids: space.enclosure.entrance().ids,
+        places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
+        own_loopback: net::own_loopback(&policy),
+    };
+    Ok((ActiveRun { space, forwards, channel, member: Some(member) }, admitted))
+}
+
+impl State {
+    fn space(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Space>> {
+        if let Some(live) = self.current.as_ref().filter(|now| now.space.enclosure.is_alive()) {
+            live.proxy.refresh(run.upstream.clone());
+            return Ok(Arc::clone(&live.space));
+        }
+        self.current = None;
+        let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
+        let (enclosure, control) =
+            Enclosure::start(&scratch, |device, ids| serve_root(daemon, device, ids))?;
+        let space = Arc::new(Space { enclosure, ended_because: OnceLock::new() });
+        let session = Arc::clone(&daemon.session);
+        self.current = Some(Confinement {
+            proxy: Proxy::serve(session, space.sockets(), run.upstream.clone(), pid)
+                .context("cannot start the run's proxy")?,
+            _control: daemon.serve_confined(control)?,
+            space: Arc::clone(&space),
+        });
+        Ok(space)
+    }
+}
+
+fn serve_root(daemon: &Daemon, device: OwnedFd, ids: Ids) -> io::Result<()> {
+    let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped() };
+    let view = View { root: real::open(Path::new("/"))?, path: "/".into(), kind };
+    // An empty enclosure does not keep the server up.
+    let Served { connection, ward, .. } = daemon.serve_fuse(device, view)?;
+    spawn("enclosure", move || {
+        connection.wait();
+        drop(ward);
+    })
+}
+
+/// In doubt it has, so that they are not deleted.
+fn has_private_files(session: &Session) -> bool {
+    let first = |dir| std::fs::read_dir(real::proc_path(&dir)).map(|mut names| names.next());
+    !matches!(session.dir().private().and_then(first), Ok(None))
+}
+
+fn channel_level(policy: &Policy, name: &str) -> Result<Level> {
+    let unknown = || format!("the policy has no channel {}: add it to `channels`", printable(name));
+    policy.channel(name).map(|channel| channel.level).with_context(unknown)
+}
+
+/// Ends a run whose channel a new policy has put below the run's ceiling.
+struct ChannelWatch {
+    session: Arc<Session>,
+    space: Arc<Space>,
+    name: String,
+    ceiling: Level,
+}
+
+impl ChannelWatch {
+    fn attach(daemon: &Daemon, space: &Arc<Space>, name: &str, ceiling: Level) -> Arc<Self> {
+        let (session, space) = (Arc::clone(&daemon.session), Arc::clone(space));
+        let watch = Arc::new(Self { session, space, name: name.to_owned(), ceiling });
+        daemon.session.attach(Arc::downgrade(&watch) as Weak<dyn Attachment>);
+        // The policy may have changed since the ceiling was taken from it.
+        watch.reloaded();
+        watch
+    }
+}
+
+impl Attachment for ChannelWatch {
+    fn reloaded(&self) {
+        let level = channel_level(&self.session.policy(), &self.name).unwrap_or(Level::Public);
+        if level < self.ceiling {
+            self.space.end(&format!("channel {} is now {level}", printable(&self.name)));
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! `taintfs run`, and `taintfs enclose`, which a session's server starts for it.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+
+use super::Context;
+use crate::decide::level::Level;
+use crate::enforce::gate::net::{self, Ports, Upstream};
+use crate::enforce::sandbox::{self, Ended, Entrance, Invocation, Status};
+use crate::enforce::state::Name;
+use crate::os::real;
+use crate::os::sys;
+use crate::serve::control::{Admitted, Client, Request, Run, RunSummary};
+
+/// The exit status of a failure of `run` itself.
+pub const OWN_FAILURE: u8 = 125;
+
+/// Run a command, and all that it starts, as one session with every way out governed
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  taintfs run -- bash
+  taintfs run --session agent --ceiling confidential -- make test
+  taintfs run --channel webchat -- ./answer.sh
+  taintfs run --forward 5173 -- npm run dev
+
+Exits as COMMAND does: with 126 if it cannot be executed and 127 if it is not found.
+125 is a failure of taintfs itself.")]
+pub struct Args {
+    /// Join or resume this session, with its taint, scratch space and private files [default: a fresh one]
+    #[arg(long, value_name = "NAME")]
+    session: Option<Name>,
+    /// Raise the taint to this level first
+    #[arg(long, value_name = "LEVEL", default_value = "PUBLIC")]
+    start: Level,
+    /// Refuse to read anything above this level while the command runs
+    #[arg(long, value_name = "LEVEL", default_value = "RESTRICTED")]
+    ceiling: Level,
+    /// The standard streams lead to this channel, so its level is the ceiling
+    #[arg(long, value_name = "NAME")]
+    channel: Option<String>,
+    /// Let the owner reach this port of the run on the host's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
+    forward: Vec<Ports>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args, context: &Context) -> ExitCode {
+    match confine(args, context) {
+        Ok(ended) => ended.exit(),
+        Err(error) => {
+            super::report(&error);
+            ExitCode::from(OWN_FAILURE)
+        }
+    }
+}
+
+pub fn enclose() -> Result<ExitCode> {
+    sys::inherited::close_all_but_standard();
+    rustix::thread::set_name(c"taintfs")?;
+    sandbox::enclose()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn confine(args: Args, context: &Context) -> Result<Ended> {
+    context.refuse_inside_run("run")?;
+    let mut command = args.command.into_iter();
+    let program = command.next().context("give a command")?;
+    let workdir = env::current_dir().and_then(|dir| real::canonical(&dir));
+    let workdir = workdir.context("cannot start in this working directory")?;
+    let (named, to_channel) = (args.session.is_some(), args.channel.is_some());
+    let session = args.session.map_or_else(Name::fresh, Ok)?;
+    let request = Request::Run(Box::new(Run {
+        sources: context.sources(),
+        named,
+        program: program.clone(),
+        workdir: workdir.clone().into(),
+        runtime: env::var_os("XDG_RUNTIME_DIR")
+            .filter(|dir| dir.as_encoded_bytes().starts_with(b"/")),
+        start: args.start,
+        ceiling: args.ceiling,
+        channel: args.channel,
+        upstream: Upstream::from_env(),
+        forwards: args.forward,
+    }));
+
+    let server = context.server(Some(&session))?;
+    let (Admitted { ids, places, own_loopback }, entrance) = server.call(&request, &[])?;
+    let variables = net::environment(&own_loopback);
+    let invocation =
+        Invocation { program, arguments: command.collect(), variables, workdir, places };
+    let mut ended = sandbox::run(Entrance::new(ids, entrance)?, invocation)?;
+
+    // The ceiling is lifted next, so a channel must hear nothing more.
+    if to_channel {
+        ended.leftovers.silence();
+    }
+    let mut notes = take_leave(&server, &session);
+    if named && let Err(error) = ended.leftovers.keep_open() {
+        notes.push(format!("cannot keep the output of background processes open: {error}"));
+    }
+    if let Some(error) = &ended.lost {
+        notes.push(format!("a standard stream failed: {error}"));
+        if ended.status == Status::Code(0) {
+            ended.status = Status::Code(OWN_FAILURE);
+        }
+    }
+    for note in notes {
+        let _ = writeln!(io::stderr(), "taintfs: {note}");
+    }
+    Ok(ended)
+}
+
+/// Ends the run's stay in the session, and returns what the owner should know.
+fn take_leave(server: &Client, session: &Name) -> Vec<String> {
+    let link = server.link();
+    let answer = link.send(&(), &[]).and_then(|()| link.receive::<Result<RunSummary, String>>());
+    let Ok((Ok(summary), _)) = answer else {
+        return vec![format!("the server of session {session} died, which ended its processes")];
+    };
+    let mut notes =
+        Vec::from_iter(summary.cut_short.as_ref().map(|why| format!("ended because {why}")));
+    notes.extend(refusal_note(&summary, session));
+    if summary.kept {
+        notes.push(format!(
+            "private files were kept; resume with `taintfs run --session {session}`, or delete them \
+             with `taintfs reset --session {session}`"
+        ));
+    }
+    notes
+}
+
+fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
+    let refusal = summary.refusal.as_ref()?;
+    let level = refusal.level.map(|level| format!(" ({level})")).unwrap_or_default();
+    let count = match summary.refusals {
+        1 => String::new(),
+        count => format!(" {count} requests, the last:"),
+    };
+    let reason = refusal.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    let cause = summary.cause.as_ref().and_then(|cause| {
+        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.level?))
+    });
+    Some(format!(
+        "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.",
+        refusal.operation,
+        refusal.path,
+        cause.unwrap_or_default()
+    ))
+}

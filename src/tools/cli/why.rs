@@ -1,0 +1,130 @@
+//! `taintfs why`.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Context;
+use super::context::Found;
+use crate::decide::level::Level;
+use crate::decide::monitor::Reason;
+use crate::enforce::audit::Event;
+use crate::enforce::state::Name;
+use crate::load::config;
+use crate::serve::control::{Request, Status, Why};
+
+/// Explain the last refusal: the rule, the read that caused the taint, and what to do
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  taintfs why
+  taintfs why --session agent --json")]
+pub struct Args {
+    /// The session [default: the run's own, else "default"]
+    #[arg(long, value_name = "NAME")]
+    session: Option<Name>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let why: Why = match context.find(args.session.as_ref())? {
+        Found::Served(client) => client.ask(&Request::Why)?,
+        Found::Stopped(dir) => {
+            let policy = config::load(&context.sources())?;
+            Why::new(Status::of_stopped(&dir)?, Why::logged_refusal(&dir)?, &policy)
+        }
+    };
+    if args.json {
+        let mut object = serde_json::to_value(&why)?;
+        object["advice"] = advice(&why).into();
+        writeln!(io::stdout(), "{object}")?;
+    } else {
+        write!(io::stdout(), "{}", Explanation(&why))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The answer in words, for a person or a model.
+pub struct Explanation<'a>(pub &'a Why);
+
+impl Display for Explanation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Why { session, taint, ceiling, refusal, cause, writable } = self.0;
+        match refusal {
+            Some(refusal) => describe(f, "Refused", refusal)?,
+            None => writeln!(f, "Nothing has been refused since the session began or was reset.")?,
+        }
+        writeln!(f, "Session {session} is at {taint}; its ceiling is {ceiling}.")?;
+        if let Some(cause) = cause {
+            describe(f, "Raised by", cause)?;
+        }
+        if *taint > Level::Public {
+            writeln!(f, "It may still write to places at {taint} or above, up to its ceiling:")?;
+            writable.iter().try_for_each(|place| writeln!(f, "  {place}"))?;
+            if writable.is_empty() {
+                writeln!(f, "  the policy names none")?;
+            }
+        }
+        advice(self.0).iter().try_for_each(|line| writeln!(f, "{line}"))
+    }
+}
+
+fn describe(f: &mut fmt::Formatter<'_>, heading: &str, event: &Event) -> fmt::Result {
+    let level = event.level.map(|level| format!(" ({level})")).unwrap_or_default();
+    writeln!(f, "{heading}: {} {}{level}", event.operation, event.path)?;
+    if let Some(reason) = event.reason {
+        writeln!(f, "  because  {reason}")?;
+    }
+    if !event.rule.is_empty() {
+        writeln!(f, "  rule     {}", event.rule)?;
+    }
+    writeln!(f, "  process  {} (pid {}), {}", event.process, event.pid, local_time(event.time))
+}
+
+fn advice(why: &Why) -> Vec<String> {
+    let reason = why.refusal.as_ref().and_then(|refusal| refusal.reason);
+    let mut lines: Vec<_> = reason.map(remedy).into_iter().map(str::to_owned).collect();
+    if why.taint > Level::Public {
+        lines.push(format!(
+            "Only the owner can lower the taint, from outside a run: `taintfs reset --session {}`. \
+             That ends the session's runs and deletes its private files.",
+            why.session
+        ));
+    }
+    lines
+}
+
+const fn remedy(reason: Reason) -> &'static str {
+    match reason {
+        Reason::WriteDown => {
+            "Trying again, or by another route, will be refused too: use a destination at or above \
+             the taint, or ask the owner."
+        }
+        Reason::AboveCeiling => {
+            "Go on without it; the taint is unchanged. The owner can start a session with a higher \
+             --ceiling."
+        }
+        Reason::MovesDown => "Move it to a place at its own level or above, or ask the owner.",
+        Reason::LinkAcrossLevels => "Copy the file instead of linking it.",
+        Reason::UnknownNames => "Write a new file and rename it over the old one.",
+        Reason::Guarded => "Only the owner can change this, from outside the session.",
+        Reason::ReadOnly => {
+            "Write elsewhere. For a place in the home directory, the owner can list it under \
+             `taintfs.writable` or `taintfs.private` in the policy; for a system directory, \
+             under `filesystem.paths`."
+        }
+        Reason::Forbidden => "The owner can permit it in the policy, then run `taintfs reload`.",
+        Reason::BeforeReset => "Close the file and open it again.",
+        Reason::Unrecorded => "The owner must make the state directory's disk writable, with room.",
+    }
+}
+
+pub fn local_time(time: Timestamp) -> impl Display {
+    time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

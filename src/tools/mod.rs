@@ -1,0 +1,6 @@
+//! The owner's commands.
+
+pub mod cli;
+pub mod doctor;
+pub mod review;
+pub mod starter;

@@ -1,0 +1,40 @@
+//! Files that have names at two levels.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::scan::Entry;
+use super::{Finding, Kind, shown};
+use crate::decide::level::Level;
+use crate::decide::policy::Policy;
+
+type Name = (Level, PathBuf);
+
+/// The lowest and the highest name of each file that has several, by device and inode number.
+#[derive(Default)]
+pub(super) struct Links(foldhash::HashMap<(u64, u64), (Name, Name)>);
+
+impl Links {
+    pub fn see(&mut self, entry: &Entry<'_>) {
+        if entry.metadata.is_dir() || entry.metadata.nlink() < 2 {
+            return;
+        }
+        let name = || (entry.class.level, entry.path.to_owned());
+        let file = (entry.metadata.dev(), entry.metadata.ino());
+        let (lowest, highest) = self.0.entry(file).or_insert_with(|| (name(), name()));
+        if entry.class.level < lowest.0 {
+            *lowest = name();
+        } else if entry.class.level > highest.0 {
+            *highest = name();
+        }
+    }
+
+    pub fn findings(self, policy: &Policy) -> impl Iterator<Item = Finding> {
+        let across = self.0.into_values().filter(|(lowest, highest)| lowest.0 != highest.0);
+        across.map(|((low, lowest), (high, highest))| {
+            let detail =
+                format!("{low}, but also named {}, which is {high}", shown(policy, &highest));
+            Finding::new(Kind::HardLink, shown(policy, &lowest), detail)
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! The first policy for a machine, as `taintfs init` writes it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use serde::Serialize;
+
+use crate::decide::level::Level;
+use crate::load::config::{self, Sources, defaults};
+use crate::os::real;
+use crate::os::text::printable;
+use crate::tools::review;
+
+/// What belongs at each level.
+pub const GUIDANCE: [(Level, &str); 4] = [
+    (Level::Public, "open data"),
+    (Level::Internal, "notes and team documents"),
+    (Level::Confidential, "mail, customer and financial records, private source"),
+    (Level::Restricted, "health, identity and legal records, keys and credentials"),
+];
+
+#[derive(Debug, Serialize)]
+pub struct Agent {
+    pub name: &'static str,
+    pub command: &'static str,
+    /// Where it keeps its login and state.
+    pub state: &'static str,
+    /// Its model provider, and where it renews its login.
+    pub hosts: &'static [&'static str],
+}
+
+const AGENTS: &[Agent] = &[
+    Agent {
+        name: "Claude Code",
+        command: "claude",
+        state: "~/.claude",
+        hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
+    },
+    Agent {
+        name: "Codex",
+        command: "codex",
+        state: "~/.codex",
+        hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+    },
+    Agent {
+        name: "Gemini CLI",
+        command: "gemini",
+        state: "~/.gemini",
+        hosts: &[
+            "generativelanguage.googleapis.com",
+            "cloudcode-pa.googleapis.com",
+            "oauth2.googleapis.com",
+        ],
+    },
+    Agent {
+        name: "aider",
+        command: "aider",
+        state: "~/.aider",
+        hosts: &["api.anthropic.com", "api.openai.com"],
+    },
+];
+
+/// Read by npm at every start, so RESTRICTED only where it holds a token.
+const NPMRC: &str = "~/.npmrc";
+
+/// What this machine has.
+#[derive(Debug, Serialize)]
+pub struct LinkSearch {
+    pub credential_stores: Vec<String>,
+    pub agents: Vec<&'static Agent>,
+    /// Stores that are not there yet, and are covered all the same.
+    #[serde(skip)]
+    absent_stores: Vec<String>,
+}
+
+impl LinkSearch {
+    pub fn take(sources: &Sources) -> Result<Self> {
+        let home = sources.home()?;
+        let exists = |path: &PathBuf| real::open(path).is_ok();
+        let (mut credential_stores, mut absent_stores) = (Vec::new(), Vec::new());
+        for key in defaults::CREDENTIAL_STORES {
+            for path in sources.spellings(key, home) {
+                let written =
+                    path.strip_prefix(home).map_or(path.clone(), |rest| Path::new("~").join(rest));
+                let list = if exists(&path) { &mut credential_stores } else { &mut absent_stores };
+                list.extend(written.to_str().map(str::to_owned));
+            }
+        }
+        if sources.spellings(NPMRC, home).iter().any(|path| review::holds_credential(path)) {
+            credential_stores.push(NPMRC.to_owned());
+        }
+        let is_installed = |agent: &&Agent| {
+            let programs = sources.search_path().iter().map(|dir| dir.join(agent.command));
+            programs.chain(sources.spellings(agent.state, home)).any(|path| exists(&path))
+        };
+        Ok(Self {
+            credential_stores,
+            absent_stores,
+            agents: AGENTS.iter().filter(is_installed).collect(),
+        })
+    }
+
+    /// The policy's text. `provider` is the highest level that a model provider may receive.
+    pub fn policy(&self, provider: Level) -> String {
+        let mut lines = vec![
+            "# The taintfs policy. After an edit, run `taintfs check`, then `taintfs reload`.\n#"
+                .to_owned(),
+        ];
+        lines.extend(GUIDANCE.map(|(level, what)| format!("#   {level:<14}{what}")));
+        lines.push(format!(
+            "#\n# When in doubt, choose the higher level.\n\n\
+             filesystem:\n  default: {}\n  paths:\n    \
+             # Your own directories go here. The longest path that matches wins.\n    \
+             # \"~/src/open\": PUBLIC\n    # \"~/clients\": CONFIDENTIAL\n    # \"~/legal\": RESTRICTED\n\n    \
+             # Keys and credentials. Leave out an agent's own login: it reads that as it starts.\n    \
+             \"**/.env\": RESTRICTED",
+            defaults::LEVEL
+        ));
+        let rule =
+            |store: &String| format!("    {}: RESTRICTED", serde_json::Value::from(store.as_str()));
+        lines.extend(self.credential_stores.iter().map(rule));
+        if !self.absent_stores.is_empty() {
+            lines.push("    # Not on this machine yet:".to_owned());
+            lines.extend(self.absent_stores.iter().map(rule));
+        }
+
+        lines.push(format!(
+            "\ntaintfs:\n  \
+             # The highest level that each model provider may receive. Make it the agent's ceiling too, so\n  \
+             # that a stray read is refused rather than cutting the agent off:\n  \
+             #   {}\n  hosts:",
+            self.recipes(provider).join("\n  #   ")
+        ));
+        let mut listed = BTreeSet::new();
+        for agent in &self.agents {
+            let hosts = agent.hosts.iter().filter(|host| listed.insert(**host));
+            lines.extend(hosts.map(|host| format!("    \"{host}\": {provider}  # {}", agent.name)));
+        }
+        if listed.is_empty() {
+            lines.push(format!("    # \"api.anthropic.com\": {provider}"));
+        }
+        lines.join("\n") + "\n"
+    }
+
+    /// The command that starts each agent, or a shell when there is none.
+    pub fn recipes(&self, provider: Level) -> Vec<String> {
+        let shell = self.agents.is_empty().then_some("bash");
+        let commands = self.agents.iter().map(|agent| agent.command).chain(shell);
+        commands.map(|command| format!("taintfs run --ceiling {provider} -- {command}")).collect()
+    }
+}
+
+/// Where the new policy goes. Fails if it would replace a policy, or take the place of one in force.
+pub fn free_place(sources: &Sources) -> Result<PathBuf> {
+    let place = sources.preferred_place();
+    let taken = real::open(&place).is_ok() || real::read_link(&place).is_ok();
+    if let Some(existing) =
+        if taken { Some(place.clone()) } else { config::locate(sources).unwrap_or(None) }
+    {
+        bail!(
+            "{} is already the policy; edit it, or see what a new one would hold with `taintfs init --print`",
+            printable(existing)
+        );
+    }
+    Ok(place)
+}
+
+/// Creates the file, readable by its owner alone. It never overwrites, and leaves no partial policy.
+pub fn create(place: &Path, text: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let (dir, name) =
+            place.parent().zip(place.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let dir = real::create_dir_all(dir, Mode::RWXU)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(&dir, name, flags, Mode::RUSR | Mode::WUSR)?);
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).inspect_err(|_| {
+            let _ = rustix::fs::unlinkat(&dir, name, AtFlags::empty());
+        })
+    };
+    write().with_context(|| format!("cannot write {}", printable(place)))
+}
