@@ -4,6 +4,7 @@ mod name;
 mod names;
 mod remove;
 mod session_dir;
+pub mod upper;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};

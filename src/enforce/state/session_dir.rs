@@ -11,7 +11,7 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Name, SharedNames, open_dir, remove};
+use super::{Error, Name, SharedNames, open_dir, remove, upper};
 use crate::decide::level::Level;
 use crate::enforce::audit;
 use crate::os::real;
@@ -133,6 +133,7 @@ impl SessionDir {
 
     /// The directory of the copy-on-write view, made on first use.
     pub fn private(&self) -> io::Result<OwnedFd> {
+        upper::check_version(&self.dir)?;
         self.subdirectory(PRIVATE)
     }
 
