@@ -3,3 +3,4 @@
 pub mod level;
 pub mod monitor;
 pub mod policy;
+pub mod secret;
