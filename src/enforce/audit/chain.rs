@@ -23,6 +23,22 @@ pub(super) struct Chain {
     length: u64,
     /// Whether the names of the files are known to be on disk.
     anchored: bool,
+    /// The last record that the last rotation wrote, or the first of the segment that it began.
+    rotated_at: u64,
+    /// Each segment that rotation has finished with, and the one after it.
+    expired: Vec<(u64, u64)>,
+}
+
+/// Descriptors to sync while the chain is unlocked.
+pub(super) struct Unsynced {
+    files: Vec<File>,
+    last: u64,
+}
+
+impl Unsynced {
+    pub fn sync(&self) -> io::Result<()> {
+        self.files.iter().try_for_each(File::sync_data)
+    }
 }
 
 impl Chain {
@@ -51,7 +67,18 @@ impl Chain {
             segment.set_len(length)?;
         }
         let session = session.to_owned();
-        Ok(Self { files, session, segment_size, head, head_file, segment, length, anchored: false })
+        Ok(Self {
+            files,
+            session,
+            segment_size,
+            head,
+            head_file,
+            segment,
+            length,
+            anchored: false,
+            rotated_at: 0,
+            expired: Vec::new(),
+        })
     }
 
     pub fn append(&mut self, event: Event, count: u64) -> io::Result<()> {
@@ -61,12 +88,35 @@ impl Chain {
         self.write(event, count, None)
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
-        self.segment.sync_data()?;
+    /// What must be synced for every record so far to be on disk.
+    pub fn unsynced(&self) -> io::Result<Unsynced> {
+        let mut files = vec![self.segment.try_clone()?];
         if !self.anchored {
-            self.head_file.sync_data()?;
-            rustix::fs::fsync(&self.files.0)?;
-            self.anchored = true;
+            files.extend([self.head_file.try_clone()?, self.files.0.try_clone()?.into()]);
+        }
+        Ok(Unsynced { files, last: self.head.last })
+    }
+
+    /// A number that grows with each rotation.
+    pub fn rotated_at(&self) -> u64 {
+        self.rotated_at
+    }
+
+    /// Whether a segment is waiting for a sync before it is deleted.
+    pub fn has_expired_segment(&self) -> bool {
+        !self.expired.is_empty()
+    }
+
+    /// Notes a finished sync, and deletes the segments whose notable records it has saved.
+    pub fn synced(&mut self, synced: &Unsynced) -> io::Result<()> {
+        if synced.last < self.rotated_at {
+            return Ok(());
+        }
+        self.anchored = true;
+        for (oldest, next) in std::mem::take(&mut self.expired) {
+            self.head.first = next;
+            self.head.write_to(&self.head_file)?;
+            fs::remove_file(self.files.path(&Files::segment_name(oldest)))?;
         }
         Ok(())
     }
@@ -92,47 +142,50 @@ impl Chain {
         self.head.write_to(&self.head_file)
     }
 
-    /// Starts a segment and drops the oldest, whose notable records are first copied to the new one.
+    /// Starts a segment, and copies to it the notable records of the oldest. That one is deleted once
+    /// the copies are on disk.
     fn rotate(&mut self) -> io::Result<()> {
         self.segment = self.files.open_for_writing(&Files::segment_name(self.head.last + 1))?;
         (self.length, self.anchored) = (0, false);
+        self.rotated_at = self.head.last + 1;
         for pair in self.files.segments()?.windows(2).rev().skip(SEGMENTS - 1).rev() {
             let (oldest, next) = (pair[0], pair[1]);
-            let notable = notable(&self.files.read(oldest, 0)?, self.segment_size as usize / 4);
-            let precious = notable.iter().any(|record| record.event.kind.changes_taint());
-            for record in notable {
+            if self.expired.contains(&(oldest, next)) {
+                continue;
+            }
+            for record in notable(&self.files.read(oldest, 0)?, self.segment_size as usize / 4) {
                 let origin = record.origin();
                 self.write(record.event, record.count, Some(origin))?;
+                self.rotated_at = self.head.last;
             }
-            if precious {
-                self.sync()?;
-            }
-            self.head.first = next;
-            self.head.write_to(&self.head_file)?;
-            fs::remove_file(self.files.path(&Files::segment_name(oldest)))?;
+            self.expired.push((oldest, next));
         }
         Ok(())
     }
 }
 
-/// The newest raises and resets, and the first refusal of each sort, within `budget` bytes for each of
-/// the two. An edited record is left out, since its copy would pass for genuine.
+/// The newest raises and resets, the newest applied changes, and the first refusal of each sort, within
+/// `budget` bytes for each of the three. An edited record is left out, since its copy would pass for genuine.
 fn notable(segment: &[u8], budget: usize) -> Vec<Record> {
     let mut sorts = HashSet::new();
-    let (mut changes, mut refusals) = (Vec::new(), Vec::new());
+    let (mut changes, mut applied, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for line in files::lines(segment) {
         let Some(record) = Record::parse(line) else { continue };
         let Event { kind, operation, rule, reason, taint, .. } = &record.event;
         let sort = || (operation.clone(), rule.clone(), reason.map(|reason| reason as u8), *taint);
         if kind.changes_taint() {
             changes.push((record, line));
+        } else if *kind == Kind::Apply {
+            applied.push((record, line));
         } else if *kind == Kind::Refusal && sorts.insert(sort()) {
             refusals.push((record, line));
         }
     }
-    changes.sort_by_key(|(record, _)| std::cmp::Reverse(record.origin()));
+    for group in [&mut changes, &mut applied] {
+        group.sort_by_key(|(record, _)| std::cmp::Reverse(record.origin()));
+    }
     let mut kept = Vec::new();
-    for group in [changes, refusals] {
+    for group in [changes, applied, refusals] {
         let mut spent = 0;
         for (record, line) in group {
             spent += line.len();

@@ -8,6 +8,7 @@ mod repeats;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -28,15 +29,31 @@ impl Log {
         Ok(Self(Mutex::new((chain, Repeats::default()))))
     }
 
-    /// Records an event. A raise or a reset is on disk when this returns; a refusal that keeps
+    /// Records an event. A raise, a reset or an applied change is on disk when this returns; a refusal that keeps
     /// repeating may only be counted.
     pub fn append(&self, event: Event) -> io::Result<()> {
-        let (chain, repeats) = &mut *self.0.lock();
-        let durable = event.kind.changes_taint();
-        for (event, count) in repeats.admit(event.clipped()) {
-            chain.append(event, count)?;
+        self.append_all([event])
+    }
+
+    /// Records several events, and syncs after the last. Other threads can append during the sync.
+    pub fn append_all(&self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {
+        // A rotation may come between the records, so each segment that was written to is synced.
+        let mut unsynced = BTreeMap::new();
+        for event in events {
+            let (chain, repeats) = &mut *self.0.lock();
+            let durable = event.kind.changes_taint() || event.kind == Kind::Apply;
+            for (event, count) in repeats.admit(event.clipped()) {
+                chain.append(event, count)?;
+            }
+            if durable || chain.has_expired_segment() {
+                unsynced.insert(chain.rotated_at(), chain.unsynced()?);
+            }
         }
-        if durable { chain.sync() } else { Ok(()) }
+        for files in unsynced.values() {
+            files.sync()?;
+            self.0.lock().0.synced(files)?;
+        }
+        Ok(())
     }
 
     /// Writes out the refusals that have only been counted so far.

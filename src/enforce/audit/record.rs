@@ -22,6 +22,8 @@ pub enum Kind {
     Refusal,
     Reset,
     Reload,
+    Apply,
+    Discard,
 }
 
 impl Kind {
@@ -38,6 +40,8 @@ impl fmt::Display for Kind {
             Self::Refusal => "refusal",
             Self::Reset => "reset",
             Self::Reload => "reload",
+            Self::Apply => "apply",
+            Self::Discard => "discard",
         })
     }
 }

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use super::record::{event, event_about};
-use super::{Caller, Error, Refused, Session};
+use super::core::{Live, Session};
+use super::error::Error;
+use super::record::{Caller, Refused, event, event_about};
 use crate::decide::level::Level;
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
@@ -17,56 +18,74 @@ impl Session {
     ///
     /// This waits for writes that other threads must serve.
     pub fn raise(&self, caller: Caller, cause: Cause) -> Result<(), Refused> {
-        let level = cause.level;
+        let (level, resets) = (cause.level, self.resets());
         if let Err(error) = self.store_raise(caller, &cause) {
             log::error!("cannot store the taint of session {}: {error}", self.name());
             return Err(self.refuse(caller, self.subject(), Reason::Unrecorded, cause));
         }
         // Bytes in shared mappings were accepted at the old taint and must be judged at it.
-        self.tell(|attachment| attachment.flush(Some(level)));
-        {
-            let stored = self.stored.lock();
-            let mut live = self.live.write();
-            if stored.taint < level || live.taint >= level {
-                return Ok(());
-            }
-            live.taint = level;
+        self.notify(|attachment| attachment.flush(Some(level)));
+        let is_due = |live: &Live| {
+            live.resets.len() as u64 == resets && live.taint < level && level <= live.stored.taint
+        };
+        // Only the first of several requests for one level publishes a version, so that the others do
+        // not wait for the requests that began in between.
+        if self.live.get(|live| is_due(live) && live.rising_to < level) {
+            self.live.update(|live| {
+                if is_due(live) {
+                    live.rising_to = live.rising_to.max(level);
+                }
+            });
         }
-        self.tell(|attachment| attachment.raised(level));
+        if !self.live.get(is_due) {
+            return Ok(());
+        }
+        self.live.synchronize();
+        if self.live.update(|live| is_due(live).then(|| live.taint = level)).is_some() {
+            self.notify(|attachment| attachment.raised(level));
+        }
         Ok(())
     }
 
     fn store_raise(&self, caller: Caller, cause: &Cause) -> io::Result<()> {
-        let mut stored = self.stored.lock();
+        let is_stored = || self.live.get(|live| cause.level <= live.stored.taint);
+        if is_stored() {
+            return Ok(());
+        }
+        let _storing = self.storing.lock();
         let subject = self.subject();
-        if cause.level <= stored.taint || cause.level > subject.ceiling {
+        if is_stored() || cause.level > subject.ceiling {
             return Ok(());
         }
         let event = event_about(cause.clone(), Kind::Raise, caller, subject);
         let raised = Stored { taint: cause.level, cause: Some(event.clone()) };
         self.dir.store(&raised)?;
         self.log.append(event)?;
-        *stored = raised;
+        self.live.update(|live| live.stored = raised);
         Ok(())
     }
 
     /// Ends the session's confined processes, deletes its private files and makes it PUBLIC.
     pub fn reset(&self, pid: u32) -> Result<(), Error> {
         let _changing = self.changing.lock();
-        self.tell(|attachment| attachment.resetting());
+        self.notify(|attachment| attachment.resetting());
+        // A request of a process that has just ended may still be writing a private file.
+        self.await_requests();
         {
-            let mut stored = self.stored.lock();
-            *stored = clear(&self.dir, &self.log, pid, self.subject())?;
+            let _storing = self.storing.lock();
+            let cleared = clear(&self.dir, &self.log, pid, self.subject())?;
             // From here a read raises again, while writes stay at the old taint until the kernel
             // holds nothing that was released under it.
-            let mut live = self.live.write();
-            live.pre_reset_taint = std::mem::replace(&mut live.taint, Level::Public);
-            let removed = live.pre_reset_taint;
-            live.resets.push(removed);
+            self.live.update(|live| {
+                live.pre_reset_taint = std::mem::replace(&mut live.taint, Level::Public);
+                live.resets.push(live.pre_reset_taint);
+                (live.stored, live.rising_to) = (cleared, Level::Public);
+            });
         }
+        self.live.synchronize();
         self.refusals.lock().1 = None;
-        self.tell(|attachment| attachment.lowered());
-        self.live.write().pre_reset_taint = Level::Public;
+        self.notify(|attachment| attachment.lowered());
+        self.live.update(|live| live.pre_reset_taint = Level::Public);
         Ok(())
     }
 
@@ -78,10 +97,17 @@ impl Session {
         }
         let caller = Caller { pid, operation: "reload" };
         self.log.append(event(Kind::Reload, caller, self.subject()))?;
-        self.tell(|attachment| attachment.flush(None));
-        self.live.write().policy = Arc::new(policy);
-        self.tell(|attachment| attachment.reloaded());
+        self.notify(|attachment| attachment.flush(None));
+        self.live.update(|live| live.policy = Arc::new(policy));
+        self.live.synchronize();
+        self.notify(|attachment| attachment.reloaded());
         Ok(())
+    }
+
+    /// Waits for the permits that exist now.
+    pub(super) fn await_requests(&self) {
+        self.live.update(|_| ());
+        self.live.synchronize();
     }
 }
 

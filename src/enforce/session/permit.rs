@@ -1,19 +1,14 @@
 //! Asking for a decision. Only this file can make a [`Permit`].
 
+use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::Arc;
 
-use parking_lot::RwLockReadGuard;
-
-use super::{Live, Refused, Session};
+use super::core::{Live, Session};
+use super::rcu::Version;
+use super::record::{Caller, Refused};
 use crate::decide::level::Level;
 use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Verdict};
-
-/// Who asks, and for what. It goes into the record and plays no part in the decision.
-#[derive(Clone, Copy, Debug)]
-pub struct Caller<'a> {
-    pub pid: u32,
-    pub operation: &'a str,
-}
 
 /// Something to be done to files, which knows what it must ask the monitor.
 pub trait Action {
@@ -25,12 +20,14 @@ pub trait Action {
     }
 }
 
-/// Leave to carry out the action that it holds. No raise, reset or reload completes while it lives.
+/// Permission to carry out the action that it holds. A raise, reset or reload that begins while it
+/// lives waits for it. Its holder may call any method of the session but those three.
 #[must_use]
 pub struct Permit<'s, A> {
     action: A,
-    live: RwLockReadGuard<'s, Live>,
+    live: Arc<Version<Live>>,
     confined: bool,
+    session: PhantomData<&'s Session>,
 }
 
 impl<A> Permit<'_, A> {
@@ -81,12 +78,19 @@ impl Session {
         confined: bool,
         action: A,
     ) -> Result<Permit<'_, A>, Halt> {
-        let live = self.live.read_recursive();
-        match action.verdict(&live.monitor(confined, action.epoch())) {
-            Ok(()) => Ok(Permit { action, live, confined }),
+        let live = self.live.read();
+        let mut monitor = live.monitor(confined, action.epoch());
+        let mut verdict = action.verdict(&monitor);
+        if verdict.is_ok() && live.rising_to > live.taint {
+            // The raise will not wait for this permit, so the action must be allowed after it too.
+            monitor.subject.taint = live.rising_to;
+            verdict = action.verdict(&monitor);
+        }
+        let subject = monitor.subject;
+        match verdict {
+            Ok(()) => Ok(Permit { action, live, confined, session: PhantomData }),
             Err(Objection::Raise(cause)) => Err(Halt::Raise(cause)),
             Err(Objection::Deny(reason, cause)) => {
-                let subject = live.subject();
                 drop(live);
                 Err(Halt::Refused(self.refuse(caller, subject, reason, cause)))
             }
@@ -95,7 +99,7 @@ impl Session {
 
     /// Asks the monitor a question whose answer permits nothing and is not recorded.
     pub fn consult<T>(&self, confined: bool, question: impl FnOnce(&Monitor) -> T) -> T {
-        question(&self.live.read_recursive().monitor(confined, None))
+        question(&self.live.read().monitor(confined, None))
     }
 
     /// Judges data at a gate. Call it with the bytes in hand, before they are passed on.

@@ -4,10 +4,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::{fmt, fs};
 
-use super::{Caller, Session};
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::enforce::audit::{Event, Kind};
 use crate::os::text::printable;
+
+/// Who asks, and for what. It goes into the record and plays no part in the decision.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    pub pid: u32,
+    pub operation: &'a str,
+}
 
 /// A refusal that has been recorded. It displays as one line that says why.
 #[derive(Clone, Debug)]
@@ -52,27 +58,4 @@ pub(super) fn event(kind: Kind, caller: Caller, subject: Subject) -> Event {
 pub(super) fn event_about(cause: Cause, kind: Kind, caller: Caller, subject: Subject) -> Event {
     let Cause { object: path, level, rule } = cause;
     Event { path, level: Some(level), rule, ..event(kind, caller, subject) }
-}
-
-impl Session {
-    pub(super) fn refuse(
-        &self,
-        caller: Caller,
-        subject: Subject,
-        reason: Reason,
-        cause: Cause,
-    ) -> Refused {
-        let mut event = event_about(cause, Kind::Refusal, caller, subject);
-        event.reason = Some(reason);
-        event.level = event.level.filter(|_| reason != Reason::Forbidden);
-        {
-            let mut refusals = self.refusals.lock();
-            *refusals = (refusals.0 + 1, Some(event.clone()));
-        }
-        // The refusal stands whether or not it can be written down.
-        if let Err(error) = self.log.append(event.clone()) {
-            log::debug!("cannot record a refusal: {error}");
-        }
-        Refused { reason, event: Box::new(event) }
-    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::{Busy, Daemon};
-use crate::enforce::session::{Lease, Terms};
+use crate::enforce::session::{Admission, Terms};
 use crate::load::config::{self, Sources};
 use crate::os::text::printable;
 
@@ -22,7 +22,7 @@ pub(super) struct PolicySource {
 /// A mount's or a run's place in the session. It keeps its terms in force and the server up.
 #[must_use]
 pub struct Member {
-    _lease: Lease,
+    _admission: Admission,
     _counted: Arc<()>,
     _busy: Busy,
 }
@@ -46,8 +46,12 @@ impl Daemon {
         if current.fresh_for.take() != Some(terms.pid) || current.sources != sources {
             self.apply(&mut current, sources, terms.pid)?;
         }
-        let lease = self.session.admit(terms)?;
-        Ok(Member { _lease: lease, _counted: Arc::clone(&current.members), _busy: self.busy() })
+        let admission = self.session.admit(terms)?;
+        Ok(Member {
+            _admission: admission,
+            _counted: Arc::clone(&current.members),
+            _busy: self.busy(),
+        })
     }
 
     /// What the policy in force was loaded from.

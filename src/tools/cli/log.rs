@@ -17,7 +17,7 @@ use crate::enforce::state::{Name, Store};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Show the record of starts, raises, refusals, resets and reloads
+/// Show the record of starts, raises, refusals, resets, reloads and applied or discarded changes
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -108,6 +108,8 @@ fn describe(Record { session, event, count, .. }: &Record) -> String {
         }
         Kind::Reset => format!("{taint} -> {}", Level::Public),
         Kind::Reload => "the policy changed".to_owned(),
+        Kind::Apply => format!("{action} ({level}) at {taint}"),
+        Kind::Discard => event.path.clone(),
     };
     let time = local_time(event.time);
     format!("{time}  {session}  {:7}  {what}  [{} {}]", event.kind, event.process, event.pid)

@@ -1,10 +1,11 @@
-//! A mount's or a run's stay in a session.
+//! Admitting a mount or a run to a session.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::record::event_about;
-use super::{Caller, Error, Session};
+use super::core::Session;
+use super::error::Error;
+use super::record::{Caller, event_about};
 use crate::decide::level::Level;
 use crate::decide::monitor::Cause;
 use crate::enforce::audit::Kind;
@@ -24,7 +25,7 @@ pub struct Terms {
 
 /// Keeps the terms' ceiling and working directory in force until it is dropped.
 #[must_use]
-pub struct Lease {
+pub struct Admission {
     session: Arc<Session>,
     terms: Terms,
 }
@@ -32,41 +33,43 @@ pub struct Lease {
 impl Session {
     /// Records the start and raises the taint to `terms.start`. A session that is, or would be,
     /// above its ceiling is refused.
-    pub fn admit(self: &Arc<Self>, terms: Terms) -> Result<Lease, Error> {
+    pub fn admit(self: &Arc<Self>, terms: Terms) -> Result<Admission, Error> {
         let _changing = self.changing.lock();
         let caller = Caller { pid: terms.pid, operation: terms.operation };
         let object = printable(&terms.what);
         let start = Cause { object, level: terms.start, rule: "--start".to_owned() };
         {
             // Holding this keeps out a raise that was judged under the old ceiling.
-            let stored = self.stored.lock();
-            let taint = stored.taint.max(terms.start);
+            let _storing = self.storing.lock();
+            let taint = self.live.get(|live| live.stored.taint).max(terms.start);
             let ceiling = self.subject().ceiling.min(terms.ceiling);
             if taint > ceiling {
                 return Err(Error::AboveCeiling { name: self.name().to_owned(), taint, ceiling });
             }
-            let mut live = self.live.write();
-            live.ceilings.push(terms.ceiling);
-            live.workdirs.extend(terms.workdir.clone());
+            self.live.update(|live| {
+                live.ceilings.push(terms.ceiling);
+                live.workdirs.extend(terms.workdir.clone());
+            });
         }
-        let lease = Lease { session: Arc::clone(self), terms };
+        let admission = Admission { session: Arc::clone(self), terms };
         let subject = self.subject();
         let unruled = Cause { rule: String::new(), ..start.clone() };
         self.log.append(event_about(unruled, Kind::Start, caller, subject))?;
         if start.level > subject.taint {
             self.raise(caller, start)?;
         }
-        Ok(lease)
+        Ok(admission)
     }
 }
 
-impl Drop for Lease {
+impl Drop for Admission {
     fn drop(&mut self) {
-        let mut live = self.session.live.write();
-        remove_one(&mut live.ceilings, &self.terms.ceiling);
-        if let Some(workdir) = &self.terms.workdir {
-            remove_one(&mut live.workdirs, workdir);
-        }
+        self.session.live.update(|live| {
+            remove_one(&mut live.ceilings, &self.terms.ceiling);
+            if let Some(workdir) = &self.terms.workdir {
+                remove_one(&mut live.workdirs, workdir);
+            }
+        });
     }
 }
 
