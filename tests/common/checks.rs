@@ -45,9 +45,14 @@ pub fn assert_disconnected<T: Debug>(request: impl Fn() -> io::Result<T>) {
     }
 }
 
-/// Whether `condition` comes to hold within `limit`.
+/// A time limit on this machine. `TAINTFS_TEST_SLOWDOWN` says how many times slower an emulated one is.
+pub fn scaled(limit: Duration) -> Duration {
+    limit * size("SLOWDOWN", 1) as u32
+}
+
+/// Whether `condition` comes to hold within `limit`, which is [`scaled`].
 pub fn within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
+    let (start, limit) = (Instant::now(), scaled(limit));
     loop {
         let late = start.elapsed() > limit;
         if condition() {

@@ -21,8 +21,8 @@ mod process;
 mod workspace;
 
 pub use checks::{
-    Snapshot, assert_disconnected, assert_errno, assert_refused, eventually, is_root, names, size,
-    snapshot, within,
+    Snapshot, assert_disconnected, assert_errno, assert_refused, eventually, is_root, names,
+    scaled, size, snapshot, within,
 };
 pub use cleanup::{is_alive, kill, mounts_below};
 pub use mapping::Mapping;

@@ -19,7 +19,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use super::{Level, Mount, Outcome, Run, binary, cleanup, eventually, size};
+use super::{Level, Mount, Outcome, Run, binary, cleanup, eventually, scaled, size};
 
 /// The name of the directory at `level`.
 pub fn dir(level: Level) -> String {
@@ -65,7 +65,7 @@ impl Workspace {
         for name in ["home", "work", "mnt"] {
             fs::create_dir(root.join(name)).unwrap();
         }
-        let limit = Duration::from_secs(size("DEADLINE", 180) as u64);
+        let limit = scaled(Duration::from_secs(size("DEADLINE", 180) as u64));
         let ws = Self {
             real: File::open(root.join("work")).unwrap(),
             variables: Vec::new(),

@@ -139,12 +139,12 @@ fn assert_coherent(case: &str, ws: &Workspace, seen: &Path, changed: &Path) {
     // A busy machine only adds to the lag.
     let mut lag = Duration::MAX;
     for _ in 0..3 {
-        if lag > Duration::from_millis(100) {
+        if lag > scaled(Duration::from_millis(100)) {
             lag = median_lag(seen, changed);
         }
     }
     println!("figure: names and sizes follow in {lag:.1?} (median), {case}");
-    assert!(lag <= Duration::from_millis(100), "{lag:?}");
+    assert!(lag <= scaled(Duration::from_millis(100)), "{lag:?}");
 }
 
 fn workspace() -> Workspace {
