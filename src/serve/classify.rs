@@ -50,7 +50,7 @@ pub fn outside_run(policy: &Policy, path: &Path) -> io::Result<Answer> {
             real = config::real_path(&shown.join(rest), |_| true)?;
         }
     }
-    let class = policy.classify(&real);
+    let class = policy.classify_entry(&real, is_dir(&real));
     Ok(Answer {
         level: class.level,
         rule: class.rule.to_string(),
@@ -71,9 +71,10 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         entry.parent().is_none_or(|dir| monitor.find(Place::real(dir), Place::real(entry)).is_ok())
     };
     let real = config::real_path(&Path::new("/").join(path), may_see)?;
-    let class = policy.classify(&real);
+    let is_dir = may_see(&real) && is_dir(&real);
+    let class = policy.classify_entry(&real, is_dir);
     let world_readable = class.zone == Zone::System && is_world_readable(&real);
-    let place = Place { world_readable, ..Place::real(&real) };
+    let place = Place { world_readable, is_dir, ..Place::real(&real) };
 
     let fresh = Monitor {
         subject: Subject { taint: Level::Public, ceiling: Level::Restricted },
@@ -98,6 +99,12 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         Ok(()) => Writes::ByLevel,
     };
     Ok(Answer { level, rule, real_path: None, writes })
+}
+
+fn is_dir(path: &Path) -> bool {
+    real::open(path)
+        .and_then(|entry| File::from(entry).metadata())
+        .is_ok_and(|entry| entry.is_dir())
 }
 
 fn is_world_readable(path: &Path) -> bool {

@@ -69,29 +69,31 @@ const NPMRC: &str = "~/.npmrc";
 
 /// What this machine has.
 #[derive(Debug, Serialize)]
-pub struct LinkSearch {
+pub struct Machine {
     pub credential_stores: Vec<String>,
     pub agents: Vec<&'static Agent>,
-    /// Stores that are not there yet, and are covered all the same.
+    /// Stores that the built-in rules leave out, or cover only while a variable is set.
     #[serde(skip)]
-    absent_stores: Vec<String>,
+    other_stores: Vec<String>,
 }
 
-impl LinkSearch {
-    pub fn take(sources: &Sources) -> Result<Self> {
+impl Machine {
+    pub fn inspect(sources: &Sources) -> Result<Self> {
         let home = sources.home()?;
         let exists = |path: &PathBuf| real::open(path).is_ok();
-        let (mut credential_stores, mut absent_stores) = (Vec::new(), Vec::new());
+        let (mut credential_stores, mut other_stores) = (Vec::new(), Vec::new());
         for key in defaults::CREDENTIAL_STORES {
             for path in sources.spellings(key, home) {
                 let written =
                     path.strip_prefix(home).map_or(path.clone(), |rest| Path::new("~").join(rest));
-                let list = if exists(&path) { &mut credential_stores } else { &mut absent_stores };
-                list.extend(written.to_str().map(str::to_owned));
+                let written = written.to_str().map(str::to_owned);
+                credential_stores.extend(written.clone().filter(|_| exists(&path)));
+                other_stores.extend(written.filter(|written| written != key));
             }
         }
         if sources.spellings(NPMRC, home).iter().any(|path| review::holds_credential(path)) {
             credential_stores.push(NPMRC.to_owned());
+            other_stores.push(NPMRC.to_owned());
         }
         let is_installed = |agent: &&Agent| {
             let programs = sources.search_path().iter().map(|dir| dir.join(agent.command));
@@ -99,7 +101,7 @@ impl LinkSearch {
         };
         Ok(Self {
             credential_stores,
-            absent_stores,
+            other_stores,
             agents: AGENTS.iter().filter(is_installed).collect(),
         })
     }
@@ -116,16 +118,16 @@ impl LinkSearch {
              filesystem:\n  default: {}\n  paths:\n    \
              # Your own directories go here. The longest path that matches wins.\n    \
              # \"~/src/open\": PUBLIC\n    # \"~/clients\": CONFIDENTIAL\n    # \"~/legal\": RESTRICTED\n\n    \
-             # Keys and credentials. Leave out an agent's own login: it reads that as it starts.\n    \
-             \"**/.env\": RESTRICTED",
+             # ~/.ssh, .env files and the other usual credentials are RESTRICTED with no rule here, and\n    \
+             # `taintfs check` lists them. To make an exception, name it exactly:\n    \
+             # \"~/src/open/.env.test\": PUBLIC",
             defaults::LEVEL
         ));
         let rule =
             |store: &String| format!("    {}: RESTRICTED", serde_json::Value::from(store.as_str()));
-        lines.extend(self.credential_stores.iter().map(rule));
-        if !self.absent_stores.is_empty() {
-            lines.push("    # Not on this machine yet:".to_owned());
-            lines.extend(self.absent_stores.iter().map(rule));
+        if !self.other_stores.is_empty() {
+            lines.push("\n    # Other credentials on this machine.".to_owned());
+            lines.extend(self.other_stores.iter().map(rule));
         }
 
         lines.push(format!(

@@ -68,7 +68,8 @@ fn it_draws_the_policy_in_colour_only_where_that_is_wanted() {
 
 #[test]
 fn credentials_below_restricted_fail_the_check() {
-    let ws = Workspace::new();
+    let ws =
+        Workspace::with_policy("    '**/.env': INTERNAL\n    ~/.cargo/credentials.toml: INTERNAL");
     let token = format!("ghp_{}", "aB3".repeat(12));
     for (name, text) in [
         ("restricted/key", key()),

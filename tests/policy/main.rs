@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod built_in;
 mod check;
 mod classify;
 mod errors;

@@ -66,7 +66,9 @@ fn the_tree_agrees_with_a_scan_of_every_rule() {
                 .max_by_key(|(rule, _)| rule.iter().count())
                 .map_or(default, |(_, level)| *level);
             let is_named = |name: &str| {
-                path.iter().skip(1).any(|part| matches(name.as_bytes(), part.as_encoded_bytes()))
+                let entries = path.ancestors().filter(|entry| !rules.contains_key(*entry));
+                let mut parts = entries.filter_map(Path::file_name);
+                parts.any(|part| matches(name.as_bytes(), part.as_encoded_bytes()))
             };
             let level = names
                 .iter()

@@ -51,10 +51,12 @@ impl Monitor<'_> {
         let found = self.object(entry);
         found.refuse_if(found.class.guard == Guard::Hidden, Reason::Guarded)?;
         let no_news = entry.upper || found.class.named || found.class.followed_link;
-        if no_news || self.policy.classify(dir.path).level <= self.policy.default_level() {
+        if no_news
+            || self.policy.classify_entry(dir.path, true).level <= self.policy.default_level()
+        {
             return Ok(());
         }
-        self.read(dir)
+        self.read(dir.holding(Kind::Directory))
     }
 
     /// Writing below the taint is refused. Writing does not raise.
@@ -96,9 +98,16 @@ impl Monitor<'_> {
     /// For a directory, ask this of the directory itself and of each existing entry at
     /// [`Self::boundaries`]. Every other descendant takes its level from one of those.
     pub fn rename(&self, from: Place, to: Place, kind: Kind) -> Verdict {
+        let (from, to) = (from.holding(kind), to.holding(kind));
         self.remove(from)?;
         self.remove(to)?;
         self.create(to, kind)?;
+        self.keeps_level(from, to)?;
+        // A directory called `.env` holds files at the level that a file of its name would have.
+        self.keeps_level(from.holding(Kind::Other), to.holding(Kind::Other))
+    }
+
+    fn keeps_level(&self, from: Place, to: Place) -> Verdict {
         let (from, to) = (self.object(from), self.object(to));
         let stays_upper = from.place.upper && to.write_target == WriteTarget::Upper;
         from.refuse_if(!stays_upper && to.class.level < from.class.level, Reason::MovesDown)
@@ -171,7 +180,7 @@ impl Monitor<'_> {
         self.change(entry)?;
         match entry.place.path.parent() {
             Some(dir) if entry.write_target != WriteTarget::Upper => {
-                let dir = self.object(Place::real(dir));
+                let dir = self.object(Place::dir(dir));
                 // Only an entry that the policy names can be writable in a read-only directory.
                 dir.refuse_if(
                     dir.write_target == WriteTarget::ReadOnly && !entry.class.on_rule_path,

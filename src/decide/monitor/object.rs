@@ -17,12 +17,24 @@ pub struct Place<'a> {
     pub world_readable: bool,
     /// Its device and inode numbers.
     pub inode: Option<(u64, u64)>,
+    /// It is known to be a directory.
+    pub is_dir: bool,
 }
 
 impl<'a> Place<'a> {
     /// A place in the real tree of which nothing more is known.
     pub fn real(path: &'a Path) -> Self {
-        Self { path, upper: false, world_readable: false, inode: None }
+        Self { path, upper: false, world_readable: false, inode: None, is_dir: false }
+    }
+
+    /// The same for a directory.
+    pub fn dir(path: &'a Path) -> Self {
+        Self { is_dir: true, ..Self::real(path) }
+    }
+
+    /// This place once an entry of that kind is there.
+    pub(super) fn holding(self, kind: Kind) -> Self {
+        Self { is_dir: kind == Kind::Directory, ..self }
     }
 
     pub(super) fn unknown_name(self, level: Level) -> Cause {
@@ -57,7 +69,7 @@ pub(super) struct Object<'a> {
 
 impl<'a> Monitor<'a> {
     pub(super) fn object(&self, place: Place<'a>) -> Object<'a> {
-        let class = self.policy.classify(place.path);
+        let class = self.policy.classify_entry(place.path, place.is_dir);
         let Some(workdirs) = self.run else {
             // A run may read these as PUBLIC, so a mount must not put anything higher in reach.
             let exposed = class.zone == Zone::System && class.level > Level::Public;
@@ -82,7 +94,7 @@ impl<'a> Monitor<'a> {
 
     /// A missing directory on the way to a private place is made privately too.
     pub(super) fn object_to_create(&self, place: Place<'a>, kind: Kind) -> Object<'a> {
-        let mut object = self.object(place);
+        let mut object = self.object(place.holding(kind));
         let on_the_way = kind == Kind::Directory && object.class.leads_to_private;
         if on_the_way && object.write_target == WriteTarget::ReadOnly && self.run.is_some() {
             object.write_target = WriteTarget::Upper;

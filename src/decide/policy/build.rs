@@ -68,7 +68,7 @@ impl Builder {
         let rule = Rule::new(&key.to_string_lossy(), level, Origin::Unstated);
         match key.as_os_str().as_encoded_bytes().strip_prefix(b"**/") {
             Some(name) => self.set_name_rule(name, rule),
-            None => self.trail(&key.into(), |node| node.named = true).rule = Some(rule.into()),
+            None => self.trace(&key.into(), |node| node.named = true).rule = Some(rule.into()),
         }
         self
     }
@@ -107,10 +107,23 @@ impl Builder {
     /// Adds a `paths` rule.
     pub fn add_rule(&mut self, place: &Place, rule: Rule) -> Result<(), Conflict> {
         self.freeze_links(place);
-        let node = self.trail(place, |node| node.named = true);
+        let node = self.trace(place, |node| node.named = true);
         agree(node.rule.as_deref(), &rule)?;
         node.rule.get_or_insert_with(|| rule.into());
         Ok(())
+    }
+
+    /// Adds a built-in rule, unless the place has a rule already.
+    pub fn add_built_in_rule(&mut self, place: &Place, rule: Rule) {
+        self.freeze_links(place);
+        self.trace(place, |_| ()).rule.get_or_insert_with(|| rule.into());
+    }
+
+    /// Adds the built-in rule `**/name`, unless the name has a rule already.
+    pub fn add_built_in_name_rule(&mut self, name: &[u8], rule: Rule) {
+        if self.0.names.get(name).is_none() {
+            self.set_name_rule(name, rule);
+        }
     }
 
     /// Whether a rule is for exactly this path.
@@ -138,7 +151,7 @@ impl Builder {
     /// Guards a place, pins its ancestors and freezes the links that lead to it.
     pub fn add_guard(&mut self, place: &Place, guard: Guard) {
         self.freeze_links(place);
-        let node = self.trail(place, pin);
+        let node = self.trace(place, pin);
         node.guard = node.guard.max(guard);
     }
 
@@ -151,7 +164,7 @@ impl Builder {
         if matches!(area, Area::Home | Area::Private | Area::Writable) {
             self.freeze_links(place);
         }
-        let node = self.trail(place, |_| ());
+        let node = self.trace(place, |_| ());
         if node.area != Some(Area::Home) {
             node.area = Some(area);
             if let (Area::Private, Some(parent)) = (area, place.path.parent()) {
@@ -163,7 +176,7 @@ impl Builder {
     /// Makes private each entry of `dir` whose name starts with `stem`.
     pub fn add_private_stem(&mut self, dir: &Place, stem: &[u8]) {
         self.freeze_links(dir);
-        self.trail(dir, |_| ());
+        self.trace(dir, |_| ());
         self.descend(&dir.path, |node| node.leads_to_private = true)
             .private_stems
             .push(stem.into());
@@ -178,8 +191,8 @@ impl Builder {
         }
     }
 
-    /// Puts a place, and the way to it, on the trail. `visit` sees every node of both.
-    fn trail(&mut self, place: &Place, visit: impl Fn(&mut Node) + Copy) -> &mut Node {
+    /// Makes nodes for a place and for the way to it. `visit` sees every node of both.
+    fn trace(&mut self, place: &Place, visit: impl Fn(&mut Node) + Copy) -> &mut Node {
         for path in place.links.iter().chain(&place.passed) {
             self.descend(path, visit);
         }

@@ -2,13 +2,17 @@
 //!
 //! - The longest `paths` rule that is a prefix of the path, by whole components, gives its level.
 //!   With none, the default does.
-//! - A `**/NAME` rule that matches any component can raise that level, and never lowers it.
+//! - A `**/NAME` rule that matches any component can raise that level, and never lowers it. It
+//!   gives way to a rule that names the matching entry exactly, unless the name is a protected one.
+//! - A built-in name also gives way to a rule for a longer path, and leaves templates out.
+//! - `**/.env` leaves out a directory of that name, and what a Python environment keeps in it.
 //! - A [`Guard`] protects what the next load of the policy depends on.
 //! - A [`Zone`] says how a run shows the path.
 //!
 //! [`Policy::classify`] is the whole of it. The gates' tables are in [`gates`].
 
 mod build;
+mod conventions;
 pub mod gates;
 mod names;
 mod rule;
@@ -19,6 +23,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use build::{Builder, Conflict, Place};
+pub use conventions::is_template;
 pub use gates::{Channel, Command, Host, HostKind, HostPattern, McpServer, Transport};
 pub use names::wildcard_match;
 pub use rule::{Origin, Rule};
@@ -43,10 +48,12 @@ pub struct Class<'p> {
     pub level: Level,
     /// The rule responsible for `level`.
     pub rule: &'p Rule,
+    /// The rule that would be responsible if there were no built-in names.
+    pub rule_without_built_in_names: &'p Rule,
     /// The policy names this path or one below it, or passed through it to resolve a name. A symlink
     /// here would change what the next load covers.
     pub on_rule_path: bool,
-    /// A `paths` rule names this path or one below it, as written or as resolved.
+    /// One of the owner's `paths` rules names this path or one below it, as written or as resolved.
     pub named: bool,
     /// This is a symlink that was followed to resolve a rule or a guarded place.
     pub followed_link: bool,
@@ -74,7 +81,7 @@ pub enum Guard {
     Hidden,
 }
 
-/// One path on the trail.
+/// A path that the policy names, or that lies on the way to one.
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Node {
     children: foldhash::HashMap<Box<[u8]>, Node>,
@@ -101,32 +108,60 @@ impl Policy {
     /// Classifies an absolute path that holds no symlink, `.` or `..`. One step a component, and no
     /// allocation.
     pub fn classify(&self, path: &Path) -> Class<'_> {
+        self.classify_entry(path, false)
+    }
+
+    /// As [`classify`](Self::classify), for a caller that knows whether a directory is at the path.
+    pub fn classify_entry(&self, path: &Path, is_dir: bool) -> Class<'_> {
         let mut node = Some(&self.root);
         let mut by_prefix = self.root.rule.as_deref();
         let mut by_name: Option<&Rule> = None;
+        let mut by_built_in_name: Option<&Rule> = None;
         let mut inherited = self.root.guard;
         let mut zone = zone::Walk::default();
         zone.enter(None, b"", node, 0);
 
-        for (index, name) in components(path).enumerate() {
+        let mut names = components(path).enumerate().peekable();
+        while let Some((index, name)) = names.next() {
             let parent = node;
             node = parent.and_then(|parent| parent.children.get(name));
             if let Some(node) = node {
                 by_prefix = node.rule.as_deref().or(by_prefix);
                 inherited = inherited.max(node.guard);
             }
-            by_name = rule::higher(by_name, self.names.highest(name));
+            let is_exact = node.is_some_and(Node::has_stated_rule);
+            if is_exact {
+                by_built_in_name = None;
+            }
+            let is_environment = name.starts_with(conventions::DOTENV)
+                && names
+                    .peek()
+                    .map_or(is_dir, |(_, entry)| conventions::is_python_environment_entry(entry));
+            for (pattern, rule) in self.names.matching(name) {
+                match rule.origin {
+                    Origin::Implied(_) => by_name = rule::higher(by_name, Some(rule)),
+                    _ if is_exact || (is_environment && pattern == conventions::DOTENV) => {}
+                    Origin::BuiltIn if is_environment || is_template(name) => {}
+                    Origin::BuiltIn => {
+                        by_built_in_name = rule::higher(by_built_in_name, Some(rule))
+                    }
+                    _ => by_name = rule::higher(by_name, Some(rule)),
+                }
+            }
             zone.enter(parent, name, node, index + 1);
         }
 
         let base = by_prefix.unwrap_or(&self.default);
-        let rule = by_name.filter(|rule| rule.level > base.level).unwrap_or(base);
+        let base = by_name.filter(|rule| rule.level > base.level).unwrap_or(base);
+        let rule = by_built_in_name.filter(|rule| rule.level > base.level).unwrap_or(base);
         let own_guard = node.map_or(Guard::None, |node| node.guard);
         let on_rule_path = node.is_some() || zone.is_at_stem();
-        let (zone, zone_depth) = zone.finish(by_prefix.is_some(), by_name.is_some());
+        let (zone, zone_depth) =
+            zone.finish(by_prefix.is_some(), by_name.or(by_built_in_name).is_some());
         Class {
             level: rule.level,
             rule,
+            rule_without_built_in_names: base,
             on_rule_path,
             named: node.is_some_and(|node| node.named),
             followed_link: node.is_some_and(|node| node.followed_link),
@@ -137,33 +172,46 @@ impl Policy {
         }
     }
 
+    /// Whether one of the owner's `paths` rules is for exactly this path.
+    pub fn has_stated_rule(&self, path: &Path) -> bool {
+        self.root.get(path).is_some_and(Node::has_stated_rule)
+    }
+
     /// Whether this file is frozen under another of its hard links, and so under all of them.
     pub fn is_frozen_inode(&self, device: u64, inode: u64) -> bool {
         self.frozen_inodes.contains(&(device, inode))
     }
 
-    /// The paths below `dir` that are on the trail, relative to it and sorted.
+    /// The paths below `dir` that have [`Class::on_rule_path`], relative to it and sorted.
     pub fn rule_paths_below(&self, dir: &Path) -> Vec<PathBuf> {
         let below =
             self.root.get(dir).map(|node| node.walk(PathBuf::new(), |_| true)).unwrap_or_default();
         below.into_iter().skip(1).map(|(path, _)| path).collect()
     }
 
-    /// The entries of `dir` that are on the trail.
+    /// The entries of `dir` that have [`Class::on_rule_path`].
     pub fn rule_path_entries(&self, dir: &Path) -> impl Iterator<Item = &OsStr> {
         let children = self.root.get(dir).into_iter().flat_map(|node| node.children.keys());
         children.map(|name| OsStr::from_bytes(name))
     }
 
-    /// The topmost paths that `paths` rules name, sorted.
+    /// The topmost paths that the owner's `paths` rules name, sorted. With no policy file, those of
+    /// the built-in rules.
     pub fn topmost(&self) -> Vec<PathBuf> {
-        self.topmost_within(Path::new("/"))
+        self.topmost_of(Path::new("/"), self.default.origin == Origin::BuiltIn)
     }
 
-    /// As [`topmost`](Self::topmost), among the rules at or below `dir`.
+    /// The topmost paths at or below `dir` that the owner's rules or the built-in ones name, sorted.
     pub fn topmost_within(&self, dir: &Path) -> Vec<PathBuf> {
+        self.topmost_of(dir, true)
+    }
+
+    fn topmost_of(&self, dir: &Path, with_built_in: bool) -> Vec<PathBuf> {
         let Some(start) = self.root.get(dir) else { return Vec::new() };
-        let is_top = |node: &Node| node.named && node.rule.is_some();
+        let is_top = |node: &Node| match node.has_built_in_rule() {
+            true => with_built_in,
+            false => node.named && node.rule.is_some(),
+        };
         let nodes = start.walk(dir.to_owned(), |node| !is_top(node));
         nodes.into_iter().filter(|(_, node)| is_top(node)).map(|(path, _)| path).collect()
     }
@@ -191,6 +239,14 @@ impl Policy {
 }
 
 impl Node {
+    fn has_stated_rule(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.origin.is_stated())
+    }
+
+    fn has_built_in_rule(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.origin == Origin::BuiltIn)
+    }
+
     fn get(&self, path: &Path) -> Option<&Self> {
         components(path).try_fold(self, |node, name| node.children.get(name))
     }

@@ -1,6 +1,6 @@
 //! `**/NAME` rules, indexed so that a look-up does not try each of them.
 
-use super::rule::{Rule, higher};
+use super::rule::Rule;
 
 type Map<V> = foldhash::HashMap<Box<[u8]>, V>;
 
@@ -15,7 +15,8 @@ pub(super) struct Names {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Ends {
-    lengths: std::collections::BTreeSet<usize>,
+    /// Sorted.
+    lengths: Vec<usize>,
     patterns: Map<Vec<Box<[u8]>>>,
 }
 
@@ -31,21 +32,25 @@ impl Names {
             let by_head = head.len() > tail.len();
             let (ends, end) =
                 if by_head { (&mut self.heads, head) } else { (&mut self.tails, tail) };
-            ends.lengths.insert(end.len());
+            if let Err(at) = ends.lengths.binary_search(&end.len()) {
+                ends.lengths.insert(at, end.len());
+            }
             ends.patterns.entry(end.into()).or_default().push(pattern.into());
         }
     }
 
-    /// The highest rule that matches `name`.
-    pub(super) fn highest(&self, name: &[u8]) -> Option<&Rule> {
-        let exact = self.rules.get(name);
-        if self.heads.lengths.is_empty() && self.tails.lengths.is_empty() {
-            return exact;
-        }
+    /// Each rule that matches `name`, with its NAME.
+    pub(super) fn matching<'p>(
+        &'p self,
+        name: &[u8],
+    ) -> impl Iterator<Item = (&'p [u8], &'p Rule)> {
         let heads = self.heads.candidates(name.len(), |length| &name[..length]);
         let tails = self.tails.candidates(name.len(), |length| &name[name.len() - length..]);
-        let matching = heads.chain(tails).filter(|pattern| wildcard_match(pattern, name));
-        matching.map(|pattern| self.rules.get(pattern)).fold(exact, higher)
+        let patterns = heads.chain(tails).filter(|pattern| wildcard_match(pattern, name));
+        let found = self.rules.get_key_value(name).into_iter();
+        found
+            .chain(patterns.filter_map(|pattern| self.rules.get_key_value(pattern)))
+            .map(|(pattern, rule)| (&**pattern, rule))
     }
 
     pub(super) fn all(&self) -> Vec<(&[u8], &Rule)> {
@@ -61,7 +66,7 @@ impl Ends {
         longest: usize,
         end: impl Fn(usize) -> &'n [u8],
     ) -> impl Iterator<Item = &[u8]> {
-        let lengths = self.lengths.range(..=longest);
+        let lengths = self.lengths.iter().take_while(move |&&length| length <= longest);
         lengths.filter_map(move |&length| self.patterns.get(end(length))).flatten().map(|p| &**p)
     }
 }

@@ -19,8 +19,18 @@ pub enum Origin {
     Unstated,
     /// A line of a policy file, whose name is printable. `index` counts within the mapping or list.
     Line { file: Arc<str>, line: usize, index: usize },
+    /// One of the credential rules that hold until the owner says otherwise, or the default level where
+    /// there is no policy file.
+    BuiltIn,
     /// taintfs adds the rule itself, for this printable reason.
     Implied(Arc<str>),
+}
+
+impl Origin {
+    /// Whether the rule is the owner's, and not one that taintfs adds.
+    pub fn is_stated(&self) -> bool {
+        matches!(self, Self::Unstated | Self::Line { .. })
+    }
 }
 
 impl Rule {
@@ -51,6 +61,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Unstated => Ok(()),
             Self::Line { file, line, .. } => write!(f, " ({file}:{line})"),
+            Self::BuiltIn => f.write_str(" (built-in policy)"),
             Self::Implied(reason) => write!(f, " ({reason})"),
         }
     }

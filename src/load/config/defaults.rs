@@ -5,7 +5,42 @@ use crate::decide::level::Level;
 /// The default level of the built-in policy.
 pub const LEVEL: Level = Level::Internal;
 
-/// RESTRICTED in the built-in policy. `~/.npmrc` and coding agents' logins are left out: their programs
+/// Files that hold secrets by convention. Each is RESTRICTED at any depth under every policy, unless it
+/// is a template. `*.env` is left out: Go reads its `go.env` at every start.
+pub const CREDENTIAL_NAMES: &[&str] = &[
+    // dotenv, its variants for each stage and machine, and editors' backups of it
+    ".env",
+    ".env.*",
+    ".env-*",
+    ".env_*",
+    ".env~",
+    "#.env*#",
+    // What Docker Compose and systemd are usually given
+    "local.env",
+    "prod.env",
+    "production.env",
+    "staging.env",
+    "secret.env",
+    "secrets.env",
+    // direnv
+    ".envrc",
+    ".envrc.*",
+    // Cloudflare's Wrangler
+    ".dev.vars",
+    ".dev.vars.*",
+    // act, Dynaconf and Streamlit
+    ".secrets",
+    ".secrets.toml",
+    "secrets.toml",
+    // Azure Functions, mise, R and Rails
+    "local.settings.json",
+    "mise.local.toml",
+    ".mise.local.toml",
+    ".Renviron",
+    "master.key",
+];
+
+/// RESTRICTED under every policy. `~/.npmrc` and coding agents' logins are left out: their programs
 /// read them at every start, and could then write nowhere.
 pub const CREDENTIAL_STORES: &[&str] = &[
     "~/.ssh",

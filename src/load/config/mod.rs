@@ -51,7 +51,7 @@ pub fn load(sources: &Sources) -> Result<Policy, Error> {
 
     let document = yaml::parse(&text).map_err(in_file)?;
     if let Some(file) = file.as_ref().filter(|_| document.is_null()) {
-        log::warn!("{} is empty, so everything is CONFIDENTIAL and no higher", printable(file));
+        log::warn!("{} is empty, so everything but credentials is CONFIDENTIAL", printable(file));
     }
     let sections = sections::split(&document).map_err(in_file)?;
     let absent = if file.is_some() { Level::Confidential } else { defaults::LEVEL };
@@ -72,8 +72,9 @@ pub fn load(sources: &Sources) -> Result<Policy, Error> {
     loader.add_usual_areas();
     match file {
         Some(_) => loader.add_sections(&sections).map_err(in_file)?,
-        None => loader.add_built_in_rules()?,
+        None => loader.builder.set_default_origin(Origin::BuiltIn),
     }
+    loader.add_built_in_rules()?;
     loader.protect(file.as_deref())?;
     let mounts = mounts::table().map_err(|error| Error::at(Path::new("/proc"), error))?;
     aliases::equalise(&mut loader.builder, &mounts);
@@ -139,16 +140,16 @@ impl Loader<'_> {
         self.add_gates(sections)
     }
 
+    /// Call it after the owner's rules are added: one for the same place or name stays.
     fn add_built_in_rules(&mut self) -> Result<(), Error> {
-        let origin = Origin::Implied("built-in policy".into());
-        let rule = |key| Rule::new(key, Level::Restricted, origin.clone());
-        self.builder.set_default_origin(origin.clone());
-        self.builder.set_name_rule(b".env", rule("**/.env"));
+        let rule = |key: &str| Rule::new(key, Level::Restricted, Origin::BuiltIn);
+        for name in defaults::CREDENTIAL_NAMES {
+            self.builder.add_built_in_name_rule(name.as_bytes(), rule(&format!("**/{name}")));
+        }
         for key in defaults::CREDENTIAL_STORES {
             for path in self.sources.spellings(key, &self.home) {
                 let place = self.resolve(&path)?;
-                // Every rule here has the same level, so none can conflict.
-                let _ = self.builder.add_rule(&place, rule(key));
+                self.builder.add_built_in_rule(&place, rule(key));
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::level::Level;
-use crate::decide::policy::{Guard, Origin, Policy, Zone};
+use crate::decide::policy::{Guard, Policy, Zone};
 use crate::enforce::audit::{Event, Kind};
 use crate::enforce::state::{self, SessionDir};
 use crate::os::text::printable;
@@ -73,7 +73,7 @@ impl Why {
             let class = policy.classify(path);
             open.contains(&class.level)
                 && matches!(class.guard, Guard::None | Guard::Pinned)
-                && !matches!(rule.origin, Origin::Implied(_))
+                && rule.origin.is_stated()
         });
         // Dot entries are mostly credential stores too, and read-only inside a run.
         let is_likely = |(path, _): &(PathBuf, _)| policy.classify(path).zone == Zone::Ordinary;

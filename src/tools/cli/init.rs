@@ -10,7 +10,7 @@ use super::Context;
 use crate::decide::level::Level;
 use crate::load::config::defaults;
 use crate::os::text::printable;
-use crate::tools::starter::{self, GUIDANCE, LinkSearch};
+use crate::tools::starter::{self, GUIDANCE, Machine};
 
 /// Write a first policy for this machine
 ///
@@ -38,7 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("init")?;
     let sources = context.sources();
     let place = (!args.print).then(|| starter::free_place(&sources)).transpose()?;
-    let survey = LinkSearch::take(&sources)?;
+    let machine = Machine::inspect(&sources)?;
     let level = match args.provider_level {
         Some(level) => level,
         None if io::stdin().is_terminal() && !args.print => ask()?,
@@ -46,14 +46,14 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let mut out = io::stdout().lock();
     let Some(place) = place else {
-        out.write_all(survey.policy(level).as_bytes())?;
+        out.write_all(machine.policy(level).as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     };
-    starter::create(&place, &survey.policy(level))?;
+    starter::create(&place, &machine.policy(level))?;
 
-    let (place, recipes) = (printable(place), survey.recipes(level));
-    let agents: Vec<_> = survey.agents.iter().map(|agent| agent.name).collect();
-    let stores: Vec<_> = survey.credential_stores.iter().map(printable).collect();
+    let (place, recipes) = (printable(place), machine.recipes(level));
+    let agents: Vec<_> = machine.agents.iter().map(|agent| agent.name).collect();
+    let stores: Vec<_> = machine.credential_stores.iter().map(printable).collect();
     if args.json {
         let summary = json!({
             "policy": place, "provider_level": level, "credential_stores": stores, "agents": agents,

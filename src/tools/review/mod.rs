@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub use finding::{Finding, Kind, Severity};
-pub use outline::{Branch, Outline, Row};
+pub use outline::{BUILT_IN, Branch, Outline, Row};
 pub use secrets::holds_credential;
 
 use crate::decide::policy::Policy;

@@ -10,6 +10,9 @@ use crate::decide::policy::{HostPattern, Origin, Policy, Transport};
 use crate::os::real;
 use crate::os::text::printable;
 
+/// The note on a built-in name.
+pub const BUILT_IN: &str = "built-in policy";
+
 #[derive(Debug, Serialize)]
 pub struct Outline {
     pub default: Level,
@@ -49,7 +52,11 @@ impl Outline {
         let gates = policy.gates();
 
         let names = policy.name_rules().into_iter().map(|(_, rule)| {
-            let note = if let Origin::Implied(reason) = &rule.origin { reason } else { "" };
+            let note = match &rule.origin {
+                Origin::Implied(reason) => reason,
+                Origin::BuiltIn => BUILT_IN,
+                _ => "",
+            };
             row(rule.key.as_deref().unwrap_or_default(), Some(rule.level), note)
         });
         // Arguments and addresses can hold secrets, so neither is shown.
@@ -107,9 +114,7 @@ fn branches(policy: &Policy) -> Vec<Branch> {
     for (path, rule) in policy.path_rules() {
         let exists = real::open(&path).is_ok();
         // What taintfs adds for places that are not there would crowd out the owner's rules.
-        if exists
-            || !super::rules::is_precaution(rule) && !matches!(rule.origin, Origin::Implied(_))
-        {
+        if exists || !super::rules::is_precaution(rule) && rule.origin.is_stated() {
             above.retain(|dir| path.starts_with(dir));
             let level = policy.classify(&path).level;
             branches.push(Branch {

@@ -36,7 +36,8 @@ pub(super) fn walk(
         .map(|mount| rustix::fs::makedev(mount.device.0, mount.device.1))
         .collect();
     let mut enter = |path: &Path, handle: File, is_root: bool| -> io::Result<Option<Directory>> {
-        let (class, metadata) = (policy.classify(path), handle.metadata()?);
+        let metadata = handle.metadata()?;
+        let class = policy.classify_entry(path, metadata.is_dir());
         let is_system = class.zone == Zone::System && !class.named && metadata.is_dir() && !is_root;
         if class.guard == Guard::Hidden || is_system || pseudo.contains(&metadata.dev()) {
             return Ok(None);

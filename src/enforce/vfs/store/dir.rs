@@ -77,7 +77,7 @@ impl Dir {
 
     pub(super) fn place(&self) -> Place<'_> {
         let world_readable = self.open_to_all && self.found.stat.permissions & 0o004 != 0;
-        Place { upper: self.found.in_upper_layer(), world_readable, ..Place::real(&self.path) }
+        Place { upper: self.found.in_upper_layer(), world_readable, ..Place::dir(&self.path) }
     }
 
     pub(super) fn real(&self) -> Result<BorrowedFd<'_>> {
@@ -162,6 +162,7 @@ impl ChildPath {
             upper: found.in_upper_layer(),
             world_readable: self.dir.open_to_all && found.stat.permissions & 0o004 != 0,
             inode: Some(found.stat.identity.device_and_inode()),
+            is_dir: found.stat.is_dir(),
         }
     }
 

@@ -41,6 +41,7 @@ pub struct Names {
     upper: bool,
     world_readable: bool,
     inode: (u64, u64),
+    is_dir: bool,
     /// Its other hard links.
     pub others: Vec<PathBuf>,
     /// It has more of them than that.
@@ -76,6 +77,7 @@ impl Names {
             upper,
             world_readable,
             inode,
+            is_dir: stat.is_dir(),
             others: Vec::new(),
             incomplete: stat.has_several_names() && !upper,
             unseen_links: (!upper && !stat.is_dir() && stat.links > 0)
@@ -96,8 +98,8 @@ impl Names {
     }
 
     pub fn place(&self) -> Place<'_> {
-        let Self { upper, world_readable, inode, .. } = *self;
-        Place { path: self.path(), upper, world_readable, inode: Some(inode) }
+        let Self { upper, world_readable, inode, is_dir, .. } = *self;
+        Place { path: self.path(), upper, world_readable, inode: Some(inode), is_dir }
     }
 
     pub(super) fn places(&self) -> impl Iterator<Item = Place<'_>> {
@@ -170,6 +172,7 @@ impl File {
             upper,
             world_readable,
             inode,
+            is_dir: self.opened().is_dir(),
             others: Vec::new(),
             incomplete: !upper,
             unseen_links: *self.unseen_links.lock(),

@@ -45,7 +45,11 @@ impl ChildPath {
     /// Whether anything that moves between the two may change its level.
     pub fn crosses_levels(&self, other: &Self, policy: &Policy) -> bool {
         let (here, there) = (policy.classify(&self.path), policy.classify(&other.path));
-        here.level != there.level || here.on_rule_path || there.on_rule_path
+        let as_dir = |path| policy.classify_entry(path, true).level;
+        here.level != there.level
+            || as_dir(&self.path) != as_dir(&other.path)
+            || here.on_rule_path
+            || there.on_rule_path
     }
 
     /// Runs `put`, which makes an entry of this name in the directory that it is given.
@@ -240,7 +244,9 @@ impl<'a> Rename<'a> {
                 level(&from.path.join(below)) < level(&to.path.join(below))
                     && kind_below(from, below).is_some()
             };
+            let own = |path| monitor.policy.classify_entry(path, found.stat.is_dir()).level;
             level(&from.path) < level(&to.path)
+                || own(&from.path) < own(&to.path)
                 || (found.stat.is_dir()
                     && monitor.boundaries(&from.path, &to.path).iter().any(rises_below))
         };

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use crate::decide::level::Level;
-use crate::tools::review::{Branch, Report, Row, Severity};
+use crate::tools::review::{BUILT_IN, Branch, Report, Row, Severity};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -28,10 +28,16 @@ pub(super) fn report(out: &mut impl Write, report: &Report, all: bool) -> io::Re
     ];
     for (title, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         writeln!(out, "\n{BOLD}{title}{BOLD:#}")?;
+        let (built_in, rows): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| !all && row.note == BUILT_IN);
         for Row { name, level, note } in rows.iter().take(limit(BRANCHES)) {
             line(out, *level, name, note)?;
         }
         more(out, rows.len(), limit(BRANCHES))?;
+        if let Some(first) = built_in.first() {
+            let names = format!("{} built-in names, such as those of .env files", built_in.len());
+            line(out, first.level, &names, "--all shows them")?;
+        }
     }
 
     for group in report.findings.chunk_by(|a, b| a.kind == b.kind) {
