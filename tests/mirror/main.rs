@@ -5,6 +5,7 @@ mod common;
 #[macro_use]
 mod place;
 
+mod appends;
 mod coherence;
 mod databases;
 mod files;

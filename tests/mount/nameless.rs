@@ -151,9 +151,56 @@ fn a_linked_file_that_is_removed_outside_keeps_its_level_though_another_moved_up
     let ws = Workspace::with_policy("    \"**/.env\": RESTRICTED");
     let m = ws.mount("agent");
     ws.sh("cd work/public; printf program > a; ln a b").ok();
-    m.sh("cd public; mv file .env; mkdir d; mv d e").ok();
+    m.sh("cd public; mv file .env; mkdir d; touch d/x; ln d/x y; mv d ../restricted").ok();
     let held = File::open(m.path("public/a")).unwrap();
     ws.sh("rm work/public/a work/public/b").ok();
     assert_eq!(fs::read(through_proc(&held)).unwrap(), b"program");
     assert_eq!(m.taint(), Level::Public);
+}
+
+/// Leaves `public/a` with a second name in `restricted`, by a session's move.
+fn linked_and_moved_up(ws: &Workspace) {
+    ws.mount("mover")
+        .sh("mkdir public/e; : > public/a; ln public/a public/e/c; mv public/e restricted/d")
+        .ok();
+}
+
+#[track_caller]
+fn assert_the_lost_name_counts(ws: &Workspace) {
+    let holder = ws.mount("holder");
+    let held = File::open(holder.path("public/a")).unwrap();
+    ws.sh("cd work; rm public/a; printf secret > restricted/d/c; rm restricted/d/c").ok();
+    assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
+    assert_eq!(holder.taint(), Level::Restricted);
+}
+
+/// The times that a clock which was set back before the move would have left in the state directory.
+const CLOCK_SET_BACK: &str = "touch -d 2001-01-01 state/sessions/.[a-z]*";
+
+#[test]
+fn a_move_counts_though_the_clock_was_set_back() {
+    let ws = Workspace::new();
+    linked_and_moved_up(&ws);
+    ws.sh(CLOCK_SET_BACK).ok();
+    assert_the_lost_name_counts(&ws);
+
+    let (holder, other) = (ws.mount("second"), ws.mount("other"));
+    holder.write("public/a", "");
+    let held = File::open(holder.path("public/a")).unwrap();
+    other.sh("ln public/a public/b; rm public/a; mv public/b restricted/c").ok();
+    other.sh("printf secret > restricted/c; rm restricted/c").ok();
+    ws.sh(CLOCK_SET_BACK).ok();
+    assert_eq!(fs::read(through_proc(&held)).unwrap(), b"secret");
+    assert_eq!(holder.taint(), Level::Restricted);
+}
+
+#[test]
+fn a_move_that_an_earlier_release_marked_still_counts() {
+    let ws = Workspace::new();
+    linked_and_moved_up(&ws);
+    ws.await_server_exit("mover");
+    ws.sh("cd state/sessions; rm -f .move*; touch .moved-up .moved-up-7; chmod 400 .moved-up*")
+        .ok();
+    ws.sh(CLOCK_SET_BACK).ok();
+    assert_the_lost_name_counts(&ws);
 }

@@ -4,6 +4,7 @@
 mod common;
 
 mod channel;
+mod copy_up;
 mod files;
 mod host;
 mod private;

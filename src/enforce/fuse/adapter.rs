@@ -51,6 +51,15 @@ impl Adapter {
             );
             return reply.answer(result);
         }
+        self.serve_on_new_thread(request, reply, operation);
+    }
+
+    fn serve_on_new_thread<T, R: Answer<T>>(
+        &self,
+        request: vfs::Request,
+        mut reply: R,
+        operation: impl Fn(&Vfs, &vfs::Request, &mut R) -> vfs::Result<T> + Send + 'static,
+    ) {
         let (vfs, request) = (Arc::clone(&self.vfs), vfs::Request { may_wait: true, ..request });
         // If there is no thread to be had, dropping the reply sends `EIO`.
         let spawned = std::thread::Builder::new().spawn(move || {
@@ -359,11 +368,18 @@ impl Filesystem for Adapter {
             from_mapping: how.contains(WriteFlags::FUSE_WRITE_CACHE),
             drop_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
         };
-        // A write never waits, so it can borrow its bytes.
+        // Most writes do not wait, and so can borrow their bytes.
         let request = request(req, "write");
-        reply.answer(
-            self.vfs.attempt(&request, || self.vfs.write(&request, handle.0, offset, data, mode)),
-        );
+        match self.vfs.attempt(&request, || self.vfs.write(&request, handle.0, offset, data, mode))
+        {
+            Err(vfs::Error::Wait) => {
+                let data = data.to_vec();
+                self.serve_on_new_thread(request, reply, move |vfs, request, _| {
+                    vfs.write(request, handle.0, offset, &data, mode)
+                });
+            }
+            written => reply.answer(written),
+        }
     }
 
     fn flush(

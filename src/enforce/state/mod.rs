@@ -1,5 +1,6 @@
 //! The state directory: each session's taint, private files and audit log.
 
+mod moves;
 mod name;
 mod names;
 mod remove;
@@ -16,8 +17,9 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
+pub use moves::{Moved, Moves, Sighting, moves_so_far};
 pub use name::{BadName, Name, random_id};
-pub use names::{Moved, SharedNames};
+pub use names::SharedNames;
 pub use session_dir::{Lock, SessionDir, Stored};
 
 use crate::os::real;

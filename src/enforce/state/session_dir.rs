@@ -11,6 +11,7 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::moves::Moves;
 use super::{Error, Name, SharedNames, open_dir, remove, upper};
 use crate::decide::level::Level;
 use crate::enforce::audit;
@@ -68,6 +69,10 @@ impl SessionDir {
 
     pub fn shared_names(&self) -> io::Result<SharedNames> {
         SharedNames::new(open_dir(&self.dir, "..")?)
+    }
+
+    pub fn moves(&self) -> io::Result<Moves> {
+        Moves::open(open_dir(&self.dir, "..")?)
     }
 
     /// `None` while a server, or another command, holds the session.
@@ -140,6 +145,11 @@ impl SessionDir {
     /// The real path of the scratch space, made on first use. A mount may cover it: see [`real`].
     pub fn scratch(&self) -> io::Result<PathBuf> {
         self.subdirectory(SCRATCH).map(|_| self.path.join(SCRATCH))
+    }
+
+    /// Where private copies are made. It lies in the scratch space, so a reset empties it.
+    pub fn drafts(&self) -> PathBuf {
+        self.path.join(SCRATCH).join("drafts")
     }
 
     /// Marks an unnamed session that is over, and is kept only for its log.

@@ -56,6 +56,10 @@ impl Vfs {
         keeps_contents: bool,
         act: impl FnOnce(Permit<Change>) -> rustix::io::Result<T>,
     ) -> Result<T> {
+        let open = self.nodes.lock().handles(node).to_vec();
+        if let Some(deferred) = open.iter().find(|handle| handle.file().is_copy_on_write()) {
+            return self.copy_up_handle(request, deferred, keeps_contents);
+        }
         let tree = self.tree.read_recursive();
         let handle = handle.map(|handle| self.handle(handle)).transpose()?;
         let mut object = match &handle {
@@ -85,19 +89,19 @@ impl Vfs {
         &self,
         request: &Request,
         node: u64,
-        fetch: impl FnOnce(&Object) -> rustix::io::Result<Fetched>,
+        fetch: impl FnOnce(&Object) -> rustix::io::Result<Option<Fetched>>,
     ) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
-        let fetched = fetch(&self.object(request, node)?)?;
-        // It is judged where the file is afterwards, since that may have been moved up and filled.
-        let object = self.complete_to_read(self.object(request, node)?);
+        let object = self.object(request, node)?;
+        let fetched = fetch(&object)?.ok_or(Error::Again)?;
+        let object = if fetched.is_data() { self.complete_to_read(object) } else { object };
         Ok(self.permit(request, Inspect { object: &object, fetched })?.bytes())
     }
 
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {
         let _tree = self.tree.read_recursive();
         let object = self.complete_to_read(self.object(request, node)?);
-        Ok(self.permit(request, Follow(&object))?.target(&self.store)?)
+        self.permit(request, Follow(&object))?.target(&self.store)?.ok_or(Error::Again)
     }
 
     pub fn statfs(&self, node: u64) -> Result<StatVfs> {

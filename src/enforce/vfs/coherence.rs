@@ -192,6 +192,7 @@ impl Attachment for Vfs {
             // A file with other names may have a lower one.
             .filter(|handle| {
                 handle.is_read_write()
+                    && !handle.file().is_copy_on_write()
                     && (handle.file().names().is_ok_and(is_lower)
                         || handle.file().links_and_size().is_ok_and(|(links, _)| links > 1))
             })

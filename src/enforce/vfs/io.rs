@@ -110,6 +110,9 @@ impl Vfs {
         act: impl FnOnce(Permit<Write>, u64) -> rustix::io::Result<T>,
     ) -> Result<T> {
         let file = handle.file();
+        if file.is_copy_on_write() {
+            return self.copy_up_handle(request, handle, true);
+        }
         let mut names = file.names()?;
         let (links, size) = file.links_and_size()?;
         names.count(links);
@@ -153,7 +156,8 @@ impl Vfs {
         if misplaced {
             self.tell_kernel(|caches| caches.invalidate_attributes(handle.node));
         }
-        if (misplaced || written.is_err()) && !handle.is_write_only() {
+        let failed = matches!(written, Err(Error::Os(_) | Error::Refused(_)));
+        if (misplaced || failed) && !handle.is_write_only() {
             // The kernel has these bytes in its pages, where they do not belong.
             self.set_pages(handle.node, Pages::Unknown);
             self.watcher.queue(Job::Contents(handle.node));
@@ -213,7 +217,7 @@ impl Vfs {
         let file = handle.file();
         file.follow()?;
         let names = self.names_to_read(handle.node, &file)?;
-        Ok(self.permit(request, Read { file: &file, names: &names })?.seek(to)?)
+        self.permit(request, Read { file: &file, names: &names })?.seek(to)?.ok_or(Error::Again)
     }
 
     pub fn sync(&self, handle: u64, data_only: bool) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::store::{File, Identity, LinkRecount, LinkSearch, Names, Object, Stat, UnseenLinks};
+use super::store::{ChildPath, File, Identity, LinkRecount, LinkSearch, Names, Object, Stat};
 use super::{Error, Result, Vfs};
 use crate::decide::monitor::{Objection, Place};
 use crate::enforce::state::Moved;
@@ -34,15 +34,10 @@ impl Vfs {
                 known.filter(|path| names.is_deleted() || path != names.path()).collect();
         }
         match links {
-            0 => names.count_lost(|file| self.may_have_moved_up(file)),
+            0 => names.count_lost(|file| self.moves_up.may_have_moved_up(file)),
             _ => names.count(links),
         }
         Ok(())
-    }
-
-    fn may_have_moved_up(&self, file: UnseenLinks) -> bool {
-        self.names.moved_up_since(Moved::Only(file.inode), file.held)
-            || self.names.moved_up_since(Moved::Any, file.alone)
     }
 
     /// The session has removed the name at `path` of a file that was as `before` says.
@@ -50,7 +45,7 @@ impl Vfs {
         let files = self.open_files(node);
         if before.links == 1
             && !files.is_empty()
-            && !self.may_have_moved_up(UnseenLinks::of(before))
+            && !self.moves_up.may_have_moved_up(before.sighting())
         {
             for file in files {
                 // If this fails, the file is judged as if another session had removed it.
@@ -64,9 +59,20 @@ impl Vfs {
         self.open_files(node).iter().for_each(|file| file.expect_names());
         let policy = self.session.policy();
         if policy.classify(object.names.path()).level < policy.classify(to).level {
-            self.names.note_move_up(Moved::Only(object.stat.identity.inode))?;
+            let inode = object.stat.identity.inode;
+            self.moves_up.record(&Moved::File { inode, has_other_links: false })?;
         }
         Ok(())
+    }
+
+    /// Records that what was found at `from` is about to move to a higher level. Gives `true` if the
+    /// record must be synced before the move.
+    pub(super) fn record_move_up(&self, from: &ChildPath, stat: &Stat) -> Result<bool> {
+        let moved = match stat.is_dir() {
+            true => Moved::Directory { linked: from.linked_files_below() },
+            false => Moved::File { inode: stat.identity.inode, has_other_links: stat.links > 1 },
+        };
+        Ok(self.moves_up.record(&moved)?)
     }
 
     fn open_files(&self, node: u64) -> Vec<Arc<File>> {

@@ -6,6 +6,7 @@
 
 mod attributes;
 mod coherence;
+mod copy_up;
 mod handle;
 mod held;
 mod io;
@@ -39,7 +40,7 @@ pub use store::{Changes, Creator, Lock, LockKind, New, Stat};
 
 use crate::decide::monitor::{Cause, Monitor, Reason};
 use crate::enforce::session::{Action, Attachment, Caller, Halt, Permit, Session};
-use crate::enforce::state::SharedNames;
+use crate::enforce::state::{Moves, SharedNames};
 
 pub const ROOT: u64 = 1;
 
@@ -105,6 +106,19 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl Error {
+    /// For a file that was replaced between two steps of one request.
+    fn again_if_stale(errno: Errno) -> Self {
+        if errno == Errno::STALE { Self::Again } else { Self::Os(errno) }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Os(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
 impl From<Errno> for Error {
     fn from(errno: Errno) -> Self {
         Self::Os(errno)
@@ -138,6 +152,7 @@ pub struct Vfs {
     /// Its lock comes after `tree`. It is held exclusively to move something between levels or to count
     /// a file's names, and shared to give anything a name.
     names: SharedNames,
+    moves_up: Moves,
     nodes: Mutex<nodes::Nodes>,
     held: held::Descriptors,
     handles: DashMap<u64, Arc<handle::Handle>, foldhash::fast::RandomState>,
@@ -145,6 +160,7 @@ pub struct Vfs {
     searches: Mutex<links::Searches>,
     moves: Mutex<lookup::Moves>,
     changing: outdated::Changing,
+    copies: copy_up::Copies,
     locks: locks::Locks,
     watcher: watch::Watcher,
 }
@@ -153,11 +169,12 @@ impl Vfs {
     pub fn new(session: Arc<Session>, view: View) -> std::io::Result<Arc<Self>> {
         let confined = matches!(view.kind, ViewKind::Run { .. });
         let private = confined.then(|| session.dir().private()).transpose()?;
-        let store = store::Store::new(view.kind, private);
+        let store = store::Store::new(view.kind, private, session.dir().drafts());
         let root = store.root(view.root, view.path)?;
         let stat = store.stat_dir(&root, &session.policy())?;
         let era = nodes::era(view.kind.predecessors());
         let names = session.dir().shared_names()?;
+        let moves_up = session.dir().moves()?;
         let watcher = watch::Watcher::new()?;
         let watched = watcher.watch(ROOT, &root);
         Ok(Arc::new(Self {
@@ -167,6 +184,7 @@ impl Vfs {
             caches: OnceLock::new(),
             tree: RwLock::default(),
             names,
+            moves_up,
             nodes: Mutex::new(nodes::Nodes::new(&stat, era)),
             held: held::Descriptors::new(held::HeldDir::new(root, watched, false)),
             handles: DashMap::default(),
@@ -174,6 +192,7 @@ impl Vfs {
             searches: Mutex::default(),
             moves: Mutex::default(),
             changing: outdated::Changing::default(),
+            copies: copy_up::Copies::default(),
             locks: locks::Locks::default(),
             watcher,
         }))

@@ -12,7 +12,6 @@ use super::store::{ChildPath, Creator, File, Find, Found, Link, Make, New, Remov
 use super::watch::Event;
 use super::{Entry, Error, Request, Result, Vfs};
 use crate::decide::monitor::Objection;
-use crate::enforce::state::Moved;
 
 impl Vfs {
     pub fn make(
@@ -199,10 +198,15 @@ impl Vfs {
         if crosses && !request.may_wait {
             return Err(Error::Wait);
         }
+        let mut must_sync = false;
         for raised in permit.raised(&permit.monitor()) {
-            let is_alone = !raised.is_dir() && raised.links == 1;
-            let moved = if is_alone { Moved::Only(raised.identity.inode) } else { Moved::Any };
-            self.names.note_move_up(moved)?;
+            let at = if raised.identity == source.stat.identity { &from } else { &to };
+            must_sync |= self.record_move_up(at, &raised)?;
+        }
+        if must_sync {
+            drop((permit, names, tree));
+            self.moves_up.sync()?;
+            return Err(Error::Again);
         }
         let (old, new) = (Name::new(old.0, old.1), Name::new(new.0, new.1));
         let exchanged = permit.exchanged().copied();

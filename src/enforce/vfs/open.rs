@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::handle::Handle;
 use super::io::Buffer;
 use super::nodes::{Nodes, Pages};
-use super::store::{Creator, File, Make, New, Open, Read, Tmpfile};
+use super::store::{CopyUp, Creator, File, Make, New, Open, Read, Tmpfile};
 use super::{Attributes, Entry, Error, Request, Result, Vfs};
 
 /// A file up to this size is put in the kernel's cache when it is opened, which spares a read.
@@ -37,20 +37,36 @@ impl Vfs {
     ) -> Result<Opened> {
         let tree = self.tree.read_recursive();
         let mut object = self.complete_to_read(self.object_to_open(request, node)?);
-        if Open::changes(flags) {
-            if let Some(original) = self.original(node, &object)? {
+        let original = if Open::changes(flags) { self.original(node, &object)? } else { None };
+        // It was replaced just now. If this is the kernel's last try, a pin has the old one.
+        let is_named = object.child().is_some();
+        let replaced =
+            |errno| if is_named { Error::again_if_stale(errno) } else { Error::Os(errno) };
+        let opened = match original {
+            Some(original) if flags.contains(OFlags::TRUNC) => {
                 drop(tree);
-                return self.copy_up(request, &original, !flags.contains(OFlags::TRUNC));
+                return self.copy_up(request, &original, false);
             }
-            self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links)?;
-        }
-        let permit = self.permit(request, Open { object: &object, flags })?;
-        let file = match permit.open(&self.store, drop_privileges) {
-            // It was replaced just now. If this is the kernel's last try, a pin has the old one.
-            Err(Errno::STALE) if object.child().is_some() => return Err(Error::Again),
-            file => file?,
+            Some(_) => {
+                let permit = self.permit(request, CopyUp { original: &object, contents: true })?;
+                let file = permit.defer(&self.store).map_err(replaced)?;
+                self.register(request, node, file, flags, permit.epoch())?
+            }
+            None => {
+                if Open::changes(flags) {
+                    self.complete_to_write(
+                        &mut object.names,
+                        &object.stat.identity,
+                        object.stat.links,
+                    )?;
+                }
+                let permit = self.permit(request, Open { object: &object, flags })?;
+                let file = permit.open(&self.store, drop_privileges).map_err(replaced)?;
+                let epoch = permit.epoch();
+                drop(permit);
+                self.register(request, node, file, flags, epoch)?
+            }
         };
-        let opened = self.register(request, node, file, flags, permit.epoch())?;
         self.held.end_retry(request.caller.pid);
         Ok(opened)
     }
@@ -154,7 +170,8 @@ impl Vfs {
 
     fn register_new(&self, entry: &Entry, file: File, flags: OFlags, epoch: usize) -> Opened {
         let (node, is_local) = (entry.attributes.node, file.is_local());
-        let (number, handle) = self.new_handle(node, Arc::new(file), flags, epoch);
+        let (number, handle) =
+            self.new_handle(node, Arc::new(file.opened_with(flags)), flags, epoch);
         let bypass_cache = handle.is_write_only();
         let mut nodes = self.nodes.lock();
         if let Some(known) = nodes.get_mut(node).ok().filter(|_| !bypass_cache) {

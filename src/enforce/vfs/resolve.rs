@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::held::HeldDir;
 use super::nodes::Name;
-use super::store::{ChildPath, CopyUp, File, Found, Object};
+use super::store::{ChildPath, File, Found, Object};
 use super::{Error, ROOT, Request, Result, Vfs};
 
 const STALE: Error = Error::Os(Errno::STALE);
@@ -153,43 +153,5 @@ impl Vfs {
         // It lost its name after the lookup, or is being opened again through /proc.
         let file = self.open_file(node).or_else(|| self.held.pinned(node, pid));
         self.held_object(node, file.ok_or(STALE)?)
-    }
-
-    /// The path of an original that must be copied before the session can change it.
-    pub(super) fn original(&self, node: u64, object: &Object) -> Result<Option<ChildPath>> {
-        let place = object.names.place();
-        if place.upper
-            || object.stat.is_dir()
-            || !self.consult(|monitor| monitor.writes_to_upper(place))
-        {
-            return Ok(None);
-        }
-        match object.child() {
-            Some(child) => Ok(Some(child.clone())),
-            None => Ok(self.named(node)?.0.into_iter().next().map(|(child, _)| child)),
-        }
-    }
-
-    /// Copies an original into the private store, then has the operation start again. The caller
-    /// must not hold the tree lock.
-    pub(super) fn copy_up<T>(
-        &self,
-        request: &Request,
-        child: &ChildPath,
-        contents: bool,
-    ) -> Result<T> {
-        let _tree = self.tree.write();
-        let found =
-            self.find(child)?.filter(|found| !found.in_upper_layer()).ok_or(Error::Again)?;
-        let (stat, fd) =
-            self.permit(request, CopyUp { child, found, contents })?.copy(&self.store)?;
-        let copy = Arc::new(File::copy_at(child, stat, fd));
-        let mut nodes = self.nodes.lock();
-        if let Some(node) = nodes.find(&found.stat.identity) {
-            nodes.replace(node, &stat);
-            // They share the node's pages, so they must not go on reading the original.
-            nodes.handles(node).iter().for_each(|handle| *handle.file.lock() = Arc::clone(&copy));
-        }
-        Err(Error::Again)
     }
 }

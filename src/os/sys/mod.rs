@@ -11,3 +11,4 @@ pub mod memory;
 pub mod mount_attributes;
 pub mod redirect;
 pub mod setting;
+pub mod shared_counter;

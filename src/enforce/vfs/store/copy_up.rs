@@ -1,71 +1,171 @@
 //! Copying a real file into the upper layer, so that the session can change it there.
+//!
+//! A copy takes two permits. The first starts a [`Draft`], which no session can reach, so it is
+//! filled with no permit or lock held. The second puts it in the upper layer. That one is judged by
+//! where the original is after the copy, because it may have been moved up and filled meanwhile.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timestamps};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom, Timestamps};
 use rustix::io::Errno;
 
-use super::private::COPY;
-use super::{ChildPath, Found, Result, Stat, Store, errno, meta, position};
+use super::dir::Layer;
+use super::stat::Volume;
+use super::{ChildPath, File, Found, Object, Result, Stat, Store, errno, list, meta, position};
 use crate::decide::monitor::{Monitor, Place, Verdict};
 use crate::enforce::session::{Action, Permit};
+use crate::os::real;
 
-/// Copying an original that is not a directory into the private store.
+/// Copying an original that is not a directory into the upper layer.
 pub struct CopyUp<'a> {
-    pub child: &'a ChildPath,
-    pub found: Found,
+    pub original: &'a Object,
     /// False when the copy is about to be emptied, so that the original is not read.
     pub contents: bool,
 }
 
 impl Action for CopyUp<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        let place = self.child.place(&self.found);
-        monitor.write(Place { upper: true, ..place })?;
-        if self.contents { monitor.read(place) } else { Ok(()) }
+        let names = &self.original.names;
+        monitor.write(Place { upper: true, ..names.place() })?;
+        if self.contents { names.read(monitor) } else { Ok(()) }
     }
 }
 
+/// The directory of unfinished copies, on the upper layer's filesystem. It is made on first use.
+pub struct Drafts {
+    path: PathBuf,
+    dir: OnceLock<Result<OwnedFd>>,
+}
+
+impl Drafts {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, dir: OnceLock::new() }
+    }
+
+    fn dir(&self) -> Result<BorrowedFd<'_>> {
+        let open = || {
+            let dir = real::create_dir_all(&self.path, Mode::RWXU).map_err(errno)?;
+            for left_by_a_crash in list::entries(dir.as_fd())? {
+                fs::unlinkat(&dir, &*left_by_a_crash.name, AtFlags::empty())?;
+            }
+            Ok(dir)
+        };
+        self.dir.get_or_init(open).as_ref().map(AsFd::as_fd).map_err(|errno| *errno)
+    }
+}
+
+/// A copy that is not yet in the upper layer. Dropping it deletes it.
+pub struct Draft<'s> {
+    dir: BorrowedFd<'s>,
+    name: String,
+    /// The original's attributes before the copy.
+    stat: Stat,
+    /// The original and the copy, if there are contents to copy.
+    contents: Option<(std::fs::File, std::fs::File)>,
+}
+
 impl Permit<'_, CopyUp<'_>> {
-    /// Returns the copy, and a descriptor that reads it. One copy may be made at a time.
-    pub fn copy(&self, store: &Store) -> Result<(Stat, OwnedFd)> {
-        let CopyUp { child, found, contents } = **self;
-        let dir = store.make_upper_dir(&child.dir)?;
-        // Left by a crash, if it is there.
-        let _ = fs::unlinkat(dir, COPY, AtFlags::empty());
-        let flags = OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        let copy = match found.stat.file_type {
+    /// Opens the original to stand in for its copy until the first write.
+    pub fn defer(&self, store: &Store) -> Result<File> {
+        let mut file = self.original.open(store, OFlags::RDONLY)?;
+        file.copy_on_write = true;
+        Ok(file)
+    }
+
+    pub fn begin<'s>(&self, store: &'s Store) -> Result<Draft<'s>> {
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        let CopyUp { original, contents } = **self;
+        let dir = store.drafts.dir()?;
+        let name = DRAFTS.fetch_add(1, Relaxed).to_string();
+        let mut draft = Draft { dir, name, stat: original.stat, contents: None };
+        match original.stat.file_type {
             FileType::RegularFile => {
-                let flags = flags | OFlags::CREATE | OFlags::EXCL | OFlags::RDWR;
-                let mut copy = std::fs::File::from(fs::openat(dir, COPY, flags, Mode::RUSR)?);
+                let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+                let copy = fs::openat(dir, &draft.name, flags, Mode::RUSR | Mode::WUSR)?;
                 if contents {
-                    let original = store.open_found(child, &found, OFlags::RDONLY)?;
-                    if position::moved(original.as_fd(), &child.path)?.is_some() {
-                        return Err(Errno::STALE);
-                    }
-                    std::io::copy(&mut std::fs::File::from(original), &mut copy).map_err(errno)?;
-                    // A crash must not leave an empty copy over the original.
-                    fs::fdatasync(&copy)?;
+                    draft.contents =
+                        Some((original.open(store, OFlags::RDONLY)?.fd.into(), copy.into()));
                 }
-                fs::fchmod(&copy, Mode::from_raw_mode(u32::from(found.stat.permissions) & 0o777))?;
-                copy.into()
             }
             FileType::Symlink => {
-                fs::symlinkat(
-                    fs::readlinkat(child.dir.real()?, child.name(), Vec::new())?,
-                    dir,
-                    COPY,
-                )?;
-                fs::openat(dir, COPY, flags | OFlags::PATH, Mode::empty())?
+                let read = |fd: BorrowedFd| fs::readlinkat(fd, "", Vec::new());
+                fs::symlinkat(original.with_fd(store, false, read)?, dir, &draft.name)?;
             }
             _ => return Err(Errno::XDEV),
-        };
+        }
+        Ok(draft)
+    }
+
+    /// Puts the copy in the upper layer. With no name, only the descriptor leads to it.
+    pub fn install(&self, store: &Store, draft: &Draft, name: Option<&ChildPath>) -> Result<File> {
+        let is_symlink = draft.stat.file_type == FileType::Symlink;
+        let access = if is_symlink { OFlags::PATH } else { OFlags::RDWR };
+        let flags = access | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let fd = fs::openat(draft.dir, &draft.name, flags, Mode::empty())?;
+        if !is_symlink {
+            fs::fchmod(&fd, Mode::from_raw_mode(u32::from(draft.stat.permissions) & 0o777))?;
+        }
         let times = Timestamps {
-            last_access: meta::timespec(found.stat.accessed),
-            last_modification: meta::timespec(found.stat.modified),
+            last_access: meta::timespec(draft.stat.accessed),
+            last_modification: meta::timespec(draft.stat.modified),
         };
-        fs::utimensat(dir, COPY, &times, AtFlags::SYMLINK_NOFOLLOW)?;
-        fs::renameat(dir, COPY, dir, child.name())?;
-        Ok((Stat::of(&copy)?, copy))
+        fs::utimensat(draft.dir, &draft.name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        if let Some(child) = name {
+            fs::renameat(draft.dir, &draft.name, store.make_upper_dir(&child.dir)?, child.name())?;
+        }
+        let found = Found { stat: Stat::of(&fd)?, layer: Layer::Upper };
+        Ok(File::new(fd, found, Volume::Disk, &self.original.names.of_copy(&found.stat)))
+    }
+}
+
+impl Draft<'_> {
+    /// Copies the contents, which can take long.
+    pub fn fill(&self) -> Result<()> {
+        let Some((original, copy)) = &self.contents else { return Ok(()) };
+        if fs::ioctl_ficlone(copy, original).is_err() {
+            copy_sparse(original, copy)?;
+        }
+        // A crash must not leave an empty copy over the original.
+        fs::fdatasync(copy)
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        // It is gone already if it was given a name in the upper layer.
+        let _ = fs::unlinkat(self.dir, &self.name, AtFlags::empty());
+    }
+}
+
+/// Copies the data and leaves the holes.
+fn copy_sparse(from: &std::fs::File, mut to: &std::fs::File) -> Result<()> {
+    let size = Stat::of(from)?.size;
+    fs::ftruncate(to, size)?;
+    let mut at = 0;
+    while at < size {
+        let extent = fs::seek(from, SeekFrom::Data(at))
+            .and_then(|start| Ok((start, fs::seek(from, SeekFrom::Hole(start))?)));
+        let (start, end) = match extent {
+            // There is no more data.
+            Err(Errno::NXIO) => break,
+            extent => extent?,
+        };
+        fs::seek(from, SeekFrom::Start(start))?;
+        fs::seek(to, SeekFrom::Start(start))?;
+        io::copy(&mut from.take(end.saturating_sub(start)), &mut to).map_err(errno)?;
+        at = end.max(at + 1);
+    }
+    Ok(())
+}
+
+impl File {
+    /// Another descriptor of a copy, for a handle whose writes must be synchronous.
+    pub fn reopen_with(&self, flags: OFlags) -> Result<Self> {
+        let fd = position::reopen(self.fd.as_fd(), OFlags::RDWR | flags)?;
+        Ok(Self::new(fd, self.found, self.volume, &self.last_names()))
     }
 }

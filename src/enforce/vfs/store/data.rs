@@ -1,20 +1,21 @@
 //! Opening, reading and writing regular files.
 
-use std::io::IoSlice;
 use std::os::fd::AsFd;
 
-use rustix::fs::{self, FallocateFlags, FileType, OFlags};
-use rustix::io::{self, Errno, ReadWriteFlags};
+use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+use rustix::fs::{self, FallocateFlags, OFlags};
+use rustix::io;
 
-use super::object::Source;
-use super::{File, Names, Object, Result, Store, meta, position};
+use super::{File, Names, Object, Result, Store, meta};
 use crate::decide::monitor::{Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
 
-/// The flags of an open that the real descriptor takes too. Appending is done write by write,
-/// because the pages of a mapping are written through the same descriptor.
-pub(super) const KEPT_FLAGS: OFlags =
-    OFlags::ACCMODE.union(OFlags::SYNC).union(OFlags::DSYNC).union(OFlags::NOATIME);
+/// The flags of an open that the real descriptor takes too.
+pub(super) const KEPT_FLAGS: OFlags = OFlags::ACCMODE
+    .union(OFlags::APPEND)
+    .union(OFlags::SYNC)
+    .union(OFlags::DSYNC)
+    .union(OFlags::NOATIME);
 
 pub(super) fn reads(flags: OFlags) -> bool {
     flags & OFlags::ACCMODE != OFlags::WRONLY
@@ -44,28 +45,7 @@ impl Action for Open<'_> {
 impl Permit<'_, Open<'_>> {
     pub fn open(&self, store: &Store, drop_privileges: bool) -> Result<File> {
         let Open { object, flags } = **self;
-        if object.stat.file_type != FileType::RegularFile {
-            return Err(Errno::STALE);
-        }
-        let open = |flags| match &object.source {
-            Source::ChildPath(child, found) => {
-                let fd = store.open_found(child, found, flags)?;
-                Ok(File::new(fd, *found, child.volume(found), &object.names))
-            }
-            Source::File(file) => {
-                let fd = position::reopen(file.fd.as_fd(), flags)?;
-                Ok(File::new(fd, file.found, file.volume, &object.names))
-            }
-            Source::Dir(_) => Err(Errno::ISDIR),
-        };
-        let mut file = match open(flags & KEPT_FLAGS) {
-            // An append-only file opens no other way.
-            Err(Errno::PERM) if flags.contains(OFlags::APPEND) => {
-                open(flags & KEPT_FLAGS | OFlags::APPEND)
-            }
-            file => file,
-        }?;
-        file.found.stat = object.stat;
+        let mut file = object.open(store, flags & KEPT_FLAGS)?;
         if flags.contains(OFlags::TRUNC) {
             meta::truncate(file.fd.as_fd(), 0)?;
             if drop_privileges {
@@ -102,12 +82,18 @@ impl Permit<'_, Read<'_>> {
                 read => filled += read,
             }
         }
-        let in_place = self.file.names()?.position == self.names.position;
-        Ok(in_place.then_some(filled))
+        Ok(self.is_in_place()?.then_some(filled))
     }
 
-    pub fn seek(&self, to: fs::SeekFrom) -> Result<u64> {
-        fs::seek(&self.file.fd, to)
+    /// `None` if the file has moved since it was judged.
+    pub fn seek(&self, to: fs::SeekFrom) -> Result<Option<u64>> {
+        // `ENXIO` tells where the data ends, so it too waits for the check.
+        let offset = fs::seek(&self.file.fd, to);
+        self.is_in_place()?.then_some(offset).transpose()
+    }
+
+    fn is_in_place(&self) -> Result<bool> {
+        Ok(self.file.names()?.position == self.names.position)
     }
 }
 
@@ -127,16 +113,35 @@ impl Action for Write<'_> {
     }
 }
 
+impl File {
+    /// Sets or clears the descriptor's `O_APPEND`, and keeps it so while the guard lives.
+    ///
+    /// A caller can change the flag with `fcntl`, and the pages of a mapping come through the same
+    /// handle. `RWF_APPEND` would need no lock, but overlayfs drops it before Linux 6.7, and FUSE
+    /// filesystems never see it.
+    fn set_appending(&self, wanted: bool) -> Result<RwLockReadGuard<'_, bool>> {
+        let appends = self.appends.read();
+        if *appends == wanted {
+            return Ok(appends);
+        }
+        drop(appends);
+        let mut appends = self.appends.write();
+        let mut flags = fs::fcntl_getfl(&self.fd)?;
+        flags.set(OFlags::APPEND, wanted);
+        fs::fcntl_setfl(&self.fd, flags)?;
+        *appends = wanted;
+        Ok(RwLockWriteGuard::downgrade(appends))
+    }
+}
+
 impl Permit<'_, Write<'_>> {
     /// Writes at `offset`, or with none at the real end of the file. Short only after an error.
     pub fn write(&self, offset: Option<u64>, data: &[u8]) -> Result<usize> {
-        let flags = if offset.is_some() { ReadWriteFlags::empty() } else { ReadWriteFlags::APPEND };
+        let _mode = self.file.set_appending(offset.is_none())?;
         let mut done = 0;
         while let Some(rest) = data.get(done..).filter(|rest| !rest.is_empty()) {
             let at = offset.unwrap_or(0) + done as u64;
-            match io::retry_on_intr(|| {
-                io::pwritev2(&self.file.fd, &[IoSlice::new(rest)], at, flags)
-            }) {
+            match io::retry_on_intr(|| io::pwrite(&self.file.fd, rest, at)) {
                 Ok(0) => break,
                 Ok(written) => done += written,
                 Err(errno) if done == 0 => return Err(errno),

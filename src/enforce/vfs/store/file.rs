@@ -3,9 +3,9 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rustix::fs::{self, AtFlags, OFlags, StatxFlags};
 use rustix::io::Errno;
 
@@ -14,6 +14,7 @@ use super::position::{self, Position};
 use super::stat::Volume;
 use super::{ChildPath, Found, Result, Stat, Store};
 use crate::decide::monitor::{Monitor, Place, Verdict};
+use crate::enforce::state::{Sighting, moves_so_far};
 use crate::os::sys;
 
 /// A second change within this time of the first may get the same timestamp.
@@ -28,10 +29,14 @@ pub struct File {
     /// As it was when opened.
     pub(super) found: Found,
     pub(super) volume: Volume,
+    /// It is an original, open for reading, behind a handle that may write. The first write copies it.
+    pub(super) copy_on_write: bool,
+    /// Whether the descriptor has `O_APPEND`. A write holds it shared.
+    pub(super) appends: RwLock<bool>,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
     /// As in [`Names`].
-    unseen_links: Mutex<Option<UnseenLinks>>,
+    unseen_links: Mutex<Option<Sighting>>,
 }
 
 /// All that is known of where a file's bytes can be seen.
@@ -47,25 +52,7 @@ pub struct Names {
     /// It has more of them than that.
     pub(super) incomplete: bool,
     /// `None` if it has had no name that went unseen.
-    unseen_links: Option<UnseenLinks>,
-}
-
-/// The time in which a file may have had names that came and went unseen.
-#[derive(Clone, Copy)]
-pub struct UnseenLinks {
-    pub inode: u64,
-    /// It has been held since.
-    pub held: SystemTime,
-    /// It had at most one name then.
-    pub alone: SystemTime,
-}
-
-impl UnseenLinks {
-    pub fn of(stat: &Stat) -> Self {
-        let birth = stat.born.unwrap_or(SystemTime::UNIX_EPOCH);
-        let alone = if stat.links > 1 { birth } else { stat.seen };
-        Self { inode: stat.identity.inode, held: stat.seen, alone }
-    }
+    unseen_links: Option<Sighting>,
 }
 
 impl Names {
@@ -80,9 +67,13 @@ impl Names {
             is_dir: stat.is_dir(),
             others: Vec::new(),
             incomplete: stat.has_several_names() && !upper,
-            unseen_links: (!upper && !stat.is_dir() && stat.links > 0)
-                .then(|| UnseenLinks::of(stat)),
+            unseen_links: (!upper && !stat.is_dir() && stat.links > 0).then(|| stat.sighting()),
         }
+    }
+
+    /// The names of a private copy of this file.
+    pub(super) fn of_copy(&self, copy: &Stat) -> Self {
+        Self::at(Arc::new(Position::at(self.path())), Place { upper: true, ..self.place() }, copy)
     }
 
     pub fn path(&self) -> &Path {
@@ -124,7 +115,7 @@ impl Names {
 
     /// For a file with no links left: another session may hold it by a name at another level, if
     /// `may_have_moved_up`.
-    pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(UnseenLinks) -> bool) {
+    pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(Sighting) -> bool) {
         self.incomplete = self.unseen_links.is_some_and(may_have_moved_up);
     }
 
@@ -139,13 +130,25 @@ impl File {
     pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
         let position = Mutex::new(Arc::clone(&names.position));
         let Names { world_readable, unseen_links, .. } = *names;
-        Self { fd, found, volume, world_readable, position, unseen_links: unseen_links.into() }
+        Self {
+            fd,
+            found,
+            volume,
+            copy_on_write: false,
+            appends: RwLock::new(false),
+            world_readable,
+            position,
+            unseen_links: unseen_links.into(),
+        }
     }
 
-    /// A private copy, to stand in for its original.
-    pub fn copy_at(child: &ChildPath, stat: Stat, fd: OwnedFd) -> Self {
-        let found = Found { stat, layer: Layer::Upper };
-        Self::new(fd, found, Volume::Disk, &child.names(&found))
+    /// Records the flags that the descriptor was opened with.
+    pub fn opened_with(self, flags: OFlags) -> Self {
+        Self { appends: RwLock::new(flags.contains(OFlags::APPEND)), ..self }
+    }
+
+    pub fn is_copy_on_write(&self) -> bool {
+        self.copy_on_write
     }
 
     /// The attributes that it had when it was opened.
@@ -206,8 +209,8 @@ impl File {
 
     /// It was made with no name, and is about to get one.
     pub fn expect_names(&self) {
-        let (inode, now) = (self.opened().identity.inode, SystemTime::now());
-        self.unseen_links.lock().get_or_insert(UnseenLinks { inode, held: now, alone: now });
+        let now = Sighting { moves: moves_so_far(), ..self.opened().sighting() };
+        self.unseen_links.lock().get_or_insert(now);
     }
 
     /// Its name now.

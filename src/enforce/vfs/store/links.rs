@@ -7,16 +7,46 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::{Identity, Listed, Names, Stat, Store, list, position};
+use super::{ChildPath, Identity, Listed, Names, Stat, Store, list, position};
 use crate::os::real;
 
 impl Store {
     /// Whether the real entry at `path` is this file.
     pub fn is_name_of(&self, path: &Path, file: &Identity) -> bool {
         position::stat_path(path).is_some_and(|stat| stat.identity.same_file(file))
+    }
+}
+
+impl ChildPath {
+    /// The inode numbers of the files below this real directory that have several links. `None` if
+    /// the directory is too large to tell quickly, or part of it cannot be listed.
+    pub fn linked_files_below(&self) -> Option<Vec<u64>> {
+        const MAX_ENTRIES: usize = 20_000;
+        let (mut linked, mut pending, mut count) =
+            (Vec::new(), vec![PathBuf::from(self.name())], 0);
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        while let Some(path) = pending.pop() {
+            let dir =
+                fs::openat2(self.dir.real().ok()?, &path, flags, Mode::empty(), resolve).ok()?;
+            let entries = list::entries(dir.as_fd()).ok()?;
+            count += entries.len();
+            if count > MAX_ENTRIES {
+                return None;
+            }
+            for entry in entries {
+                let stat = Stat::at(&dir, &entry.name, AtFlags::STATX_DONT_SYNC).ok()?;
+                if stat.is_dir() {
+                    pending.push(path.join(&*entry.name));
+                } else if stat.links > 1 {
+                    linked.push(stat.identity.inode);
+                }
+            }
+        }
+        Some(linked)
     }
 }
 

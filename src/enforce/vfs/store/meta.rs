@@ -73,8 +73,9 @@ impl Action for Follow<'_> {
 }
 
 impl Permit<'_, Follow<'_>> {
-    pub fn target(&self, store: &Store) -> Result<Vec<u8>> {
-        self.0.with_fd(store, false, |fd| Ok(fs::readlinkat(fd, "", Vec::new())?.into_bytes()))
+    /// `None` if the symlink has moved since it was judged.
+    pub fn target(&self, store: &Store) -> Result<Option<Vec<u8>>> {
+        self.0.fetch_in_place(store, |fd| Ok(fs::readlinkat(fd, "", Vec::new())?.into_bytes()))
     }
 }
 
@@ -91,46 +92,63 @@ pub struct Fetched {
     is_data: bool,
 }
 
+impl Fetched {
+    /// Whether releasing it is a read of the file.
+    pub fn is_data(&self) -> bool {
+        self.is_data
+    }
+}
+
+/// These give `None` if the object has moved since it was found.
 impl Store {
-    pub fn xattr(&self, object: &Object, name: &OsStr) -> Result<Fetched> {
-        let bytes =
-            self.fetch(object, |path, bytes| fs::getxattr(path, name, spare_capacity(bytes)))?;
+    pub fn xattr(&self, object: &Object, name: &OsStr) -> Result<Option<Fetched>> {
+        let get = |fd: BorrowedFd| {
+            fetch(|bytes| fs::getxattr(proc_path(fd), name, spare_capacity(bytes)))
+        };
+        check_has_xattrs(object)?;
+        if !is_permission(name.as_bytes()) {
+            return Ok(object
+                .fetch_in_place(self, get)?
+                .map(|bytes| Fetched { bytes, is_data: true }));
+        }
+        let bytes = object.with_fd(self, false, get)?;
         let is_acl = name.as_bytes().starts_with(ACL);
         let bytes = if is_acl { self.owners.present_acl(bytes) } else { bytes };
-        Ok(Fetched { bytes, is_data: !is_permission(name.as_bytes()) })
+        Ok(Some(Fetched { bytes, is_data: false }))
     }
 
-    pub fn xattr_names(&self, object: &Object, trusted: bool) -> Result<Fetched> {
-        let all = self.fetch(object, |path, bytes| fs::listxattr(path, spare_capacity(bytes)))?;
+    pub fn xattr_names(&self, object: &Object, trusted: bool) -> Result<Option<Fetched>> {
+        let list =
+            |fd: BorrowedFd| fetch(|bytes| fs::listxattr(proc_path(fd), spare_capacity(bytes)));
+        check_has_xattrs(object)?;
+        let Some(all) = object.fetch_in_place(self, list)? else { return Ok(None) };
         let names = all.split_inclusive(|&byte| byte == 0);
         let names: Vec<_> =
             names.filter(|name| trusted || !name.starts_with(b"trusted.")).collect();
         let is_data =
             names.iter().any(|name| !is_permission(name.strip_suffix(b"\0").unwrap_or(name)));
-        Ok(Fetched { bytes: names.concat(), is_data })
+        Ok(Some(Fetched { bytes: names.concat(), is_data }))
     }
+}
 
-    fn fetch(
-        &self,
-        object: &Object,
-        get: impl Fn(&std::path::Path, &mut Vec<u8>) -> Result<usize>,
-    ) -> Result<Vec<u8>> {
-        if matches!(&object.source, Source::Dir(dir) if dir.found.layer == Layer::Void) {
-            return Err(Errno::OPNOTSUPP);
-        }
-        object.with_fd(self, false, |fd| {
-            // The kernel allocates and clears as much as it is offered.
-            let mut bytes = Vec::with_capacity(256);
-            match get(&proc_path(fd), &mut bytes) {
-                Err(Errno::RANGE) => {
-                    bytes.reserve(XATTR_MAX);
-                    get(&proc_path(fd), &mut bytes)
-                }
-                got => got,
-            }?;
-            Ok(bytes)
-        })
+fn check_has_xattrs(object: &Object) -> Result<()> {
+    match &object.source {
+        Source::Dir(dir) if dir.found.layer == Layer::Void => Err(Errno::OPNOTSUPP),
+        _ => Ok(()),
     }
+}
+
+/// Tries a small buffer first, because the kernel allocates and clears as much as it is offered.
+fn fetch(get: impl Fn(&mut Vec<u8>) -> Result<usize>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(256);
+    match get(&mut bytes) {
+        Err(Errno::RANGE) => {
+            bytes.reserve(XATTR_MAX);
+            get(&mut bytes)
+        }
+        got => got,
+    }?;
+    Ok(bytes)
 }
 
 impl Action for Inspect<'_> {

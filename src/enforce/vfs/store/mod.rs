@@ -22,11 +22,12 @@ mod spelling;
 mod stat;
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 
 pub use copy_up::CopyUp;
 pub use data::{Open, Read, Write};
 pub use dir::{ChildPath, Dir, Find, Found};
-pub use file::{File, Names, UnseenLinks};
+pub use file::{File, Names};
 pub use links::{LinkRecount, LinkSearch};
 pub use list::{List, Listed};
 pub use lock::{Lock, LockKind, Locker};
@@ -43,12 +44,13 @@ type Result<T> = rustix::io::Result<T>;
 pub struct Store {
     /// The session's private store, which only a run has.
     private: Option<OwnedFd>,
+    drafts: copy_up::Drafts,
     owners: owner::Owners,
 }
 
 impl Store {
-    pub fn new(kind: ViewKind, private: Option<OwnedFd>) -> Self {
-        Self { private, owners: owner::Owners::new(kind) }
+    pub fn new(kind: ViewKind, private: Option<OwnedFd>, drafts: PathBuf) -> Self {
+        Self { private, drafts: copy_up::Drafts::at(drafts), owners: owner::Owners::new(kind) }
     }
 
     /// Whether the real filesystem allows the server more than it would this caller.

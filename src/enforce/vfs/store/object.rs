@@ -3,9 +3,10 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 
-use super::position::Position;
+use super::position::{self, Position};
 use super::{ChildPath, Dir, File, Found, Names, Result, Stat, Store};
 
 pub struct Object {
@@ -45,6 +46,39 @@ impl Object {
             Source::ChildPath(child, _) => Some(child),
             _ => None,
         }
+    }
+
+    /// Opens a regular file.
+    pub(super) fn open(&self, store: &Store, flags: OFlags) -> Result<File> {
+        if self.stat.file_type != FileType::RegularFile {
+            return Err(Errno::STALE);
+        }
+        let (fd, found, volume) = match &self.source {
+            Source::ChildPath(child, found) => {
+                (store.open_found(child, found, flags)?, *found, child.volume(found))
+            }
+            Source::File(file) => {
+                (position::reopen(file.fd.as_fd(), flags)?, file.found, file.volume)
+            }
+            Source::Dir(_) => return Err(Errno::ISDIR),
+        };
+        Ok(File::new(fd, Found { stat: self.stat, ..found }, volume, &self.names)
+            .opened_with(flags))
+    }
+
+    /// Calls `fetch` with a descriptor of the object. Gives `None` if the object is no longer where it
+    /// was judged. That is checked last, because it may have been moved up and filled at any time.
+    pub(super) fn fetch_in_place<T>(
+        &self,
+        store: &Store,
+        fetch: impl FnOnce(BorrowedFd) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.with_fd(store, false, |fd| {
+            let fetched = fetch(fd)?;
+            let cannot_move = self.names.place().upper || self.names.is_deleted();
+            Ok((cannot_move || position::moved(fd, self.names.path())?.is_none())
+                .then_some(fetched))
+        })
     }
 
     /// Calls `act` with a descriptor of the object, which may be `O_PATH`. For a directory, `upper`

@@ -10,6 +10,7 @@ use rustix::fs::{self, AtFlags, FileType, StatxAttributes, StatxFlags, StatxTime
 
 use super::Result;
 use crate::decide::monitor::Kind;
+use crate::enforce::state::{Sighting, moves_so_far};
 
 /// Which file this is, seen through which mount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,8 +48,8 @@ pub struct Stat {
     pub modified: SystemTime,
     pub changed: SystemTime,
     pub born: Option<SystemTime>,
-    /// Just before these were fetched.
-    pub seen: SystemTime,
+    /// How many moves to a higher level there had been just before these were fetched.
+    pub(super) moves_up: u64,
     pub(super) mount_root: bool,
 }
 
@@ -60,7 +61,7 @@ impl Stat {
     pub(super) fn at(dir: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self> {
         let flags = flags | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
-        let seen = SystemTime::now();
+        let moves_up = moves_so_far();
         let raw = fs::statx(dir, name, flags, wanted)?;
         let has_birth = StatxFlags::from_bits_retain(raw.stx_mask).contains(StatxFlags::BTIME);
         Ok(Self {
@@ -83,7 +84,7 @@ impl Stat {
             modified: time(raw.stx_mtime),
             changed: time(raw.stx_ctime),
             born: has_birth.then(|| time(raw.stx_btime)),
-            seen,
+            moves_up,
             mount_root: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
         })
     }
@@ -94,6 +95,14 @@ impl Stat {
 
     pub fn has_several_names(&self) -> bool {
         self.links > 1 && !self.is_dir()
+    }
+
+    pub fn sighting(&self) -> Sighting {
+        Sighting {
+            inode: self.identity.inode,
+            moves: self.moves_up,
+            had_other_links: self.links > 1,
+        }
     }
 
     pub(super) fn kind(&self) -> Kind {
