@@ -35,7 +35,7 @@ fn package_managers_and_libraries_use_the_proxy() {
 #[test]
 fn git_works_over_ssh_to_a_permitted_host() {
     in_world(|world| {
-        let ws = Workspace::with_policy(POLICY);
+        let ws = Workspace::with_policy(&format!("    ~/.ssh: INTERNAL\n{POLICY}"));
         let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
         let home = ws.home();
         cover("/etc/passwd", &format!("git:x:{uid}:{gid}::{}:/bin/sh\n", home.display()));
