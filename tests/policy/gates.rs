@@ -1,5 +1,6 @@
 //! The sections for MCP servers, channels and hosts.
 
+use taintfs::decide::monitor::gate::channel;
 use taintfs::decide::policy::{Command, Guard, HostKind, Transport};
 
 use crate::Level::{Confidential, Internal, Public};
@@ -138,7 +139,8 @@ taintfs:
   deliver: {slack: [./post.sh, now], extra: [cat]}";
     let policy = load(&ws, text);
     let slack = policy.channel("slack").unwrap();
-    let levels = [None, Some("123"), Some("boss"), Some("other")].map(|to| slack.level_for(to));
+    let levels =
+        [None, Some("123"), Some("boss"), Some("other")].map(|to| channel::level(slack, to).0);
     assert_eq!(levels, [Internal, Public, Internal, Internal]);
     assert_eq!(slack.deliver.as_ref().unwrap().program, Some(at(&ws, "post.sh")));
     assert_guards(&ws, &policy, Guard::Frozen, "post.sh");

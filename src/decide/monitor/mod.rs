@@ -1,6 +1,6 @@
 //! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
-mod gate;
+pub mod gate;
 mod object;
 mod verdict;
 

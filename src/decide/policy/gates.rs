@@ -82,14 +82,6 @@ pub struct Channel {
     pub rule: String,
 }
 
-impl Channel {
-    /// The channel's level, or the recipient's if that is lower.
-    pub fn level_for(&self, recipient: Option<&str>) -> Level {
-        let listed = recipient.and_then(|recipient| self.recipients.get(recipient));
-        listed.map_or(self.level, |&level| level.min(self.level))
-    }
-}
-
 /// A host name or address in which `*` stands for anything, perhaps with a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPattern {

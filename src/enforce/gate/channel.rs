@@ -7,14 +7,12 @@ use std::time::Duration;
 use super::helper::{self, Helper};
 use super::secrets::Secrets;
 use super::{Pass, Refusal};
-use crate::decide::level::Level;
-use crate::decide::policy::Channel;
+use crate::decide::monitor::gate::channel::{self as rules, MAX_RECIPIENT};
 use crate::enforce::session::{Flow, Outlet};
 use crate::os::text::printable;
 
 pub const MAX_MESSAGE: usize = 16 << 20;
-const MAX_RECIPIENT: usize = 254;
-const PATIENCE: Duration = Duration::from_secs(120);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,7 +27,7 @@ pub enum Error {
     Recipient,
     #[error("the channel's command failed ({0}). {advice}", advice = helper::TO_SEE_OUTPUT)]
     Failed(ExitStatus),
-    #[error("the channel's command did not finish within {} seconds", PATIENCE.as_secs())]
+    #[error("the channel's command did not finish within {} seconds", DELIVERY_TIMEOUT.as_secs())]
     Slow,
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -37,7 +35,7 @@ pub enum Error {
 
 /// Delivers a message that has been read in full.
 pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Result<(), Error> {
-    if !to.is_none_or(is_one_name) {
+    if !to.is_none_or(rules::is_one_recipient) {
         return Err(Error::Recipient);
     }
     let policy = pass.policy();
@@ -46,12 +44,10 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
 
     let source = format!("channel {}", printable(name));
     let target = to.map_or(source.clone(), |to| format!("{source}, recipient {to}"));
-    let (level, rule) = match to.and_then(|to| lower_recipient(channel, to)) {
-        Some((listed, level)) => {
-            (level, format!("user_classifications of {source}: {}: {level}", printable(listed)))
-        }
-        None => (channel.level, channel.rule.clone()),
-    };
+    let (level, lowered_by) = rules::level(channel, to);
+    let rule = lowered_by.map_or(channel.rule.clone(), |listed| {
+        format!("user_classifications of {source}: {}: {level}", printable(listed))
+    });
     let outlet = Outlet { operation: "send", target: &target, level: Some(level), rule: &rule };
     pass.cross(Flow::Send, &outlet).map_err(Error::Refused)?;
 
@@ -63,7 +59,7 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
         .and_then(|()| helper::log_output(source, pipes.errors, Secrets::default()))
         // The exit status tells whether the command has read enough.
         .and_then(|()| super::spawn("gate-send", move || drop(pipes.input.write_all(&message))));
-    if started.is_err() || !deliver.exits_within(PATIENCE) {
+    if started.is_err() || !deliver.exits_within(DELIVERY_TIMEOUT) {
         deliver.end()?;
         return Err(started.err().map_or(Error::Slow, Error::Io));
     }
@@ -71,19 +67,4 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
         status if status.success() => Ok(()),
         status => Err(Error::Failed(status)),
     }
-}
-
-/// A list, or a name with padding, would reach a listed recipient without matching its entry.
-fn is_one_name(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"@#!+-_.:=".contains(&byte);
-    (1..=MAX_RECIPIENT).contains(&name.len()) && name.bytes().all(allowed)
-}
-
-/// The lowest entry below the channel's level that could mean this recipient. Services differ in
-/// whether letter case, or a sign such as `@` or `+`, tells two names apart, so here neither does.
-fn lower_recipient<'c>(channel: &'c Channel, to: &str) -> Option<(&'c str, Level)> {
-    let bare = |name: &str| name.trim_matches(['@', '#', '+', '.']).to_ascii_lowercase();
-    let same = channel.recipients.iter().filter(|(listed, _)| bare(listed) == bare(to));
-    let (listed, &level) = same.min_by_key(|(_, level)| **level)?;
-    (level < channel.level).then_some((listed, level))
 }

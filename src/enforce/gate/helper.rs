@@ -17,7 +17,8 @@ use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use super::secrets::Secrets;
-use crate::decide::policy::{Command, Guard, Policy, Zone};
+use crate::decide::monitor::gate::may_search_for_programs;
+use crate::decide::policy::{Command, Policy};
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -73,7 +74,7 @@ pub fn named(policy: &Policy, entry: &Command) -> io::Result<process::Command> {
 fn search_path(policy: &Policy) -> OsString {
     let owners = env::var_os("PATH").unwrap_or_default();
     let all = env::split_paths(&owners).chain(SYSTEM_PATH.map(PathBuf::from));
-    let mut kept: Vec<_> = all.filter(|dir| is_out_of_reach(policy, dir)).collect();
+    let mut kept: Vec<_> = all.filter(|dir| is_searchable(policy, dir)).collect();
     if kept.is_empty() {
         // An empty PATH would mean the working directory.
         kept.push("/nonexistent".into());
@@ -81,13 +82,10 @@ fn search_path(policy: &Policy) -> OsString {
     env::join_paths(kept).unwrap_or_default()
 }
 
-/// Whether no run can change the real directory, or the name that leads to it.
-fn is_out_of_reach(policy: &Policy, dir: &Path) -> bool {
-    let protected = |dir: &Path| {
-        let class = policy.classify(dir);
-        class.zone != Zone::Ordinary || class.guard == Guard::Frozen
-    };
-    dir.is_absolute() && protected(dir) && real::canonical(dir).is_ok_and(|real| protected(&real))
+/// Judges both the name and the directory that it leads to.
+fn is_searchable(policy: &Policy, dir: &Path) -> bool {
+    may_search_for_programs(policy, dir)
+        && real::canonical(dir).is_ok_and(|real| may_search_for_programs(policy, &real))
 }
 
 pub struct Pipes {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::shown;
 use crate::decide::level::Level;
+use crate::decide::monitor::gate;
 use crate::decide::policy::{HostPattern, Origin, Policy, Transport};
 use crate::os::real;
 use crate::os::text::printable;
@@ -73,7 +74,11 @@ impl Outline {
                 .as_ref()
                 .map_or("no deliver command".to_owned(), |command| printable(&command.name));
             let recipients = channel.recipients.keys().map(move |user| {
-                row(&format!("{name} --to {user}"), Some(channel.level_for(Some(user))), "")
+                row(
+                    &format!("{name} --to {user}"),
+                    Some(gate::channel::level(channel, Some(user)).0),
+                    "",
+                )
             });
             [row(name, Some(channel.level), &note)].into_iter().chain(recipients)
         });

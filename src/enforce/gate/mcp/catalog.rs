@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::message::{MAX_MESSAGE, Message, Payload, TOO_LARGE};
+use crate::decide::monitor::gate::mcp::lists_data;
 
 /// The versions that begin with a handshake, oldest first.
 const VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", LATEST];
@@ -19,16 +20,14 @@ pub struct List {
     method: &'static str,
     pub capability: &'static str,
     field: &'static str,
-    /// The answer names what the server holds, not what it can do, so it is not in the catalog.
-    pub is_data: bool,
 }
 
 #[rustfmt::skip]
 const LISTS: [List; 4] = [
-    List { method: "tools/list", capability: "tools", field: "tools", is_data: false },
-    List { method: "prompts/list", capability: "prompts", field: "prompts", is_data: false },
-    List { method: "resources/templates/list", capability: "resources", field: "resourceTemplates", is_data: false },
-    List { method: "resources/list", capability: "resources", field: "resources", is_data: true },
+    List { method: "tools/list", capability: "tools", field: "tools" },
+    List { method: "prompts/list", capability: "prompts", field: "prompts" },
+    List { method: "resources/templates/list", capability: "resources", field: "resourceTemplates" },
+    List { method: "resources/list", capability: "resources", field: "resources" },
 ];
 
 /// Puts one request to the server and waits for the answer.
@@ -37,6 +36,10 @@ pub type Ask<'a> = &'a dyn Fn(Message) -> Result<Message, String>;
 impl List {
     pub fn named(method: &str) -> Option<&'static Self> {
         LISTS.iter().find(|list| list.method == method)
+    }
+
+    pub fn is_data(&self) -> bool {
+        lists_data(self.method)
     }
 
     /// Every page. A server that has no such list has an empty one.
@@ -109,7 +112,7 @@ impl Catalog {
     }
 
     pub fn fetch_lists(&mut self, ask: Ask) -> Result<(), String> {
-        for list in LISTS.iter().filter(|list| !list.is_data) {
+        for list in LISTS.iter().filter(|list| !list.is_data()) {
             if self.offers(list) {
                 self.lists.insert(list.method, list.fetch(ask)?);
             }

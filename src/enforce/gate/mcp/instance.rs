@@ -17,6 +17,7 @@ use super::http::Http;
 use super::link::{Event, Events, Link};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD};
 use super::stdio::Stdio;
+use crate::decide::monitor::gate::mcp::{self as rules, ServerRequest};
 use crate::decide::policy::Transport;
 use crate::enforce::gate::secrets::Secrets;
 use crate::enforce::gate::{Pass, helper, spawn};
@@ -218,10 +219,8 @@ impl Instance {
         }
     }
 
-    /// Whether the session may hear what it did not ask for. Such a message is dropped rather than
-    /// allowed to raise the taint, or a server could taint every session by talking at start-up.
     fn may_speak(&self) -> bool {
-        self.entry.level().is_some_and(|level| level <= self.pass.taint())
+        rules::may_receive_unsolicited(self.pass.taint(), self.entry.level())
             && self.pass.cross(Flow::Receive, &self.entry.outlet("receive")).is_ok()
     }
 
@@ -231,17 +230,18 @@ impl Instance {
 
     /// A request goes to a client that is in the middle of a call and has said that it can answer.
     fn hear_request(&self, method: &str, id: Value, request: &Message) {
-        let capability = method.split('/').next().unwrap_or_default();
-        if matches!(capability, "ping" | "roots") {
-            return self.post(&match method {
-                "ping" => Message::result(id, &json!({})),
-                _ => Message::error(id, NO_SUCH_METHOD, "taintfs does not pass on roots"),
-            });
-        }
+        let capability = match rules::server_request(method) {
+            ServerRequest::Acknowledge => return self.post(&Message::result(id, &json!({}))),
+            ServerRequest::Roots => {
+                let why = "taintfs does not pass on roots";
+                return self.post(&Message::error(id, NO_SUCH_METHOD, why));
+            }
+            ServerRequest::Forward(capability) => capability,
+        };
         let can_answer = |client: &Arc<Client>| {
             let ledger = client.ledger.lock();
-            let optional = matches!(capability, "sampling" | "elicitation");
-            !ledger.calls.is_empty() && (!optional || ledger.capabilities.get(capability).is_some())
+            !ledger.calls.is_empty()
+                && capability.is_none_or(|name| ledger.capabilities.get(name).is_some())
         };
         match self.clients().into_iter().find(can_answer) {
             Some(client) if self.may_speak() => {

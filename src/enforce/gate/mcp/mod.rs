@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 
 use super::Pass;
 use crate::decide::level::Level;
+use crate::decide::monitor::gate::mcp as rules;
 use crate::decide::policy::{McpServer, Policy};
 use crate::enforce::session::Outlet;
 use crate::os::text::printable;
@@ -121,7 +122,7 @@ impl Entry {
     }
 
     fn level(&self) -> Option<Level> {
-        self.server.level.filter(|_| self.server.enabled)
+        rules::level(&self.server)
     }
 
     /// The rule's text holds a line number, which may move without harm.

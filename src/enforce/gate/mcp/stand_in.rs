@@ -13,6 +13,7 @@ use super::client::{Call, Client};
 use super::instance::{Instance, silent_for};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, PARSE_ERROR, TOO_LARGE, read_line};
 use super::{Entry, Servers, Terms};
+use crate::decide::monitor::gate::mcp::{self as rules, ClientRequest};
 use crate::enforce::gate::Pass;
 use crate::enforce::session::Flow;
 
@@ -132,13 +133,17 @@ impl StandIn<'_> {
     fn request(&mut self, method: &str, id: Value, request: Message) -> Result<(), String> {
         let entry =
             Entry::find(&self.pass.policy(), &self.terms.server).map_err(|it| it.to_string())?;
-        let answer = match (method, List::named(method)) {
-            ("initialize", _) => Message::result(id, &self.greet(&entry, &request)?),
-            ("ping" | "logging/setLevel", _) => Message::result(id, &json!({})),
-            // Newer clients open with this, and shake hands when it is unknown.
-            ("server/discover", _) => Message::error(id, NO_SUCH_METHOD, "use `initialize`"),
-            (_, Some(list)) => self.list(&entry, list, id)?,
-            (_, None) => return self.call(&entry, method, id, request),
+        let answer = match rules::client_request(method) {
+            ClientRequest::Initialize => Message::result(id, &self.greet(&entry, &request)?),
+            ClientRequest::Acknowledge => Message::result(id, &json!({})),
+            ClientRequest::Decline => Message::error(id, NO_SUCH_METHOD, "use `initialize`"),
+            ClientRequest::List => {
+                self.list(&entry, List::named(method).ok_or("there is no such list")?, id)?
+            }
+            ClientRequest::Call(operation) => {
+                self.cross(Flow::Call, &entry, operation)?;
+                return self.call(&entry, method, id, request);
+            }
         };
         self.client.tell(&answer);
         Ok(())
@@ -161,7 +166,7 @@ impl StandIn<'_> {
         }
         let instance = self.join(entry);
         let catalog = instance.catalog(self.terms.patience)?;
-        let is_current = !list.is_data && !instance.has_changed(list.capability);
+        let is_current = !list.is_data() && !instance.has_changed(list.capability);
         if is_current || !catalog.offers(list) || !self.is_at_level(entry) {
             if catalog.offers(list) && !self.is_at_level(entry) {
                 self.client.ledger.lock().withheld.insert(list.capability);
@@ -181,7 +186,6 @@ impl StandIn<'_> {
         id: Value,
         request: Message,
     ) -> Result<(), String> {
-        self.cross(Flow::Call, entry, recorded_name(method))?;
         let instance = self.join(entry);
         instance.catalog(self.terms.patience)?;
         if !self.await_fewer_calls_than(MAX_OPEN_CALLS) {
@@ -205,7 +209,7 @@ impl StandIn<'_> {
     fn notification(&self, method: &str, mut notification: Message) {
         let Some(instance) = &self.instance else { return };
         match method {
-            "notifications/initialized" | "notifications/roots/list_changed" => return,
+            _ if !rules::forwards_notification(method) => return,
             "notifications/cancelled" => {
                 let params: Value = notification.params().unwrap_or_default();
                 let mut ledger = self.client.ledger.lock();
@@ -240,9 +244,8 @@ impl StandIn<'_> {
         self.pass.cross(flow, &entry.outlet(operation)).map_err(|refusal| refusal.to_string())
     }
 
-    /// Whether a call would be allowed, and would raise nothing.
     fn is_at_level(&self, entry: &Entry) -> bool {
-        entry.level() == Some(self.pass.taint())
+        rules::is_at_level(self.pass.taint(), entry.level())
     }
 
     fn join(&mut self, entry: &Entry) -> Arc<Instance> {
@@ -258,14 +261,6 @@ impl StandIn<'_> {
 
 fn cancellation(number: u64) -> Message {
     Message::new("notifications/cancelled", Some(json!({"requestId": number})))
-}
-
-/// The agent chooses the method, and the record must hold none of its data.
-fn recorded_name(method: &str) -> &str {
-    match method {
-        "tools/call" | "resources/read" | "prompts/get" | "completion/complete" => method,
-        _ => "request",
-    }
 }
 
 #[derive(Deserialize)]

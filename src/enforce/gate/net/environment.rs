@@ -3,24 +3,9 @@
 use std::env;
 use std::ffi::OsString;
 
-use super::{PROXY_PORT, Target};
-use crate::decide::policy::{HostPattern, Policy};
+use super::PROXY_PORT;
 
-/// Services on the host's loopback that the policy names with a port, such as a local model.
-///
-/// Many programs never use a proxy for `localhost`, so these appear at the same port in the run.
-pub(super) fn local_services(policy: &Policy) -> impl Iterator<Item = Target> {
-    let local = |pattern: &&HostPattern| is_at_usual_loopback(pattern.host());
-    policy.gates().admitted().filter(local).filter_map(|pattern| {
-        Target::new(pattern.host(), pattern.port().filter(|&port| port != PROXY_PORT)?).ok()
-    })
-}
-
-fn is_at_usual_loopback(host: &str) -> bool {
-    matches!(host, "localhost" | "127.0.0.1")
-}
-
-/// The variables to set on a run's command. `direct` comes from [`own_loopback`].
+/// The variables to set on a run's command. Programs reach the names in `direct` without the proxy.
 pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
     let url = format!("http://127.0.0.1:{PROXY_PORT}");
     let mut variables = Vec::new();
@@ -45,21 +30,6 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
     let through_proxy = "-o ProxyCommand='taintfs connect %h %p'";
     set("GIT_SSH_COMMAND", extended("GIT_SSH_COMMAND", "ssh", through_proxy));
     variables
-}
-
-/// The names that mean the run's own loopback: all but those that the policy claims for the host's.
-pub fn own_loopback(policy: &Policy) -> Vec<String> {
-    let claims = |pattern: &HostPattern, name: &str| {
-        pattern.host() != "*"
-            && pattern.matches(name, pattern.port().unwrap_or_default())
-            && (pattern.port().is_none() || !is_at_usual_loopback(pattern.host()))
-    };
-    let unclaimed = |name: &&str| !policy.gates().admitted().any(|pattern| claims(pattern, name));
-    ["localhost", "127.0.0.1", "::1", "0.0.0.0"]
-        .into_iter()
-        .filter(unclaimed)
-        .map(String::from)
-        .collect()
 }
 
 fn extended(name: &str, default: &str, more: &str) -> OsString {

@@ -9,10 +9,12 @@ use std::os::unix::net::{self as unix, UnixDatagram};
 use std::str::FromStr;
 use std::{fs, io, ptr, thread};
 
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::Sockets;
 use super::listener::{Listener, abort};
+use crate::decide::monitor::gate::host::may_use_forwarded_port;
 
 /// `[HOST_PORT:]PORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,19 +45,15 @@ pub struct Forward {
 
 /// The name by which the servers of all this user's sessions know that a port is forwarded.
 fn claim_name(port: u16) -> io::Result<unix::SocketAddr> {
-    let owner = rustix::process::geteuid().as_raw();
+    let owner = geteuid().as_raw();
     unix::SocketAddr::from_abstract_name(format!("taintfs/{owner}/forward/{port}"))
 }
 
-pub(super) fn leads_into_a_run(address: &SocketAddr) -> bool {
-    let ip = address.ip().to_canonical();
+/// Whether a run of any of this user's sessions forwards the port. An error counts as yes.
+pub(super) fn is_forwarded(port: u16) -> bool {
     // Connecting a datagram socket only asks whether the name is bound, and queues nothing.
-    let is_claimed = || {
-        let asked = claim_name(address.port())
-            .and_then(|name| UnixDatagram::unbound()?.connect_addr(&name));
-        !asked.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
-    };
-    (ip.is_loopback() || ip.is_unspecified()) && is_claimed()
+    let asked = claim_name(port).and_then(|name| UnixDatagram::unbound()?.connect_addr(&name));
+    !asked.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 impl Forward {
@@ -67,7 +65,12 @@ impl Forward {
             io::Error::new(error.kind(), format!("port {}: {error}: {advice}", ports.host))
         })?;
         let listener = Listener::serve(socket, move |outer| {
-            check_owner(outer)?;
+            if !may_use_forwarded_port(peer_uid(outer)?, geteuid().as_raw()) {
+                return Err(io::Error::new(
+                    io::ErrorKind::PermissionDenied,
+                    "it is another user's",
+                ));
+            }
             let inner = connect(&sockets, (Ipv4Addr::LOCALHOST, ports.inside).into())
                 .or_else(|_| connect(&sockets, (Ipv6Addr::LOCALHOST, ports.inside).into()))?;
             join(outer, &inner)
@@ -83,21 +86,19 @@ fn connect(sockets: &Sockets, address: SocketAddr) -> io::Result<TcpStream> {
 }
 
 /// Finds the other end of a loopback connection in the kernel's tables, which name its user.
-fn check_owner(stream: &TcpStream) -> io::Result<()> {
+fn peer_uid(stream: &TcpStream) -> io::Result<Option<u32>> {
     let (from, to) = (as_listed(stream.peer_addr()?), as_listed(stream.local_addr()?));
-    let owner = rustix::process::geteuid().as_raw().to_string();
-    // A socket that has been closed is listed as root's, with no inode.
-    let is_owners = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, remote, _, _, _, _, uid, _, inode, ..] => {
-            local.ends_with(&from) && remote.ends_with(&to) && uid == owner && inode != "0"
+    let uid_in = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        // A socket that has been closed is listed as root's, with no inode.
+        [_, local, remote, _, _, _, _, uid, _, inode, ..]
+            if local.ends_with(&from) && remote.ends_with(&to) && inode != "0" =>
+        {
+            uid.parse().ok()
         }
-        _ => false,
+        _ => None,
     };
     let mut tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string);
-    if tables.any(|table| table.lines().any(is_owners)) {
-        return Ok(());
-    }
-    Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is another user's"))
+    Ok(tables.find_map(|table| table.lines().find_map(uid_in)))
 }
 
 /// How an IPv4 address ends in the kernel's socket tables.

@@ -13,6 +13,7 @@ use ureq::http::Uri;
 use super::head::{self, MAX_HEADERS, invalid};
 use super::route::{Caller, Failure, Reader, Use};
 use super::{BUFFER, Target};
+use crate::decide::monitor::gate::host::may_be_echoed;
 
 /// Headers that concern one connection and are not passed on.
 const HOP_BY_HOP: [&str; 5] =
@@ -29,9 +30,7 @@ pub fn serve(caller: &Caller, client: &TcpStream, mut input: Reader) -> Result<(
         return Ok(());
     }
     let route = caller.open(request.target.clone(), Use::PlainHttp)?;
-    // Either can make the host's proxy answer with the request, and so with the owner's login.
-    let echoes = request.method.eq_ignore_ascii_case("TRACE")
-        || request.headers.iter().any(|header| is(header, "max-forwards"));
+    let echoes = may_be_echoed(request.method, request.headers.iter().map(|header| header.name));
     if echoes && route.proxy_headers().is_some_and(|login| !login.is_empty()) {
         return Err(Failure::Malformed(invalid(
             "TRACE and Max-Forwards are not passed to the host's proxy",

@@ -10,18 +10,19 @@ mod listener;
 mod proxy;
 mod route;
 mod socks;
-mod target;
 mod upstream;
 
-pub use environment::{environment, own_loopback};
+pub use environment::environment;
 pub use forward::{Forward, Ports};
 pub use proxy::Proxy;
-pub use target::Target;
 pub use upstream::{Upstream, tunnel_from_inside};
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+
+pub use crate::decide::monitor::gate::Target;
+pub use crate::decide::monitor::gate::host::run_loopback_names as own_loopback;
 
 /// Makes an unbound TCP socket in the run's network namespace: IPv6 for `true`, else IPv4.
 pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;

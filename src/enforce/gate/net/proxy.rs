@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::net::{bind, listen, sockopt};
 
-use super::environment::local_services;
 use super::listener::Listener;
 use super::route::{Caller, Failure, Reader, Use};
 use super::socks::{self, Reply};
 use super::{BUFFER, PROXY_PORT, Sockets, Upstream, head, http};
+use crate::decide::monitor::gate::host::local_services;
 use crate::enforce::session::Session;
 
 const BACKLOG: i32 = 1024;

@@ -1,7 +1,7 @@
 //! One connection from a run to a host: the decision to make it, and one for all that crosses it.
 
 use std::io::{self, BufReader, ErrorKind, Write};
-use std::net::{IpAddr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
+use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::sync::{Arc, Weak};
 use std::thread;
 
@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use rustix::net::sockopt::set_socket_keepalive;
 
 use super::listener::abort;
-use super::target::Scope;
 use super::upstream::{self, Upstream};
 use super::{BUFFER, Target, forward};
 use crate::decide::level::Level;
-use crate::decide::policy::HostKind;
+use crate::decide::monitor::gate::Scope;
+use crate::decide::monitor::gate::host::{self, Address};
 use crate::enforce::gate::{Pass, Refusal};
 use crate::enforce::session::{Attachment, Flow, Outlet, Session};
 
@@ -82,7 +82,7 @@ impl Caller {
 
         if let Some(address) = target.literal() {
             // First, so that the refusal does not suggest that a lower taint would help.
-            judge.vet(&[(address, target.port()).into()])?;
+            judge.check_addresses(&[(address, target.port()).into()])?;
         }
         // A name can carry data to a name server, so the decision comes before any look-up.
         judge.cross("connect", Flow::Call)?;
@@ -90,8 +90,8 @@ impl Caller {
         let mut proxy_headers = None;
         let remote = if let Some(hop) = hop {
             // That proxy may well be on this machine. Behind one, outside names often do not resolve.
-            if target.reach(&self.pass.policy()) < Scope::Local {
-                judge.vet(&resolve(target).unwrap_or_default())?;
+            if host::reach(&self.pass.policy(), target) < Scope::Platform {
+                judge.check_addresses(&resolve(target).unwrap_or_default())?;
             }
             if usage == Use::PlainHttp && !hop.is_socks {
                 proxy_headers = Some(hop.headers());
@@ -101,7 +101,7 @@ impl Caller {
             }
         } else {
             let addresses = resolve(target).map_err(unreachable)?;
-            judge.vet(&addresses)?;
+            judge.check_addresses(&addresses)?;
             upstream::dial(&addresses)
         };
         let remote = Arc::new(remote.map_err(unreachable)?);
@@ -114,7 +114,10 @@ impl Caller {
         }
         // For a raise, or a newly forwarded port, that came while connecting.
         judge.cross("connect", Flow::Send)?;
-        judge.refuse_forwarded(remote.peer_addr().ok().as_slice())?;
+        if let Some(rule) = remote.peer_addr().ok().map(examine).and_then(host::forwarded_port_rule)
+        {
+            judge.forbid(rule)?;
+        }
         Ok(Route { judge, remote, proxy_headers })
     }
 }
@@ -147,32 +150,15 @@ impl<'c> Judge<'c> {
     /// Looks the host up each time, so that a reload reaches open connections.
     fn cross(&self, operation: &str, flow: Flow) -> Result<(), Refusal> {
         let policy = self.pass.policy();
-        let host = policy.host(self.target.host(), self.target.port());
-        let flow = match (host.kind, flow) {
-            (HostKind::Provider, Flow::Receive) => return Ok(()),
-            (HostKind::Provider, _) => Flow::Send,
-            (HostKind::Web, flow) => flow,
-        };
-        let outlet = Outlet { operation, target: &self.name, level: host.level, rule: host.rule };
-        self.pass.cross(flow, &outlet)
+        host::crossing(&policy, &self.target, &self.name, operation, flow)
+            .map_or(Ok(()), |(flow, outlet)| self.pass.cross(flow, &outlet))
     }
 
-    /// Refuses the host if any of its addresses is out of bounds.
-    fn vet(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
+    /// Refuses the host if the monitor forbids any of its addresses.
+    fn check_addresses(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
         let policy = self.pass.policy();
-        let objection = |address: IpAddr| self.target.objection(&policy, address, scope(address));
-        match addresses.iter().map(SocketAddr::ip).find_map(objection) {
-            Some(rule) => self.forbid(&rule),
-            None => self.refuse_forwarded(addresses),
-        }
-    }
-
-    /// A forwarded port carries any level, so it is the owner's alone.
-    fn refuse_forwarded(&self, addresses: &[SocketAddr]) -> Result<(), Refusal> {
-        if addresses.iter().any(forward::leads_into_a_run) {
-            return self.forbid("a port that `run --forward` opened is closed to every session");
-        }
-        Ok(())
+        let rule = |&address| host::forbidding_rule(&policy, &self.target, examine(address));
+        addresses.iter().find_map(rule).map_or(Ok(()), |rule| self.forbid(&rule))
     }
 
     fn forbid(&self, rule: &str) -> Result<(), Refusal> {
@@ -183,11 +169,13 @@ impl<'c> Judge<'c> {
     }
 }
 
-/// An address that can be bound is this machine's own, whatever its range.
-fn scope(address: IpAddr) -> Scope {
-    match Scope::of(address) {
-        Scope::Internet if UdpSocket::bind((address, 0)).is_ok() => Scope::Private,
-        scope => scope,
+fn examine(address: SocketAddr) -> Address {
+    let ip = address.ip();
+    Address {
+        ip,
+        // Only an address of this machine can be bound. Other scopes are restricted anyway.
+        is_assigned_here: Scope::of(ip) == Scope::Internet && UdpSocket::bind((ip, 0)).is_ok(),
+        port_is_forwarded: forward::is_forwarded(address.port()),
     }
 }
 

@@ -1,7 +1,19 @@
 //! The rules for MCP servers, channels and hosts.
 
+mod address;
+pub mod channel;
+pub mod host;
+pub mod mcp;
+mod target;
+
+use std::path::Path;
+
+pub use address::Scope;
+pub use target::Target;
+
 use super::{Cause, Objection, Reason, Subject, Verdict};
 use crate::decide::level::Level;
+use crate::decide::policy::{Guard, Policy, Zone};
 use crate::os::text::printable;
 
 /// Which way data goes through a gate.
@@ -15,7 +27,7 @@ pub enum Flow {
     Call,
 }
 
-/// The far side of a gate.
+/// The server, channel or host on the other side of a gate.
 #[derive(Clone, Copy, Debug)]
 pub struct Outlet<'a> {
     pub operation: &'a str,
@@ -38,5 +50,26 @@ impl Subject {
             Flow::Receive => self.read(level, cause),
             Flow::Call => self.write(level, cause).and_then(|()| self.read(level, cause)),
         }
+    }
+}
+
+/// Whether a gate may search `dir` for a program to run outside the sandbox: only if no run can
+/// change the real directory.
+pub fn may_search_for_programs(policy: &Policy, dir: &Path) -> bool {
+    let class = policy.classify(dir);
+    dir.is_absolute() && (class.zone != Zone::Ordinary || class.guard == Guard::Frozen)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn programs_come_only_from_directories_that_no_run_can_change() {
+        let builder = Policy::builder(Level::Internal, "/home/a");
+        let policy = builder.guard("/home/a/frozen", Guard::Frozen).build();
+        let searched = ["/home/a/frozen", "/home/a/bin", "home/a/frozen"]
+            .map(|dir| may_search_for_programs(&policy, Path::new(dir)));
+        assert_eq!(searched, [true, false, false]);
     }
 }
