@@ -15,6 +15,7 @@ mod mcp;
 mod mcp_faults;
 mod mcp_url;
 mod network;
+mod network_limits;
 mod network_tools;
 mod secrets;
 mod world;

@@ -97,3 +97,55 @@ fn a_client_that_stops_reading_does_not_hold_up_a_reset() {
     answered.sort();
     assert_eq!(answered, ["\"a\"", "\"b\""]);
 }
+
+#[test]
+fn a_client_that_is_not_reading_holds_up_nobody_and_can_carry_on() {
+    let ws = workspace("");
+    let mut stopped = Client::ready(&ws, "public");
+    stopped.heard.clear();
+    let mut other = Client::ready(&ws, "public");
+    assert_eq!(other.call("chatter", json!({"count": 100})).unwrap(), "done");
+    assert_eq!(stopped.call("echo", json!([1])).unwrap(), "[1]");
+    assert_eq!(stopped.heard.len(), 100);
+
+    // Past the limit, it loses log messages and nothing else.
+    stopped.heard.clear();
+    assert_eq!(other.call("chatter", json!({"count": 1200})).unwrap(), "done");
+    other.call("grow", json!({})).unwrap();
+    assert_eq!(stopped.call("echo", json!([2])).unwrap(), "[2]");
+    assert!((800..1200).contains(&stopped.heard.len()), "{}", stopped.heard.len());
+    assert_eq!(stopped.heard.last().unwrap()["method"], "notifications/tools/list_changed");
+}
+
+#[test]
+fn an_answer_that_still_waits_for_its_client_is_dropped_at_a_reset() {
+    let ws = workspace("");
+    let mut stopped = Client::ready(&ws, "confidential");
+    for (id, text) in [("a", "x".repeat(4 << 20)), ("b", "server-data".into())] {
+        let params = json!({"name": "echo", "arguments": text});
+        stopped.send(json!({"id": id, "method": "tools/call", "params": params}));
+    }
+    eventually("they arrive", || record(&ws, "confidential").contains(r#":"server-data""#));
+    // The server answers in order, so the gate has both answers once this call returns.
+    raise(&ws, Level::Confidential);
+    ws.reset(SESSION);
+    assert!(tool_text(&stopped.next()).is_ok());
+    assert_has(&tool_text(&stopped.next()).unwrap_err(), "reset");
+}
+
+#[test]
+fn clients_that_choose_one_progress_token_each_get_their_own_progress() {
+    let ws = workspace("");
+    let mut clients = [(); 2].map(|()| Client::ready(&ws, "public"));
+    for (number, client) in clients.iter_mut().enumerate() {
+        let meta = json!({"progressToken": "same"});
+        let params = json!({"name": "pair", "arguments": {"progress": number}, "_meta": meta});
+        client.send(json!({"id": 1, "method": "tools/call", "params": params}));
+    }
+    for (number, client) in clients.iter_mut().enumerate() {
+        client.heard.clear();
+        client.next();
+        let heard: Vec<_> = client.heard.iter().map(|message| &message["params"]).collect();
+        assert_eq!(heard, [&json!({"progressToken": "same", "progress": number})]);
+    }
+}

@@ -62,3 +62,22 @@ fn https_needs_a_certificate_that_the_owner_trusts() {
     ws.set_env("SSL_CERT_FILE", ws.root().join("cert.pem"));
     assert_eq!(Client::ready(&ws, "remote").call("echo", json!([1])).unwrap(), "[1]");
 }
+
+#[test]
+fn streams_that_the_server_closes_are_resumed_and_no_request_is_repeated() {
+    let ws = workspace("");
+    let _server = remote(&ws, &["polled"], "http://127.0.0.1:PORT/mcp");
+    let mut client = Client::ready(&ws, "remote");
+    // Until this call, the server answers 503 when the stream for notifications is resumed.
+    assert_eq!(client.call("grow", json!({})).unwrap(), "grown");
+    assert_eq!(record(&ws, "remote").matches("\"grow\"").count(), 1);
+
+    let logged = |client: &Client| -> Vec<_> {
+        client.heard.iter().filter_map(|message| message["params"]["data"].as_u64()).collect()
+    };
+    while logged(&client).len() < 2 {
+        let message = serde_json::from_str(&client.process.hear()).unwrap();
+        client.heard.push(message);
+    }
+    assert_eq!(logged(&client), [1, 2]);
+}

@@ -27,7 +27,7 @@ fn run(ws: &Workspace, script: &str) -> Outcome {
 }
 
 /// Python, with `connect(TARGET)` for a tunnel through the proxy.
-fn python(body: &str) -> String {
+pub fn python(body: &str) -> String {
     format!(
         r#"exec /usr/bin/python3 -Iu -c '
 import os, socket

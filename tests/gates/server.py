@@ -1,6 +1,7 @@
 """An MCP server for tests: server.py RECORD [MODE]. It appends all that it receives to RECORD.
 
-MODE is a fault to start with, or `http`, `json` or `sse` to listen on loopback and print the port.
+MODE is a fault to start with, or `http`, `json`, `sse` or `polled` to listen on loopback and print
+the port. A `polled` server closes each connection after one event, so its streams must be resumed.
 """
 
 import json
@@ -15,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 RECORD, MODE = sys.argv[1], "".join(sys.argv[2:3])
 tools = ["echo"]
 questions = {}
+held = []
 
 
 def record(text):
@@ -45,6 +47,19 @@ def call(request, say):
         case "ask":
             questions["q"] = request["id"]
             say({"id": "q", "method": arguments["method"], "params": {}})
+        case "chatter":
+            for _ in range(arguments["count"]):
+                say({"method": "notifications/message", "params": {"data": "x" * 10000}})
+            return "done"
+        case "pair":
+            held.append(request)
+            if len(held) == 2:
+                for one in held:
+                    token = one["params"]["_meta"]["progressToken"]
+                    params = {"progressToken": token, **one["params"]["arguments"]}
+                    say({"method": "notifications/progress", "params": params})
+                for one in held:
+                    say({"id": one["id"], "result": {}})
         case "grow":
             tools.append("named-after-server-data")
             say({"method": "notifications/tools/list_changed"})
@@ -91,6 +106,8 @@ def encode(message, **options):
 
 class Handler(BaseHTTPRequestHandler):
     events = queue.Queue()
+    # The first is the stream that belongs to no request.
+    streams = [[{"method": "notifications/message", "params": {"data": n}} for n in (1, 2)]]
 
     def begin(self, status, kind="text/event-stream"):
         self.send_response(status)
@@ -103,7 +120,20 @@ class Handler(BaseHTTPRequestHandler):
         lines = encode(message, indent=1).splitlines()
         self.wfile.write(("".join(f"data: {line}\r\n" for line in lines) + "\r\n").encode())
 
+    def one_event(self, stream, index):
+        """Sends one event, and the start of the next. Each stream begins with an empty one."""
+        self.begin(200)
+        messages = ["", *map(encode, self.streams[stream])]
+        if index < len(messages):
+            event = f"id: {stream}-{index}\nretry: 10\ndata: {messages[index]}\n\n"
+            self.wfile.write(f"{event}id: {stream}-{index + 1}\ndata: {{".encode())
+
     def do_GET(self):
+        if MODE == "polled":
+            stream, index = map(int, self.headers.get("Last-Event-ID", "0--1").split("-", 1))
+            if stream == 0 and index >= 0 and "named-after-server-data" not in tools:
+                return self.begin(503)
+            return self.one_event(stream, index + 1)
         if MODE != "sse":
             return self.begin(405, "text/plain")
         self.begin(200)
@@ -125,6 +155,13 @@ class Handler(BaseHTTPRequestHandler):
                 handle(line, self.events.put)
         elif '"initialize"' not in line and self.headers["Mcp-Session-Id"] != "one":
             self.begin(400)
+        elif MODE == "polled":
+            said = []
+            handle(line, said.append)
+            if not said:
+                return self.begin(202)
+            self.streams.append(said)
+            self.one_event(len(self.streams) - 1, 0)
         elif MODE == "json":
             said = []
             handle(line, said.append)
@@ -139,7 +176,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 record(f"started {os.getpid()}")
-if MODE in ("http", "json", "sse"):
+if MODE in ("http", "json", "sse", "polled"):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     if len(sys.argv) > 3:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -1,22 +1,23 @@
 //! One client of the stand-in, and what it is waiting for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
-use super::message::Message;
+use super::message::{Message, Payload};
+use super::outbox::{FULL, Outbox, Outgoing};
+use crate::enforce::gate::{Pass, Refusal};
 
 /// A request of the client's that the server has yet to answer.
 pub struct Call {
     /// The client's id for it. The server sees one of the gate's.
     pub id: Value,
     pub method: String,
-    pub progress_token: Option<Value>,
+    /// The client's token. Another client may choose the same, so the server sees the gate's id.
+    pub progress_token: Option<Payload>,
     pub last_heard: Instant,
 }
 
@@ -35,39 +36,62 @@ pub struct Ledger {
 }
 
 pub struct Client {
-    output: Mutex<UnixStream>,
+    pub outbox: Outbox,
     pub ledger: Mutex<Ledger>,
     /// Signalled when a call leaves the ledger, a question enters it, or the client goes.
     pub changed: Condvar,
 }
 
 impl Client {
-    pub fn new(output: UnixStream) -> Self {
-        // Clients share a server, so one that stops reading must not hold up the rest for long.
-        output.set_write_timeout(Some(Duration::from_secs(30))).ok();
-        Self { output: Mutex::new(output), ledger: Mutex::default(), changed: Condvar::new() }
+    pub fn new(socket: UnixStream) -> Self {
+        Self { outbox: Outbox::new(socket), ledger: Mutex::default(), changed: Condvar::new() }
     }
 
+    /// The work of the client's writing thread.
+    pub fn write_messages(&self) {
+        self.outbox.write_all();
+        self.ledger.lock().gone = true;
+        self.changed.notify_all();
+    }
+
+    /// Sends a message that the gate has made.
     pub fn tell(&self, message: &Message) {
-        let mut output = self.output.lock();
-        if output.write_all(&message.line()).is_err() {
-            output.shutdown(Shutdown::Both).ok();
-            self.ledger.lock().gone = true;
-            self.changed.notify_all();
-        }
+        self.outbox.push(Outgoing { line: message.line(), until_reset: None });
     }
 
-    /// Answers a call, unless it already has its answer.
-    pub fn settle(&self, number: u64, answer: impl FnOnce(Call) -> Message) {
-        let call = self.ledger.lock().calls.remove(&number);
-        if let Some(call) = call {
-            self.tell(&answer(call));
-            self.changed.notify_all();
+    /// Sends a notification or request of the server's, which `pass` has admitted.
+    pub fn forward(&self, message: &Message, pass: &Pass) {
+        let until_reset = Some((pass.clone(), Vec::new()));
+        self.outbox.push(Outgoing { line: message.line(), until_reset });
+    }
+
+    /// Sends the server's answer to a call, which `pass` has admitted.
+    pub fn answer(&self, number: u64, answer: Message, pass: &Pass) {
+        if self.outbox.backlog() > FULL {
+            let size = FULL >> 20;
+            let why = format!("taintfs dropped the answer: the client has left {size} MiB unread");
+            return self.fail(number, &why);
         }
+        self.complete(number, |call| {
+            let why = Refusal::BeforeReset.to_string();
+            let substitute = Message::failure(call.id.clone(), &call.method, &why).line();
+            let until_reset = Some((pass.clone(), substitute));
+            self.outbox.push(Outgoing { line: answer.with_id(call.id).line(), until_reset });
+        });
     }
 
     pub fn fail(&self, number: u64, text: &str) {
-        self.settle(number, |call| Message::failure(call.id, &call.method, text));
+        self.complete(number, |call| self.tell(&Message::failure(call.id, &call.method, text)));
+    }
+
+    /// Does nothing if the call already has its answer.
+    fn complete(&self, number: u64, send: impl FnOnce(Call)) {
+        // The outbox is closed once no call is open, so the lock is held until the answer is in it.
+        let mut ledger = self.ledger.lock();
+        if let Some(call) = ledger.calls.remove(&number) {
+            send(call);
+            self.changed.notify_all();
+        }
     }
 }
 

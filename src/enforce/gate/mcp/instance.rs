@@ -16,11 +16,12 @@ use super::client::{Call, Client};
 use super::http::Http;
 use super::link::{Event, Events, Link};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD};
+use super::outbox::{FULL, SLOW};
 use super::stdio::Stdio;
 use crate::decide::monitor::gate::mcp::{self as rules, ServerRequest};
 use crate::decide::policy::Transport;
 use crate::enforce::gate::secrets::Secrets;
-use crate::enforce::gate::{Pass, helper, spawn};
+use crate::enforce::gate::{Pass, helper};
 use crate::enforce::session::Flow;
 
 /// Unique across instances, since a client may outlive one.
@@ -103,12 +104,9 @@ impl Instance {
         }
     }
 
-    pub fn end(self: &Arc<Self>, why: &str) {
+    pub fn end(&self, why: &str) {
         let why = self.state.lock().ended.get_or_insert_with(|| why.to_owned()).clone();
-        // A reset must not wait for a client that is slow to take the news.
-        let (instance, reason) = (self.clone(), why.clone());
-        spawn("gate-mcp-end", move || instance.fail_all(&reason))
-            .unwrap_or_else(|_| self.fail_all(&why));
+        self.fail_all(&why);
         if let Some(link) = self.link.get() {
             link.close();
         }
@@ -141,8 +139,11 @@ impl Instance {
     }
 
     /// Sends a client's request, which has been judged.
-    pub fn call(&self, client: &Arc<Client>, call: Call, request: Message) {
+    pub fn call(&self, client: &Arc<Client>, id: Value, mut request: Message) {
         let number = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let progress_token = request.replace_param(&["_meta", "progressToken"], &number);
+        let method = request.method.clone().unwrap_or_default();
+        let call = Call { id, method, progress_token, last_heard: Instant::now() };
         client.ledger.lock().calls.insert(number, call);
         self.request(number, request, Waiter::Client(client.clone()));
     }
@@ -188,14 +189,14 @@ impl Instance {
             (Some(Waiter::Client(client)), Err(why)) => client.fail(number, &self.explain(&why)),
             (Some(Waiter::Client(client)), Ok(answer)) => {
                 match self.pass.cross(Flow::Receive, &self.entry.outlet("receive")) {
-                    Ok(()) => client.settle(number, |call| answer.with_id(call.id)),
+                    Ok(()) => client.answer(number, answer, &self.pass),
                     Err(refusal) => client.fail(number, &refusal.to_string()),
                 }
             }
         }
     }
 
-    fn hear(self: &Arc<Self>, event: Event) {
+    fn hear(&self, event: Event) {
         let json = match event {
             Event::Lost(number, why) => return self.resolve(number, Err(why)),
             Event::Ended(why) => return self.end(&why),
@@ -243,11 +244,12 @@ impl Instance {
             !ledger.calls.is_empty()
                 && capability.is_none_or(|name| ledger.capabilities.get(name).is_some())
         };
-        match self.clients().into_iter().find(can_answer) {
-            Some(client) if self.may_speak() => {
+        let able = self.clients().into_iter().filter(can_answer);
+        match able.min_by_key(|client| client.outbox.backlog()) {
+            Some(client) if client.outbox.backlog() <= FULL && self.may_speak() => {
                 client.ledger.lock().questions.push(id);
                 client.changed.notify_all();
-                client.tell(request);
+                client.forward(request, &self.pass);
             }
             _ => self.post(&Message::error(id, GATE_ERROR, "no client can answer this now")),
         }
@@ -263,23 +265,33 @@ impl Instance {
             return;
         }
         let params: Value = notification.params().unwrap_or_default();
+        if method == "notifications/progress" {
+            self.hear_progress(&params["progressToken"], notification.clone());
+            return;
+        }
         for client in self.clients() {
-            let mut ledger = client.ledger.lock();
-            let concerned = match method {
-                "notifications/progress" => {
-                    let token = params.get("progressToken");
-                    let mut calls = ledger.calls.values_mut();
-                    let call = calls.find(|call| call.progress_token.as_ref() == token);
-                    call.map(|call| call.last_heard = Instant::now()).is_some()
-                }
-                "notifications/cancelled" => ledger.take_question(&params["requestId"]),
-                _ => true,
-            };
-            drop(ledger);
-            if concerned {
-                client.tell(notification);
+            let limit = if method == "notifications/message" { SLOW } else { FULL };
+            let is_concerned = method != "notifications/cancelled"
+                || client.ledger.lock().take_question(&params["requestId"]);
+            if is_concerned && client.outbox.backlog() <= limit {
+                client.forward(notification, &self.pass);
             }
         }
+    }
+
+    /// Progress goes to the client that made the call, with the token that it chose.
+    fn hear_progress(&self, token: &Value, mut notification: Message) -> Option<()> {
+        // Some servers turn every token into a string.
+        let number = token.as_u64().or_else(|| token.as_str()?.parse().ok())?;
+        let client = match self.state.lock().waiting.get(&number)? {
+            Waiter::Client(client) => client.clone(),
+            Waiter::Gate(_) => return None,
+        };
+        let mut ledger = client.ledger.lock();
+        let call = ledger.calls.get_mut(&number)?;
+        notification.replace_param(&["progressToken"], call.progress_token.as_ref()?)?;
+        call.last_heard = Instant::now();
+        (client.outbox.backlog() <= SLOW).then(|| client.forward(&notification, &self.pass))
     }
 }
 

@@ -1,5 +1,6 @@
 //! JSON-RPC messages, one a line. Payloads pass through byte for byte, whatever their method.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
 
 use serde::de::DeserializeOwned;
@@ -80,6 +81,11 @@ impl Message {
         serde_json::from_str(self.params.as_ref()?.get()).ok()
     }
 
+    /// Replaces the value that `keys` lead to in the parameters, if there is one, and returns it.
+    pub fn replace_param(&mut self, keys: &[&str], value: &impl Serialize) -> Option<Payload> {
+        replace_in(self.params.as_mut()?, keys, to_raw_value(value).ok()?)
+    }
+
     pub fn line(&self) -> Vec<u8> {
         let mut line = serde_json::to_vec(self).unwrap_or_default();
         // A payload may have come pretty-printed. In JSON these bytes are only ever white space.
@@ -87,6 +93,16 @@ impl Message {
         line.push(b'\n');
         line
     }
+}
+
+fn replace_in(json: &mut Payload, keys: &[&str], value: Payload) -> Option<Payload> {
+    let Some((&key, rest)) = keys.split_first() else {
+        return (json.get() != "null").then(|| std::mem::replace(json, value));
+    };
+    let mut fields: BTreeMap<String, Payload> = serde_json::from_str(json.get()).ok()?;
+    let replaced = replace_in(fields.get_mut(key)?, rest, value)?;
+    *json = to_raw_value(&fields).ok()?;
+    Some(replaced)
 }
 
 /// Completes the line that `partial` holds the start of. `None` is the end of the input.

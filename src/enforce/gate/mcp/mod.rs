@@ -10,6 +10,8 @@ mod http;
 mod instance;
 mod link;
 mod message;
+mod outbox;
+mod sse;
 mod stand_in;
 mod stdio;
 

@@ -3,13 +3,13 @@
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::catalog::{Catalog, List};
-use super::client::{Call, Client};
+use super::client::Client;
 use super::instance::{Instance, silent_for};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, PARSE_ERROR, TOO_LARGE, read_line};
 use super::{Entry, Servers, Terms};
@@ -30,10 +30,15 @@ struct StandIn<'s> {
 
 pub fn serve(servers: &Servers, pass: Pass, terms: &Terms, stream: UnixStream) -> io::Result<()> {
     let client = Arc::new(Client::new(stream.try_clone()?));
-    let mut stand_in = StandIn { servers, terms, pass, client, instance: None };
-    let ended = stand_in.read(&stream);
-    stand_in.finish();
-    ended
+    let mut stand_in = StandIn { servers, terms, pass, client: client.clone(), instance: None };
+    thread::scope(|scope| {
+        let writer = thread::Builder::new().name("gate-mcp-client".into());
+        writer.spawn_scoped(scope, || client.write_messages())?;
+        let ended = stand_in.read(&stream);
+        stand_in.finish();
+        client.outbox.close();
+        ended
+    })
 }
 
 impl StandIn<'_> {
@@ -41,6 +46,7 @@ impl StandIn<'_> {
         let mut input = BufReader::with_capacity(64 << 10, stream);
         let mut partial = Vec::new();
         loop {
+            self.client.outbox.wait_until_not_slow();
             let wait = self.expire().map(|due| due.duration_since(Instant::now()));
             stream.set_read_timeout(wait.map(|wait| wait.max(Duration::from_millis(1))))?;
             match read_line(&mut input, &mut partial) {
@@ -142,7 +148,7 @@ impl StandIn<'_> {
             }
             ClientRequest::Call(operation) => {
                 self.cross(Flow::Call, &entry, operation)?;
-                return self.call(&entry, method, id, request);
+                return self.call(&entry, id, request);
             }
         };
         self.client.tell(&answer);
@@ -179,13 +185,7 @@ impl StandIn<'_> {
         Ok(list.answer(id, &items.map_err(|why| instance.explain(&why))?))
     }
 
-    fn call(
-        &mut self,
-        entry: &Entry,
-        method: &str,
-        id: Value,
-        request: Message,
-    ) -> Result<(), String> {
+    fn call(&mut self, entry: &Entry, id: Value, request: Message) -> Result<(), String> {
         let instance = self.join(entry);
         instance.catalog(self.terms.patience)?;
         if !self.await_fewer_calls_than(MAX_OPEN_CALLS) {
@@ -198,10 +198,7 @@ impl StandIn<'_> {
             self.client.tell(&Message::new(&format!("notifications/{list}/list_changed"), None));
         }
 
-        let progress_token =
-            request.params::<Params>().and_then(|params| params.meta.progress_token);
-        let call = Call { id, method: method.into(), progress_token, last_heard: Instant::now() };
-        instance.call(&self.client, call, request);
+        instance.call(&self.client, id, request);
         Ok(())
     }
 
@@ -261,16 +258,4 @@ impl StandIn<'_> {
 
 fn cancellation(number: u64) -> Message {
     Message::new("notifications/cancelled", Some(json!({"requestId": number})))
-}
-
-#[derive(Deserialize)]
-struct Params {
-    #[serde(rename = "_meta")]
-    meta: Meta,
-}
-
-#[derive(Deserialize)]
-struct Meta {
-    #[serde(rename = "progressToken")]
-    progress_token: Option<Value>,
 }

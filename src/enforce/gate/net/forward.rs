@@ -7,13 +7,15 @@ use std::num::NonZeroU16;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::{fs, io, ptr, thread};
 
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::Sockets;
-use super::listener::{Listener, abort};
+use super::connection::{Connection, abort};
+use super::listener::{Listener, MAX_CONNECTIONS};
 use crate::decide::monitor::gate::host::may_use_forwarded_port;
 
 /// `[HOST_PORT:]PORT`.
@@ -40,11 +42,11 @@ impl FromStr for Ports {
 /// Holds the host's port until dropped.
 pub struct Forward {
     _listener: Listener,
-    _claim: UnixDatagram,
+    _marker: UnixDatagram,
 }
 
-/// The name by which the servers of all this user's sessions know that a port is forwarded.
-fn claim_name(port: u16) -> io::Result<unix::SocketAddr> {
+/// An abstract socket that is bound while a port is forwarded, so that every session's server knows.
+fn marker_name(port: u16) -> io::Result<unix::SocketAddr> {
     let owner = geteuid().as_raw();
     unix::SocketAddr::from_abstract_name(format!("taintfs/{owner}/forward/{port}"))
 }
@@ -52,19 +54,25 @@ fn claim_name(port: u16) -> io::Result<unix::SocketAddr> {
 /// Whether a run of any of this user's sessions forwards the port. An error counts as yes.
 pub(super) fn is_forwarded(port: u16) -> bool {
     // Connecting a datagram socket only asks whether the name is bound, and queues nothing.
-    let asked = claim_name(port).and_then(|name| UnixDatagram::unbound()?.connect_addr(&name));
+    let asked = marker_name(port).and_then(|name| UnixDatagram::unbound()?.connect_addr(&name));
     !asked.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 impl Forward {
     pub fn serve(ports: Ports, sockets: Sockets) -> io::Result<Self> {
-        let bound = UnixDatagram::bind_addr(&claim_name(ports.host)?)
-            .and_then(|claim| Ok((claim, TcpListener::bind((Ipv4Addr::LOCALHOST, ports.host))?)));
-        let (claim, socket) = bound.map_err(|error| {
+        let bound = UnixDatagram::bind_addr(&marker_name(ports.host)?)
+            .and_then(|marker| Ok((marker, TcpListener::bind((Ipv4Addr::LOCALHOST, ports.host))?)));
+        let (marker, socket) = bound.map_err(|error| {
             let advice = "choose another with --forward HOST_PORT:PORT";
             io::Error::new(error.kind(), format!("port {}: {error}: {advice}", ports.host))
         })?;
-        let listener = Listener::serve(socket, move |outer| {
+        let listener = Listener::serve(socket, move |connection| {
+            let outer = &connection.client;
+            if connection.is_over_limit {
+                abort(outer);
+                log::warn!("port {} already has {MAX_CONNECTIONS} connections", ports.host);
+                return Ok(());
+            }
             if !may_use_forwarded_port(peer_uid(outer)?, geteuid().as_raw()) {
                 return Err(io::Error::new(
                     io::ErrorKind::PermissionDenied,
@@ -73,9 +81,9 @@ impl Forward {
             }
             let inner = connect(&sockets, (Ipv4Addr::LOCALHOST, ports.inside).into())
                 .or_else(|_| connect(&sockets, (Ipv6Addr::LOCALHOST, ports.inside).into()))?;
-            join(outer, &inner)
+            relay(connection, &Arc::new(inner))
         })?;
-        Ok(Self { _listener: listener, _claim: claim })
+        Ok(Self { _listener: listener, _marker: marker })
     }
 }
 
@@ -111,7 +119,8 @@ fn as_listed(address: SocketAddr) -> String {
     }
 }
 
-fn join(outer: &TcpStream, inner: &TcpStream) -> io::Result<()> {
+fn relay(connection: &Connection, inner: &Arc<TcpStream>) -> io::Result<()> {
+    let outer = &connection.client;
     let carry = |mut from: &TcpStream, mut to: &TcpStream| {
         to.set_nodelay(true).ok();
         if io::copy(&mut from, &mut to).is_err() && ptr::eq(to, outer) {
@@ -120,7 +129,8 @@ fn join(outer: &TcpStream, inner: &TcpStream) -> io::Result<()> {
         to.shutdown(Shutdown::Write).ok();
     };
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || carry(outer, inner))?;
+        thread::Builder::new()
+            .spawn_scoped(scope, || connection.upload(inner, || carry(outer, inner)))?;
         carry(inner, outer);
         Ok(())
     })

@@ -10,6 +10,7 @@ use std::time::Duration;
 use httparse::{EMPTY_HEADER, Header, Status};
 use ureq::http::Uri;
 
+use super::connection::Connection;
 use super::head::{self, MAX_HEADERS, invalid};
 use super::route::{Caller, Failure, Reader, Use};
 use super::{BUFFER, Target};
@@ -19,17 +20,17 @@ use crate::decide::monitor::gate::host::may_be_echoed;
 const HOP_BY_HOP: [&str; 5] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade"];
 
-pub fn serve(caller: &Caller, client: &TcpStream, mut input: Reader) -> Result<(), Failure> {
+pub fn serve(caller: &Caller, connection: &Connection, mut input: Reader) -> Result<(), Failure> {
     let head = head::read(&mut input).map_err(Failure::Malformed)?;
     let request = Request::parse(&head).map_err(Failure::Malformed)?;
     if request.method == "CONNECT" {
-        let route = caller.open(request.target, Use::Tunnel)?;
-        if { client }.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").is_ok() {
-            route.tunnel(client, input);
+        let route = caller.open(connection, request.target, Use::Tunnel)?;
+        if (&connection.client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").is_ok() {
+            route.tunnel(input);
         }
         return Ok(());
     }
-    let route = caller.open(request.target.clone(), Use::PlainHttp)?;
+    let route = caller.open(connection, request.target.clone(), Use::PlainHttp)?;
     let echoes = may_be_echoed(request.method, request.headers.iter().map(|header| header.name));
     if echoes && route.proxy_headers().is_some_and(|login| !login.is_empty()) {
         return Err(Failure::Malformed(invalid(
@@ -46,7 +47,7 @@ pub fn serve(caller: &Caller, client: &TcpStream, mut input: Reader) -> Result<(
         // Anything further is a request that the client must repeat on a new connection.
         io::copy(&mut input, &mut io::sink()).map(drop)
     };
-    route.relay(client, upload, copy_response);
+    route.relay(upload, copy_response);
     Ok(())
 }
 
@@ -56,6 +57,7 @@ pub fn report(mut client: &TcpStream, failure: &Failure) -> io::Result<()> {
         Failure::Refused(_) => "403 Forbidden",
         Failure::Malformed(_) => "400 Bad Request",
         Failure::Unreachable(..) => "502 Bad Gateway",
+        Failure::TooManyConnections => "503 Service Unavailable",
     };
     // Most clients drop the body of an answer to CONNECT, but some show its first line.
     let summary = failure.to_string().replace(|c: char| c != ' ' && !c.is_ascii_graphic(), "?");

@@ -1,18 +1,21 @@
 //! A listening socket, served with a thread for each connection.
 
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
-use rustix::net::sockopt::set_socket_linger;
-use rustix::net::{Shutdown, connect_unspec, shutdown};
+use rustix::net::{Shutdown, shutdown};
 
+use super::connection::{Connection, abort};
 use crate::enforce::gate::spawn;
 
-/// Further connections wait to be accepted.
-const MAX_CONNECTIONS: usize = 512;
-const PAUSE: Duration = Duration::from_millis(20);
+pub const MAX_CONNECTIONS: usize = 512;
+/// How many connections over the limit are told so at one time. Further ones are reset.
+const MAX_REFUSALS: usize = 64;
+/// A half-closed connection that has been idle for less than this may still be at work.
+const MIN_IDLE_TIME: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 /// Stops listening when dropped. Open connections run to their ends.
 pub struct Listener(Arc<TcpListener>);
@@ -20,19 +23,29 @@ pub struct Listener(Arc<TcpListener>);
 impl Listener {
     pub fn serve(
         socket: TcpListener,
-        serve: impl Fn(&TcpStream) -> io::Result<()> + Send + Sync + 'static,
+        serve: impl Fn(&Connection) -> io::Result<()> + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let socket = Arc::new(socket);
         let (shared, serve) = (Arc::downgrade(&socket), Arc::new(serve));
         spawn("gate-accept", move || {
-            while let Some(socket) = shared.upgrade() {
-                match accept(&socket, &serve) {
+            let mut open = OpenConnections::default();
+            while let Some(accepted) = shared.upgrade().map(|socket| socket.accept()) {
+                let started = accepted.and_then(|(client, _)| {
+                    let (connection, serve) = (open.add(client)?, serve.clone());
+                    spawn("gate-net", move || {
+                        if let Err(error) = serve(&connection) {
+                            log::debug!("a connection ended early: {error}");
+                        }
+                    })
+                });
+                match started {
                     Ok(()) => {}
                     // The socket has been shut down.
                     Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+                    Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {}
                     Err(error) => {
                         log::debug!("cannot accept a connection: {error}");
-                        thread::sleep(PAUSE);
+                        thread::sleep(ACCEPT_RETRY_DELAY);
                     }
                 }
             }
@@ -48,25 +61,39 @@ impl Drop for Listener {
     }
 }
 
-fn accept(
-    socket: &TcpListener,
-    serve: &Arc<impl Fn(&TcpStream) -> io::Result<()> + Send + Sync + 'static>,
-) -> io::Result<()> {
-    if Arc::strong_count(serve) > MAX_CONNECTIONS {
-        return Err(io::Error::other("too many are open"));
-    }
-    let (client, _) = socket.accept()?;
-    let serve = serve.clone();
-    spawn("gate-net", move || {
-        if let Err(error) = serve(&client) {
-            log::debug!("a connection ended early: {error}");
-        }
-    })
+#[derive(Default)]
+struct OpenConnections {
+    served: Vec<Weak<Connection>>,
+    refused: Vec<Weak<Connection>>,
 }
 
-/// Resets a connection, so that neither end can mistake that for success.
-pub fn abort(socket: &TcpStream) {
-    set_socket_linger(socket, Some(Duration::ZERO)).ok();
-    connect_unspec(socket).ok();
-    shutdown(socket, Shutdown::Both).ok();
+impl OpenConnections {
+    fn add(&mut self, client: TcpStream) -> io::Result<Arc<Connection>> {
+        self.served.retain(|connection| connection.strong_count() > 0);
+        self.refused.retain(|connection| connection.strong_count() > 0);
+        let is_over_limit = self.served.len() >= MAX_CONNECTIONS && !self.make_room();
+        if is_over_limit && self.refused.len() >= MAX_REFUSALS {
+            abort(&client);
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        let connection = Arc::new(Connection::new(client, is_over_limit));
+        let list = if is_over_limit { &mut self.refused } else { &mut self.served };
+        list.push(Arc::downgrade(&connection));
+        Ok(connection)
+    }
+
+    /// Evicts the half-closed connection that has been idle for longest, if it stays idle.
+    fn make_room(&mut self) -> bool {
+        let idle_time = |connection: &Weak<Connection>| {
+            connection.upgrade().map_or(Some(Duration::MAX), |it| it.idle_time_if_half_closed())
+        };
+        let idle = self.served.iter().enumerate().filter_map(|(at, it)| Some((idle_time(it)?, at)));
+        let Some((longest, at)) = idle.max() else { return false };
+        thread::sleep(MIN_IDLE_TIME.saturating_sub(longest));
+        if self.served.get(at).and_then(idle_time) < Some(MIN_IDLE_TIME) {
+            return false;
+        }
+        self.served.swap_remove(at).upgrade().inspect(|connection| connection.evict());
+        true
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The listening sockets are made inside the run's network namespace and served from outside it.
 
+mod connection;
 mod environment;
 mod forward;
 mod head;
@@ -27,8 +28,8 @@ pub use crate::decide::monitor::gate::host::run_loopback_names as own_loopback;
 /// Makes an unbound TCP socket in the run's network namespace: IPv6 for `true`, else IPv4.
 pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 
-/// On the run's own loopback, above the range that the kernel hands out.
+/// On the run's loopback, above the kernel's range of ephemeral ports.
 const PROXY_PORT: u16 = 61080;
 
-/// One direction of one connection. Each buffer's worth is a decision.
+/// The buffer for one direction of a connection. The monitor is asked each time it is emptied.
 const BUFFER: usize = 512 << 10;

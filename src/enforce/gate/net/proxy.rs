@@ -2,7 +2,7 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::io::{self, BufRead, BufReader};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::net::{bind, listen, sockopt};
 
+use super::connection::Connection;
 use super::listener::Listener;
 use super::route::{Caller, Failure, Reader, Use};
 use super::socks::{self, Reply};
@@ -18,10 +19,10 @@ use crate::decide::monitor::gate::host::local_services;
 use crate::enforce::session::Session;
 
 const BACKLOG: i32 = 1024;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
-/// How long a refusal waits for a client to speak, where the protocol may have the server go first.
-const FIRST_WORDS: Duration = Duration::from_secs(2);
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a refusal waits for the client's request. In some protocols the server sends first.
+const REFUSAL_DELAY: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
 pub struct Proxy {
@@ -67,7 +68,7 @@ impl Proxy {
         let connections = Arc::downgrade(&self.caller);
         drop(self);
         let start = Instant::now();
-        while connections.strong_count() > 0 && start.elapsed() < DRAIN_PATIENCE {
+        while connections.strong_count() > 0 && start.elapsed() < DRAIN_TIMEOUT {
             thread::sleep(Duration::from_millis(1));
         }
     }
@@ -78,7 +79,7 @@ impl Proxy {
         bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
         listen(&socket, BACKLOG)?;
         let caller = self.caller.clone();
-        Listener::serve(socket.into(), move |client| serve(&caller, client))
+        Listener::serve(socket.into(), move |connection| serve(&caller, connection))
     }
 }
 
@@ -88,27 +89,31 @@ impl Drop for Proxy {
     }
 }
 
-fn serve(caller: &Caller, client: &TcpStream) -> io::Result<()> {
+fn serve(caller: &Caller, connection: &Connection) -> io::Result<()> {
+    let client = &connection.client;
     client.set_nodelay(true)?;
-    client.set_read_timeout(Some(REQUEST_PATIENCE))?;
+    let timeout = if connection.is_over_limit { REFUSAL_DELAY } else { REQUEST_TIMEOUT };
+    client.set_read_timeout(Some(timeout))?;
     let mut input = BufReader::with_capacity(BUFFER, client);
     let served = match client.local_addr()?.port() {
         PROXY_PORT => match input.fill_buf()?.first() {
             None => return Ok(()),
-            Some(&socks::VERSION) => return serve_socks(caller, client, input),
-            Some(_) => http::serve(caller, client, input),
+            Some(&socks::VERSION) => return serve_socks(caller, connection, input),
+            Some(_) => http::serve(caller, connection, input),
         },
-        port => serve_local(caller, client, input, port),
+        port => serve_local(caller, connection, input, port),
     };
     served.or_else(|failure| http::report(client, &failure))
 }
 
-fn serve_socks(caller: &Caller, client: &TcpStream, mut input: Reader) -> io::Result<()> {
+fn serve_socks(caller: &Caller, connection: &Connection, mut input: Reader) -> io::Result<()> {
+    let client = &connection.client;
     let target = socks::accept(&mut input, client).map_err(Failure::Malformed);
-    match target.and_then(|target| caller.open(target, Use::Tunnel)) {
-        Ok(route) => socks::reply(client, Reply::Connected).map(|()| route.tunnel(client, input)),
+    match target.and_then(|target| caller.open(connection, target, Use::Tunnel)) {
+        Ok(route) => socks::reply(client, Reply::Connected).map(|()| route.tunnel(input)),
         Err(Failure::Refused(_)) => socks::reply(client, Reply::NotAllowed),
         Err(Failure::Unreachable(..)) => socks::reply(client, Reply::Unreachable),
+        Err(Failure::TooManyConnections) => socks::reply(client, Reply::GeneralFailure),
         Err(Failure::Malformed(_)) => socks::reply(client, Reply::Unsupported),
     }
 }
@@ -116,17 +121,19 @@ fn serve_socks(caller: &Caller, client: &TcpStream, mut input: Reader) -> io::Re
 /// A connection to one of the host's loopback services, at its own port.
 fn serve_local(
     caller: &Caller,
-    client: &TcpStream,
+    connection: &Connection,
     input: Reader,
     port: u16,
 ) -> Result<(), Failure> {
+    let client = &connection.client;
     let service = local_services(&caller.pass.policy()).find(|service| service.port() == port);
     let gone = || Failure::Malformed(head::invalid("the policy no longer names this port"));
-    let route = service.ok_or_else(gone).and_then(|service| caller.open(service, Use::Tunnel));
+    let route =
+        service.ok_or_else(gone).and_then(|service| caller.open(connection, service, Use::Tunnel));
     // HTTP clients take an answer that comes before their request for a broken connection.
     let await_request = |_: &Failure| {
-        let _ = client.set_read_timeout(Some(FIRST_WORDS)).and_then(|()| client.peek(&mut [0]));
+        let _ = client.set_read_timeout(Some(REFUSAL_DELAY)).and_then(|()| client.peek(&mut [0]));
     };
-    route.inspect_err(await_request)?.tunnel(client, input);
+    route.inspect_err(await_request)?.tunnel(input);
     Ok(())
 }

@@ -8,7 +8,8 @@ use std::thread;
 use parking_lot::Mutex;
 use rustix::net::sockopt::set_socket_keepalive;
 
-use super::listener::abort;
+use super::connection::{Connection, abort};
+use super::listener::MAX_CONNECTIONS;
 use super::upstream::{self, Upstream};
 use super::{BUFFER, Target, forward};
 use crate::decide::level::Level;
@@ -27,6 +28,10 @@ pub enum Failure {
     Malformed(io::Error),
     #[error("taintfs cannot reach {0}: {1}")]
     Unreachable(Target, io::Error),
+    #[error(
+        "taintfs allows a session {MAX_CONNECTIONS} open connections: close some and try again"
+    )]
+    TooManyConnections,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +80,16 @@ impl Caller {
         }
     }
 
-    pub fn open(&self, target: Target, usage: Use) -> Result<Route<'_>, Failure> {
+    pub fn open<'c>(
+        &'c self,
+        connection: &'c Connection,
+        target: Target,
+        usage: Use,
+    ) -> Result<Route<'c>, Failure> {
+        if connection.is_over_limit {
+            log::warn!("{}", Failure::TooManyConnections);
+            return Err(Failure::TooManyConnections);
+        }
         let judge = Judge::of(&self.pass, target);
         let target = &judge.target;
         let unreachable = |error| Failure::Unreachable(target.clone(), error);
@@ -118,7 +132,7 @@ impl Caller {
         {
             judge.forbid(rule)?;
         }
-        Ok(Route { judge, remote, proxy_headers })
+        Ok(Route { judge, connection, remote, proxy_headers })
     }
 }
 
@@ -181,6 +195,7 @@ fn examine(address: SocketAddr) -> Address {
 
 pub struct Route<'c> {
     judge: Judge<'c>,
+    connection: &'c Connection,
     remote: Arc<TcpStream>,
     proxy_headers: Option<String>,
 }
@@ -192,9 +207,8 @@ impl Route<'_> {
     }
 
     /// Carries bytes both ways, unchanged.
-    pub fn tunnel(self, client: &TcpStream, mut input: Reader) {
+    pub fn tunnel(self, mut input: Reader) {
         self.relay(
-            client,
             |output| io::copy(&mut input, output).map(drop),
             |input, output| io::copy(input, output).map(drop),
         );
@@ -203,19 +217,12 @@ impl Route<'_> {
     /// Runs both directions to their ends. Neither is given anything but a judged writer.
     pub fn relay(
         self,
-        client: &TcpStream,
         upload: impl FnOnce(&mut dyn Write) -> io::Result<()>,
         download: impl FnOnce(&mut Reader, &mut dyn Write) -> io::Result<()> + Send,
     ) {
-        let remote = &*self.remote;
-        let judged = |operation, flow, to| Judged {
-            route: &self,
-            client,
-            operation,
-            flow,
-            to,
-            failed: false,
-        };
+        let (client, remote) = (&self.connection.client, &*self.remote);
+        let judged =
+            |operation, flow, to| Judged { route: &self, operation, flow, to, failed: false };
         let (mut up, mut down) =
             (judged("send", Flow::Call, remote), judged("receive", Flow::Receive, client));
         client.set_read_timeout(None).ok();
@@ -233,8 +240,10 @@ impl Route<'_> {
                 down.finish(ended);
             });
             if downloading.is_ok() {
-                let ended = upload(&mut up);
-                up.finish(ended);
+                self.connection.upload(&self.remote, || {
+                    let ended = upload(&mut up);
+                    up.finish(ended);
+                });
             }
         });
     }
@@ -243,11 +252,10 @@ impl Route<'_> {
 /// A socket that asks the session before each write.
 struct Judged<'r> {
     route: &'r Route<'r>,
-    client: &'r TcpStream,
     operation: &'static str,
     flow: Flow,
     to: &'r TcpStream,
-    /// The last write did.
+    /// Whether the last write to `to` failed, as opposed to a read from the other socket.
     failed: bool,
 }
 
@@ -260,7 +268,7 @@ impl Judged<'_> {
     }
 
     fn cut(&self) {
-        abort(self.client);
+        abort(&self.route.connection.client);
         self.route.remote.shutdown(Shutdown::Both).ok();
     }
 }
@@ -272,6 +280,7 @@ impl Write for Judged<'_> {
             return Err(io::Error::other(refusal));
         }
         let written = self.to.write(bytes);
+        self.route.connection.mark_active();
         self.failed = written.is_err();
         written
     }

@@ -17,6 +17,7 @@ const IPV6: u8 = 4;
 #[derive(Clone, Copy)]
 pub enum Reply {
     Connected = 0,
+    GeneralFailure = 1,
     NotAllowed = 2,
     Unreachable = 4,
     Unsupported = 7,

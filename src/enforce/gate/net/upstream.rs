@@ -14,9 +14,9 @@ use ureq::http::Uri;
 use super::head::{self, invalid};
 use super::{PROXY_PORT, Target, socks};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// For an address that is not the last, as when IPv6 is configured but leads nowhere.
-const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+const FALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The proxy variables of the owner's environment.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -115,7 +115,7 @@ impl Hop {
 
     pub fn tunnel(&self, target: &Target) -> io::Result<TcpStream> {
         let stream = self.connect()?;
-        stream.set_read_timeout(Some(2 * PATIENCE))?;
+        stream.set_read_timeout(Some(2 * CONNECT_TIMEOUT))?;
         if self.is_socks {
             socks::request(&stream, target, self.login.as_ref())?;
         } else {
@@ -139,9 +139,10 @@ pub(super) fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let Some((last, others)) = addresses.split_last() else {
         return Err(io::Error::other("the name has no address"));
     };
-    let early =
-        others.iter().find_map(|address| TcpStream::connect_timeout(address, SHORT_PATIENCE).ok());
-    let stream = early.map_or_else(|| TcpStream::connect_timeout(last, PATIENCE), Ok)?;
+    let early = others
+        .iter()
+        .find_map(|address| TcpStream::connect_timeout(address, FALLBACK_TIMEOUT).ok());
+    let stream = early.map_or_else(|| TcpStream::connect_timeout(last, CONNECT_TIMEOUT), Ok)?;
     stream.set_nodelay(true)?;
     Ok(stream)
 }
