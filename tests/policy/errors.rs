@@ -1,5 +1,6 @@
 //! Every mistake is refused, by file, line and key.
 
+use crate::common::Run;
 use crate::*;
 
 #[track_caller]
@@ -172,5 +173,42 @@ fn closing_a_directory_cannot_hide_a_link_from_the_load() {
         assert_levels(&ws, &loaded.unwrap(), &[("work/public/file", Level::Restricted)]);
     } else {
         assert_holds(&loaded.unwrap_err().to_string(), &["cannot resolve", "closed/link"]);
+    }
+}
+
+#[test]
+fn a_huge_key_or_value_gives_a_short_error_with_file_and_line() {
+    let ws = Workspace::new();
+    let (huge, long) = ("é".repeat(5 << 20), "é".repeat(5 << 10));
+    for (text, part) in [
+        (
+            format!("filesystem:\n  paths:\n    ? /{huge}\n    : PUBLIC"),
+            "key may hold at most 16 KiB",
+        ),
+        (format!("filesystem:\n  paths:\n    ? '**/{huge}'\n    : PUBLIC"), "at most 16 KiB"),
+        (format!("filesystem:\n  paths:\n    /{huge}: PUBLIC"), "a key 1,024 characters"),
+        (format!("filesystem:\n  paths:\n    /a: {huge}"), "value may hold at most 128 KiB"),
+        (format!("filesystem:\n  paths:\n    /a: {long}"), "use PUBLIC, INTERNAL"),
+        (format!("filesystem:\n  paths:\n    ? /{long}\n    : PUBLIC"), "too long"),
+    ] {
+        ws.write_policy(&text);
+        for command in [&["classify", "work"][..], &["run", "--", "true"]] {
+            let error = ws.taintfs(command).outcome().fails();
+            assert!(error.len() < 1200, "{part}: {} bytes", error.len());
+            assert_holds(&error, &["policy.yaml:3: ", part]);
+        }
+    }
+}
+
+#[test]
+fn a_scalar_with_escapes_or_of_several_lines_has_its_own_line() {
+    let ws = Workspace::new();
+    for (text, place) in [
+        ("filesystem:\n  paths:\n    '/it''s': PUBLIC\n\n    '/it''s': PUBLIC", ":5: "),
+        ("taintfs:\n  private: [\n  '/it''s',\n\n  '$it''s'\n]", ":5: "),
+        ("a: |\n  text\ntaintfs:\n  private:\n    # comment\n    - $a\n      b", ":6: "),
+        ("a: &a {b: \"\\t\"}\nc: *a\nfilesystem:\r\n\r\n  \"col\\x6fur\": 1.10", ":5: "),
+    ] {
+        assert_holds(&try_load(&ws, text).unwrap_err().to_string(), &[place]);
     }
 }

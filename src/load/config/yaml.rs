@@ -1,5 +1,6 @@
 //! YAML as a tree that knows its lines, within the stated limits.
 
+mod lines;
 mod parse;
 mod tree;
 
@@ -14,11 +15,31 @@ pub(super) use parse::parse;
 use crate::decide::level::Level;
 use crate::os::text::printable;
 
+/// The longest key and value that taintfs reads. No path is as long as the first, and the kernel
+/// passes no argument or variable as long as the second.
+const MAX_KEY: usize = 16 << 10;
+const MAX_VALUE: usize = 128 << 10;
+
 /// What is wrong at a line of the file.
 #[derive(Debug)]
 pub(super) struct Fault {
     pub line: usize,
     pub message: String,
+}
+
+impl Fault {
+    fn new(line: usize, message: impl Display) -> Self {
+        Self { line, message: abridged(&message.to_string(), 400) }
+    }
+}
+
+/// `text`, with no more than `kept` bytes from each end.
+fn abridged(text: &str, kept: usize) -> String {
+    let start = (0..=kept).rev().find_map(|end| text.get(..end));
+    match (start, (text.len().saturating_sub(kept)..).find_map(|start| text.get(start..))) {
+        (Some(start), Some(end)) if text.len() > 2 * kept => format!("{start}…{end}"),
+        _ => text.to_owned(),
+    }
 }
 
 pub(super) struct Node<'t> {
@@ -70,13 +91,13 @@ impl<'d> Field<'d> {
         let is_word = self.key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let quote = if is_word { "" } else { "\"" };
         let dot = if self.parents.is_empty() || self.key.is_empty() { "" } else { "." };
-        format!("{}{dot}{quote}{}{quote}", self.parents, printable(self.key))
+        format!("{}{dot}{quote}{}{quote}", self.parents, printable(abridged(self.key, 100)))
     }
 
     pub fn fault(&self, message: impl Display) -> Fault {
         let name = self.name();
         let colon = if name.is_empty() { "" } else { ": " };
-        Fault { line: self.line, message: format!("{name}{colon}{message}") }
+        Fault::new(self.line, format_args!("{name}{colon}{message}"))
     }
 
     /// `None` when the key has no value.
@@ -87,6 +108,9 @@ impl<'d> Field<'d> {
     pub fn text(&self) -> Result<&'d str, Fault> {
         match &self.node.value {
             Value::Scalar(text, _) if text.contains('\0') => Err(self.fault("holds a NUL")),
+            Value::Scalar(text, _) if text.len() > MAX_VALUE => {
+                Err(self.fault(format!("a value may hold at most {} KiB", MAX_VALUE >> 10)))
+            }
             Value::Scalar(text, _) => Ok(text),
             _ => Err(self.fault("expected one value, not a list or mapping")),
         }
@@ -130,9 +154,15 @@ impl<'d> Field<'d> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         for [key, node] in pairs {
             let line = key.line;
-            let name = Self { line, node: key, ..self.clone() }.text()?;
+            let name = match &key.value {
+                Value::Scalar(name, _) if name.len() > MAX_KEY => name,
+                _ => Self { line, node: key, ..self.clone() }.text()?,
+            };
             let entry =
                 Self { parents: parents.clone(), key: name, index: entries.len(), line, node };
+            if name.len() > MAX_KEY {
+                return Err(entry.fault(format!("a key may hold at most {} KiB", MAX_KEY >> 10)));
+            }
             // Indentation pasted from a web page would otherwise move a key out of its section.
             if name.starts_with(char::is_whitespace) {
                 return Err(

@@ -8,28 +8,27 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
+use super::lines::Lines;
 use super::{Node, Value};
 use crate::load::config::{MAX_DEPTH, MAX_ENTRIES, MAX_EXPANSION};
 
 /// One pass over a text.
 ///
-/// Asked for any value, serde_yaml turns `1.10` or `0x1F` into a number and drops its spelling. The first
-/// pass notes where that happens, and a second asks for a string there.
+/// Asked for any value, serde_yaml turns `1.10` or `0x1F` into a number and drops its spelling. The
+/// first pass notes where that happens, and a second asks for a string there.
 pub(super) struct Reader<'t> {
     pub text: &'t str,
     /// The last line reached. Following an alias does not move it back.
     pub furthest_line: usize,
     /// The limit that ended the pass.
     pub past_limit: Option<String>,
-    line_starts: Vec<usize>,
+    lines: Lines<'t>,
     depth: usize,
     /// Bytes left for the tree, with every alias expanded.
     budget: usize,
-    /// How many values have been asked for, and the numbers of those that lose their spelling.
+    /// How many nodes have been asked for, and the numbers of those that serde_yaml converted.
     count: usize,
-    unspelled: Vec<usize>,
-    /// A scalar that is no slice of the text, while its line is found.
-    unplaced: Option<String>,
+    converted: Vec<usize>,
 }
 
 pub(super) fn too_many_aliases() -> String {
@@ -39,26 +38,14 @@ pub(super) fn too_many_aliases() -> String {
 
 impl<'t> Reader<'t> {
     pub fn new(text: &'t str) -> Self {
-        let bytes = text.as_bytes();
-        let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
-        let ends = ends.filter(|&at| bytes.get(at..at + 2) != Some(b"\r\n"));
-        Self {
-            text,
-            furthest_line: 1,
-            past_limit: None,
-            line_starts: [0].into_iter().chain(ends.map(|at| at + 1)).collect(),
-            depth: 0,
-            budget: text.len() + MAX_EXPANSION,
-            count: 0,
-            unspelled: Vec::new(),
-            unplaced: None,
-        }
+        let (lines, budget) = (Lines::new(text), text.len() + MAX_EXPANSION);
+        let (past_limit, depth, count, converted) = Default::default();
+        Self { text, furthest_line: 1, past_limit, lines, depth, budget, count, converted }
     }
 
-    /// The second pass, if one is needed.
-    pub fn again(self) -> Option<Self> {
-        (!self.unspelled.is_empty())
-            .then(|| Self { unspelled: self.unspelled, ..Self::new(self.text) })
+    pub fn second_pass(self) -> Option<Self> {
+        (!self.converted.is_empty())
+            .then(|| Self { converted: self.converted, ..Self::new(self.text) })
     }
 
     fn refuse<T, E: Error>(&mut self, limit: String) -> Result<T, E> {
@@ -77,7 +64,7 @@ impl<'t> Reader<'t> {
 
     /// Stands in for a scalar until the second pass.
     fn placeholder<E: Error>(&mut self, text: &'static str) -> Result<Node<'t>, E> {
-        self.unspelled.push(self.count);
+        self.converted.push(self.count);
         self.node(self.furthest_line, Value::Scalar(text.into(), true))
     }
 
@@ -105,16 +92,6 @@ impl<'t> Reader<'t> {
         self.depth -= 1;
         self.node(items.first().map_or(self.furthest_line, |first| first.line), wrap(items))
     }
-
-    /// Takes back the error that `visit_str` raises to learn its line. Only the error's text is within
-    /// reach here, and it names no place for the very start of the file.
-    fn place<E: Error>(&mut self, error: E) -> Result<Node<'t>, E> {
-        let Some(text) = self.unplaced.take() else { return Err(error) };
-        let said = error.to_string();
-        let line =
-            said.rsplit_once(" at line ").and_then(|(_, at)| at.split(' ').next()?.parse().ok());
-        self.node(line.unwrap_or(1), Value::Scalar(text.into(), false))
-    }
 }
 
 impl<'t> DeserializeSeed<'t> for &mut Reader<'t> {
@@ -122,21 +99,10 @@ impl<'t> DeserializeSeed<'t> for &mut Reader<'t> {
 
     fn deserialize<D: Deserializer<'t>>(self, source: D) -> Result<Node<'t>, D::Error> {
         self.count += 1;
-        if self.unspelled.binary_search(&self.count).is_ok() {
-            return Spelled(self).deserialize(source);
+        match self.converted.binary_search(&self.count) {
+            Ok(_) => source.deserialize_str(self),
+            Err(_) => source.deserialize_any(self),
         }
-        source.deserialize_any(&mut *self).or_else(|error| self.place(error))
-    }
-}
-
-/// Reads a scalar as it is written.
-struct Spelled<'r, 't>(&'r mut Reader<'t>);
-
-impl<'t> DeserializeSeed<'t> for Spelled<'_, 't> {
-    type Value = Node<'t>;
-
-    fn deserialize<D: Deserializer<'t>>(self, source: D) -> Result<Node<'t>, D::Error> {
-        source.deserialize_str(&mut *self.0).or_else(|error| self.0.place(error))
     }
 }
 
@@ -151,9 +117,8 @@ macro_rules! placeholders {
 impl<'t> Visitor<'t> for &mut Reader<'t> {
     type Value = Node<'t>;
 
-    /// Only a key can be of the wrong kind.
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("one value as the key")
+        f.write_str("any value")
     }
 
     placeholders!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
@@ -169,15 +134,14 @@ impl<'t> Visitor<'t> for &mut Reader<'t> {
 
     fn visit_borrowed_str<E: Error>(self, text: &'t str) -> Result<Node<'t>, E> {
         let start = text.as_ptr().addr() - self.text.as_ptr().addr();
-        let line = self.line_starts.partition_point(|&at| at <= start);
         let is_quoted = matches!(self.text.as_bytes().get(start + text.len()), Some(b'"' | b'\''));
-        self.node(line, Value::Scalar(Cow::Borrowed(text), !is_quoted))
+        self.node(self.lines.of_offset(start), Value::Scalar(Cow::Borrowed(text), !is_quoted))
     }
 
-    /// A scalar with an escape, or of several lines. serde_yaml tells its place only in an error.
+    /// A scalar with an escape, or of several lines.
     fn visit_str<E: Error>(self, text: &str) -> Result<Node<'t>, E> {
-        self.unplaced = Some(text.to_owned());
-        Err(E::custom("a scalar"))
+        let line = self.lines.of_value(text, self.furthest_line);
+        self.node(line, Value::Scalar(text.to_owned().into(), false))
     }
 
     fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<Node<'t>, A::Error> {
@@ -186,7 +150,7 @@ impl<'t> Visitor<'t> for &mut Reader<'t> {
 
     fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Node<'t>, A::Error> {
         self.collect(2 * MAX_ENTRIES, Value::Map, |reader, index| match index % 2 {
-            0 => map.next_key_seed(Spelled(reader)),
+            0 => map.next_key_seed(reader),
             _ => map.next_value_seed(reader).map(Some),
         })
     }
