@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 
+use clap::{Arg, Command};
 use serde_json::Value;
 
 use crate::assert_has;
@@ -38,16 +39,47 @@ fn every_command_has_examples_and_explains_each_argument_in_help_and_docs() {
         let help = ws.ok(&[name, "--help"]);
         assert_has(&help, "Example");
         assert_has(docs, &format!("`{name}`"));
-        for argument in command.get_arguments() {
-            let words = argument.get_help().map(ToString::to_string).unwrap_or_default();
-            assert!(
-                words.starts_with(char::is_uppercase),
-                "{name} {}: {words:?}",
-                argument.get_id()
-            );
-            assert_has(docs, &format!("--{}", argument.get_long().unwrap_or_default()));
+        assert_eq!(unexplained(&command, name, docs), [""; 0]);
+    }
+}
+
+/// The arguments of `command` and its subcommands that lack help, or are missing from `docs`. A
+/// positional one must be in a synopsis of `taintfs TOP`.
+fn unexplained(command: &Command, top: &str, docs: &str) -> Vec<String> {
+    let synopses = docs.lines().filter(|line| line.starts_with(&format!("taintfs {top} ")));
+    let synopses = synopses.collect::<Vec<_>>().join("\n");
+    let has_word = |text: &str, word: &str| {
+        text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).any(|it| it == word)
+    };
+    let mut found = Vec::new();
+    for argument in command.get_arguments() {
+        let value = argument.get_value_names().and_then(<[_]>::first).map(ToString::to_string);
+        let (name, text) = match argument.get_long() {
+            Some(long) => (format!("--{long}"), docs),
+            None => (value.unwrap_or(argument.get_id().to_string()), &*synopses),
+        };
+        if !argument.get_help().is_some_and(|help| help.to_string().starts_with(char::is_uppercase))
+        {
+            found.push(format!("{top} {name}: no help"));
+        }
+        if !has_word(text, &name) {
+            found.push(format!("{top} {name}: not in the docs"));
         }
     }
+    found.extend(command.get_subcommands().flat_map(|inner| unexplained(inner, top, docs)));
+    found
+}
+
+#[test]
+fn an_argument_that_the_docs_leave_out_is_noticed() {
+    let command = Command::new("copy")
+        .arg(Arg::new("from").value_name("FILE").help("What to copy"))
+        .arg(Arg::new("all").long("all").help("Everything"));
+    assert_eq!(unexplained(&command, "copy", "taintfs copy [--all] FILE..."), [""; 0]);
+    assert_eq!(
+        unexplained(&command, "copy", "taintfs copy [--allow] PROFILE\ntaintfs other FILE"),
+        ["copy FILE: not in the docs", "copy --all: not in the docs"]
+    );
 }
 
 #[test]
