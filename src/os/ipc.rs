@@ -22,7 +22,7 @@ pub const MAX_MESSAGE: usize = 1 << 20;
 pub const MAX_DESCRIPTORS: usize = 32;
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 
-/// Claims an abstract socket name. `AddrInUse` when another process holds it.
+/// Binds an abstract socket name. `AddrInUse` when another process holds it.
 pub fn listen(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
 }
@@ -39,7 +39,7 @@ pub struct Peer {
 pub struct Link(UnixStream);
 
 impl Link {
-    /// Connects to an abstract socket, which anyone can claim, and checks that `uid` did.
+    /// Connects to an abstract socket, which anyone can bind, and checks that `uid` did.
     /// `None` when nobody listens there.
     pub fn connect(name: &str, uid: u32) -> io::Result<Option<Self>> {
         let link = match UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?) {
@@ -64,13 +64,13 @@ impl Link {
         Ok(Peer { uid: peer.uid(), pid: peer.pid().unsigned_abs() })
     }
 
-    /// Bounds each later wait for the peer.
+    /// Sets the timeout for each later send and receive.
     pub fn set_timeout(&self, limit: Option<Duration>) -> io::Result<()> {
         self.0.set_read_timeout(limit)?;
         self.0.set_write_timeout(limit)
     }
 
-    /// Bounds each later wait for the peer to read.
+    /// Sets the timeout for each later send.
     pub fn set_send_timeout(&self, limit: Duration) -> io::Result<()> {
         self.0.set_write_timeout(Some(limit))
     }
@@ -115,7 +115,7 @@ impl Link {
         Ok((message.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?, fds))
     }
 
-    /// Blocks until the peer hangs up or sends anything: the end of a lease.
+    /// Blocks until the peer hangs up or sends anything.
     pub fn wait_for_hangup(&self) {
         let _ = self.fill(&mut [0], &mut Vec::new(), 0);
     }

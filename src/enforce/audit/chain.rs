@@ -22,7 +22,7 @@ pub(super) struct Chain {
     /// The bytes of whole records in `segment`.
     length: u64,
     /// Whether the names of the files are known to be on disk.
-    anchored: bool,
+    directory_synced: bool,
     /// The last record that the last rotation wrote, or the first of the segment that it began.
     rotated_at: u64,
     /// Each segment that rotation has finished with, and the one after it.
@@ -75,7 +75,7 @@ impl Chain {
             head_file,
             segment,
             length,
-            anchored: false,
+            directory_synced: false,
             rotated_at: 0,
             expired: Vec::new(),
         })
@@ -91,7 +91,7 @@ impl Chain {
     /// What must be synced for every record so far to be on disk.
     pub fn unsynced(&self) -> io::Result<Unsynced> {
         let mut files = vec![self.segment.try_clone()?];
-        if !self.anchored {
+        if !self.directory_synced {
             files.extend([self.head_file.try_clone()?, self.files.0.try_clone()?.into()]);
         }
         Ok(Unsynced { files, last: self.head.last })
@@ -107,12 +107,12 @@ impl Chain {
         !self.expired.is_empty()
     }
 
-    /// Notes a finished sync, and deletes the segments whose notable records it has saved.
+    /// Notes a finished sync, and deletes the segments whose copied records are now on disk.
     pub fn synced(&mut self, synced: &Unsynced) -> io::Result<()> {
         if synced.last < self.rotated_at {
             return Ok(());
         }
-        self.anchored = true;
+        self.directory_synced = true;
         for (oldest, next) in std::mem::take(&mut self.expired) {
             self.head.first = next;
             self.head.write_to(&self.head_file)?;
@@ -132,7 +132,7 @@ impl Chain {
             prev: self.head.hash.clone(),
             hash: String::new(),
         };
-        let line = record.seal()?;
+        let line = record.hash_and_serialize()?;
         if let Err(error) = self.segment.write_all_at(&line, self.length) {
             self.segment.set_len(self.length)?;
             return Err(error);
@@ -142,18 +142,20 @@ impl Chain {
         self.head.write_to(&self.head_file)
     }
 
-    /// Starts a segment, and copies to it the notable records of the oldest. That one is deleted once
+    /// Starts a segment, and copies to it the records that must be kept from the oldest. That one is deleted once
     /// the copies are on disk.
     fn rotate(&mut self) -> io::Result<()> {
         self.segment = self.files.open_for_writing(&Files::segment_name(self.head.last + 1))?;
-        (self.length, self.anchored) = (0, false);
+        (self.length, self.directory_synced) = (0, false);
         self.rotated_at = self.head.last + 1;
         for pair in self.files.segments()?.windows(2).rev().skip(SEGMENTS - 1).rev() {
             let (oldest, next) = (pair[0], pair[1]);
             if self.expired.contains(&(oldest, next)) {
                 continue;
             }
-            for record in notable(&self.files.read(oldest, 0)?, self.segment_size as usize / 4) {
+            for record in
+                records_to_keep(&self.files.read(oldest, 0)?, self.segment_size as usize / 4)
+            {
                 let origin = record.origin();
                 self.write(record.event, record.count, Some(origin))?;
                 self.rotated_at = self.head.last;
@@ -164,10 +166,10 @@ impl Chain {
     }
 }
 
-/// The newest raises and resets, the newest applied changes, and the first refusal of each sort, within
+/// The newest raises and resets, the newest applied changes, and the first refusal of each kind, within
 /// `budget` bytes for each of the three. An edited record is left out, since its copy would pass for genuine.
-fn notable(segment: &[u8], budget: usize) -> Vec<Record> {
-    let mut sorts = HashSet::new();
+fn records_to_keep(segment: &[u8], budget: usize) -> Vec<Record> {
+    let mut seen_kinds = HashSet::new();
     let (mut changes, mut applied, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for line in files::lines(segment) {
         let Some(record) = Record::parse(line) else { continue };
@@ -177,7 +179,7 @@ fn notable(segment: &[u8], budget: usize) -> Vec<Record> {
             changes.push((record, line));
         } else if *kind == Kind::Apply {
             applied.push((record, line));
-        } else if *kind == Kind::Refusal && sorts.insert(sort()) {
+        } else if *kind == Kind::Refusal && seen_kinds.insert(sort()) {
             refusals.push((record, line));
         }
     }

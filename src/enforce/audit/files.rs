@@ -77,7 +77,7 @@ impl Files {
     }
 
     /// A segment's whole lines from `offset` on. What follows the last newline is a write in progress,
-    /// or one that a kill tore.
+    /// or one that was cut short when the server was killed.
     pub fn read(&self, segment: u64, offset: u64) -> io::Result<Vec<u8>> {
         let mut file = File::open(self.path(&Self::segment_name(segment)))?;
         file.seek(SeekFrom::Start(offset))?;

@@ -42,7 +42,7 @@ impl Log {
         for event in events {
             let (chain, repeats) = &mut *self.0.lock();
             let durable = event.kind.changes_taint() || event.kind == Kind::Apply;
-            for (event, count) in repeats.admit(event.clipped()) {
+            for (event, count) in repeats.admit(event.truncated()) {
                 chain.append(event, count)?;
             }
             if durable || chain.has_expired_segment() {

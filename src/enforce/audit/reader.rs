@@ -8,7 +8,7 @@ use super::files::{self, Files, HEAD, Head};
 use super::record::VERSION;
 
 /// How often verification starts over when the server changed the files under it.
-const ATTEMPTS: usize = 8;
+const VERIFY_ATTEMPTS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -67,7 +67,7 @@ impl Reader {
             attempt += 1;
             let head = self.files.head();
             let outcome = head.as_ref().ok_or(Fault::NoHead).and_then(|head| self.walk(head));
-            if outcome.is_ok() || attempt == ATTEMPTS || self.files.head() == head {
+            if outcome.is_ok() || attempt == VERIFY_ATTEMPTS || self.files.head() == head {
                 return outcome;
             }
         }

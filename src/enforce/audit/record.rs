@@ -12,7 +12,7 @@ pub(super) const VERSION: u32 = 1;
 const MAX_FIELD: usize = 4096;
 const HASH_KEY: &str = ",\"hash\":\"";
 /// The key, 64 digits, a quote and a brace.
-const SEAL_LENGTH: usize = HASH_KEY.len() + 66;
+const HASH_FIELD_LENGTH: usize = HASH_KEY.len() + 66;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,7 +67,7 @@ pub struct Event {
 
 impl Event {
     /// Shortens overlong text, so that no one record can take much of the log.
-    pub(super) fn clipped(mut self) -> Self {
+    pub(super) fn truncated(mut self) -> Self {
         for text in [&mut self.process, &mut self.operation, &mut self.path, &mut self.rule] {
             if let Some((end, _)) = text.char_indices().nth(MAX_FIELD) {
                 text.replace_range(end.., "...");
@@ -104,7 +104,7 @@ impl Record {
     }
 
     /// Sets the hash, and returns the line.
-    pub(super) fn seal(&mut self) -> io::Result<Vec<u8>> {
+    pub(super) fn hash_and_serialize(&mut self) -> io::Result<Vec<u8>> {
         self.hash.clear();
         let mut line = serde_json::to_vec(self)?;
         line.pop();
@@ -117,10 +117,10 @@ impl Record {
         serde_json::from_slice(line).ok()
     }
 
-    /// Whether `line`, which this record was parsed from, is as it was sealed.
+    /// Whether `line`, which this record was parsed from, still matches its hash.
     pub(super) fn is_intact(&self, line: &[u8]) -> bool {
-        let (body, seal) = line.split_at(line.len().saturating_sub(SEAL_LENGTH));
-        seal.starts_with(HASH_KEY.as_bytes()) && digest(body) == self.hash
+        let (body, hash_field) = line.split_at(line.len().saturating_sub(HASH_FIELD_LENGTH));
+        hash_field.starts_with(HASH_KEY.as_bytes()) && digest(body) == self.hash
     }
 }
 

@@ -201,7 +201,7 @@ fn an_edit_with_a_fresh_hash_breaks_the_next_link() {
         rewrite(&fixture.segments()[0], |lines| {
             let mut record = Record::parse(lines[index].as_bytes()).unwrap();
             record.event.pid = 8;
-            lines[index] = String::from_utf8(record.seal().unwrap()).unwrap();
+            lines[index] = String::from_utf8(record.hash_and_serialize().unwrap()).unwrap();
         });
         assert!(fixture.reader().verify().is_err(), "record {index}");
     }

@@ -5,7 +5,6 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::helper::{self, Helper};
-use super::secrets::Secrets;
 use super::{Pass, Refusal};
 use crate::decide::monitor::gate::channel::{self as rules, MAX_RECIPIENT};
 use crate::enforce::session::{Flow, Outlet};
@@ -55,8 +54,8 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
     // The agent chose the recipient, so it is never an argument.
     command.env("TAINTFS_CHANNEL", name).envs(to.map(|to| ("TAINTFS_TO", to)));
     let (deliver, mut pipes) = Helper::start(&mut command)?;
-    let started = helper::log_output(source.clone(), pipes.output, Secrets::default())
-        .and_then(|()| helper::log_output(source, pipes.errors, Secrets::default()))
+    let started = helper::log_output(source.clone(), pipes.output, str::to_owned)
+        .and_then(|()| helper::log_output(source, pipes.errors, str::to_owned))
         // The exit status tells whether the command has read enough.
         .and_then(|()| super::spawn("gate-send", move || drop(pipes.input.write_all(&message))));
     if started.is_err() || !deliver.exits_within(DELIVERY_TIMEOUT) {

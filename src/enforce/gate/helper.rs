@@ -1,4 +1,4 @@
-//! Programs that a gate runs outside the confinement.
+//! Programs that a gate runs outside the sandbox.
 //!
 //! Nothing that a session could have written may decide what runs. The policy has frozen the program,
 //! its script and what that imports; this file chooses the working directory and the environment.
@@ -16,7 +16,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
-use super::secrets::Secrets;
 use crate::decide::monitor::gate::may_search_for_programs;
 use crate::decide::policy::{Command, Policy};
 use crate::os::real;
@@ -26,9 +25,9 @@ use crate::os::text::printable;
 const WORKING_DIRECTORY: &str = "/usr";
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
-/// The owner's variables that a helper keeps. None of them names a place to load code from.
+/// The owner's variables that a helper inherits. None of them names a place to load code from.
 #[rustfmt::skip]
-const KEPT: &[&str] = &[
+const INHERITED_VARIABLES: &[&str] = &[
     "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
     "http_proxy", "https_proxy", "all_proxy", "no_proxy",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
@@ -40,14 +39,14 @@ pub const TO_SEE_OUTPUT: &str =
     "To see what it printed, start the session with TAINTFS_LOG=warn and read its server.log";
 
 /// How long a helper has between being asked to end and being killed.
-const GRACE: Duration = Duration::from_millis(500);
+const KILL_DELAY: Duration = Duration::from_millis(500);
 const LOGGED_BYTES: u64 = 64 << 10;
 
 /// A command for a program of the system's, such as `secret-tool`.
 pub fn system(policy: &Policy, program: impl Into<PathBuf>) -> process::Command {
     let mut command = process::Command::new(program.into());
     command.current_dir(WORKING_DIRECTORY).env_clear().env("PATH", search_path(policy));
-    command.envs(KEPT.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    command.envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, env::var_os(name)?))));
     command
 }
 
@@ -120,7 +119,7 @@ impl Helper {
         }
     }
 
-    /// Whether the helper has exited within `limit`. It is not reaped, so its id stays its own.
+    /// Whether the helper has exited within `limit`. It is not reaped, so its pid cannot be reused.
     pub fn exits_within(&self, limit: Duration) -> bool {
         let limit = Timespec::try_from(limit).ok();
         let mut fds = [PollFd::new(&self.exited, PollFlags::IN)];
@@ -139,7 +138,7 @@ impl Helper {
         if rustix::process::pidfd_send_signal(&self.exited, Signal::TERM).is_ok() {
             let group = Pid::from_child(&child);
             kill_process_group(group, Signal::TERM).ok();
-            self.exits_within(GRACE);
+            self.exits_within(KILL_DELAY);
             kill_process_group(group, Signal::KILL).ok();
             child.kill()?;
         }
@@ -151,14 +150,14 @@ impl Helper {
 pub fn log_output(
     source: String,
     stream: impl Read + Send + 'static,
-    secrets: Secrets,
+    redact: impl Fn(&str) -> String + Send + 'static,
 ) -> io::Result<()> {
     super::spawn("gate-log", move || {
         let mut start = BufReader::new(stream).take(LOGGED_BYTES);
         let mut line = Vec::new();
         // A line cut by the limit could end in part of a secret.
         while start.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) && start.limit() > 0 {
-            let text = secrets.hide(&String::from_utf8_lossy(&line));
+            let text = redact(&String::from_utf8_lossy(&line));
             log::warn!("{source}: {}", printable(text.trim_end()));
             line.clear();
         }

@@ -1,7 +1,7 @@
 //! The ways out of a session other than files: MCP servers, channels and the network.
 //!
-//! A gate runs in the session's server and holds no rule of its own about levels. With the bytes
-//! already in hand it asks the session, through a [`Pass`], and only then lets them go.
+//! A gate runs in the session's server, and its rules are in [`crate::decide::monitor::gate`]. It
+//! reads the data first, then asks the session through a [`Pass`], and only then sends the data on.
 
 pub mod channel;
 mod helper;

@@ -1,4 +1,4 @@
-//! A caller's standing at the gates.
+//! How a gate asks the session for a decision.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ pub enum Refusal {
     BeforeReset,
 }
 
-/// Good until the session is next reset.
+/// A caller's access to the session's decisions. It expires when the session is next reset.
 ///
 /// A reset ends the processes that hold tainted data, but what they had written may still wait in a
 /// socket. It must not be judged by the new, lower taint.
@@ -34,7 +34,7 @@ impl Pass {
         Self { pid, ..self.clone() }
     }
 
-    /// For the owner, whom a reset does not end.
+    /// For a caller outside any run, which a reset does not kill.
     pub fn renewed(&self) -> Self {
         Self::new(self.session.clone(), self.pid)
     }
@@ -47,10 +47,10 @@ impl Pass {
         self.session.subject().taint
     }
 
-    /// Call with the bytes in hand: whatever they were read from has raised the taint by then.
+    /// Call this after reading the data, so that the taint includes whatever it was read from.
     pub(super) fn cross(&self, flow: Flow, outlet: &Outlet) -> Result<(), Refusal> {
-        // Before, so that a late answer does not taint the fresh session; after, because the
-        // decision may have seen the lowered taint.
+        // The first check keeps a late answer from tainting a session that has been reset. The second
+        // catches a reset during the decision, which may then have used the lowered taint.
         self.check()?;
         self.session.cross(self.pid, flow, outlet).map_err(Refusal::Decided)?;
         self.check()

@@ -10,9 +10,9 @@ use crate::decide::policy::Policy;
 use crate::os::text::printable;
 
 /// Long enough for the owner to unlock a keyring.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
 /// Replacing anything shorter would damage ordinary text and hide nothing.
-const SHORTEST: usize = 4;
+const MIN_SECRET_LENGTH: usize = 4;
 const HIDDEN: &str = "[secret]";
 
 /// Each spelling of the values that were fetched for one server, longest first.
@@ -38,7 +38,7 @@ impl Secrets {
         let quoted = Value::from(value).to_string();
         let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
         let spellings = [value, escaped].into_iter().chain(value.lines());
-        self.0.extend(spellings.filter(|text| text.len() >= SHORTEST).map(str::to_owned));
+        self.0.extend(spellings.filter(|text| text.len() >= MIN_SECRET_LENGTH).map(str::to_owned));
         self.0.sort_by_key(|text| std::cmp::Reverse(text.len()));
         self.0.dedup();
     }
@@ -76,23 +76,23 @@ fn look_up(policy: &Policy, name: &str) -> io::Result<String> {
     let (tool, mut pipes) = Helper::start(&mut command).map_err(|error| {
         io::Error::other(format!("{error}. Install it (libsecret-tools on Debian and Ubuntu)"))
     })?;
-    if !tool.exits_within(PATIENCE) {
+    if !tool.exits_within(LOOKUP_TIMEOUT) {
         tool.end()?;
         return Err(io::Error::other("the Secret Service did not answer. Unlock the keyring"));
     }
     if tool.status()?.success() {
         return io::read_to_string(pipes.output);
     }
-    let mut complaint = [0; 512];
-    let length = pipes.errors.read(&mut complaint)?;
-    let complaint = String::from_utf8_lossy(&complaint[..length]);
-    Err(io::Error::other(match complaint.trim() {
+    let mut diagnostic = [0; 512];
+    let length = pipes.errors.read(&mut diagnostic)?;
+    let diagnostic = String::from_utf8_lossy(&diagnostic[..length]);
+    Err(io::Error::other(match diagnostic.trim() {
         "" => format!(
             "it is not in the keyring. Store it with `secret-tool store --label=taintfs service \
              triggerfish key {}`",
             printable(name)
         ),
-        complaint => format!("no Secret Service answered: {}", printable(complaint)),
+        diagnostic => format!("no Secret Service answered: {}", printable(diagnostic)),
     }))
 }
 

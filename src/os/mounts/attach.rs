@@ -19,7 +19,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 use super::{Source, obstacles};
 use crate::os::text::printable;
 
-/// Whether this process mounts by itself.
+/// Whether this process can mount by system call, without `fusermount3`.
 pub fn privileged() -> bool {
     capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
 }
@@ -80,7 +80,7 @@ pub fn fusermount(point: &Path, source: &Source, allow_other: bool) -> io::Resul
     let others = if allow_other { ",allow_other" } else { "" };
     let options =
         format!("default_permissions,nosuid,nodev,subtype=taintfs,fsname={source}{others}");
-    // The helper opens it with the caller's rights, and would not name the cure.
+    // `fusermount3` opens /dev/fuse with the caller's rights too, but its error gives no advice.
     obstacles::open_device()?;
     let (ours, theirs) = UnixStream::pair()?;
     helper(&["-o", &options], point, OwnedFd::from(theirs).into())?;

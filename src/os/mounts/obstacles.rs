@@ -1,4 +1,4 @@
-//! What keeps a machine from mounting, and the cures. An error's first line is the cause, the rest the cure.
+//! Why a machine cannot mount. An error's first line is the cause, and the rest says what to do.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -60,7 +60,7 @@ pub fn usable_helper() -> io::Result<PathBuf> {
     Err(io::Error::other(obstacle))
 }
 
-/// The obstacle behind a failure of `fusermount3`, or else that failure.
+/// The known cause of a failure of `fusermount3`, or else that failure unchanged.
 pub(super) fn explain(failure: io::Error) -> io::Error {
     usable_helper().err().unwrap_or(failure)
 }

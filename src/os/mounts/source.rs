@@ -1,4 +1,4 @@
-//! The source string of a mount, which says whose it is and who lends the directory beneath.
+//! The source string of a mount, which names its owner, its session and the sockets of its server.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ pub struct Source {
     pub uid: u32,
     /// Identifies the state directory.
     pub store: String,
-    /// Random.
+    /// A random value that tells this mount from others of the session.
     pub id: String,
 }
 
@@ -45,7 +45,7 @@ impl Source {
         })
     }
 
-    /// The abstract socket on which the directory beneath this mount is lent.
+    /// The abstract socket that hands out descriptors of the directory beneath this mount.
     pub fn lender(&self) -> String {
         format!("taintfs/{}/beneath/{}", self.uid, self.id)
     }

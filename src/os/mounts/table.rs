@@ -21,7 +21,7 @@ pub struct Mount {
     pub root: PathBuf,
     pub point: PathBuf,
     pub fs_type: String,
-    /// Set for what `taintfs mount` made.
+    /// `Some` for a mount that `taintfs mount` made.
     pub source: Option<Source>,
 }
 

@@ -1,8 +1,9 @@
 //! Reaching the directory that a taintfs mount covers.
 //!
-//! The mount's server and its warden lend it to their own user. When both are dead, root peeks from a
-//! mount namespace without taintfs mounts. That namespace has to outlive every descriptor opened in it,
-//! or those would lose their paths and the mounts below them, so it travels with each loan.
+//! The mount's server and its warden pass a descriptor of it to processes of the same user. When both
+//! are dead, root opens it in a mount namespace without taintfs mounts. That namespace has to outlive
+//! every descriptor opened in it, or those would lose their paths and the mounts below them. So a
+//! descriptor of the namespace is always passed along with the directory's.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -23,12 +24,12 @@ use crate::os::ipc::Link;
 use crate::os::mounts::{self, Mount, Source};
 use crate::os::text::printable;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// By inode number. They stay open until the process ends.
+/// The mount namespaces that are in use, by inode number. They stay open until the process ends.
 static NAMESPACES: Mutex<BTreeMap<u64, BorrowedFd<'static>>> = Mutex::new(BTreeMap::new());
-/// By mount, so that asking again makes no further namespace.
-static PEEKED: Mutex<BTreeMap<String, OwnedFd>> = Mutex::new(BTreeMap::new());
+/// The directories opened so far, by mount, so that asking again makes no further namespace.
+static OPENED: Mutex<BTreeMap<String, OwnedFd>> = Mutex::new(BTreeMap::new());
 
 /// The namespaces that must go along with a directory handed to another process.
 pub fn namespaces() -> Vec<BorrowedFd<'static>> {
@@ -65,8 +66,8 @@ pub fn lend(listener: &UnixListener, dir: BorrowedFd<'_>) {
 }
 
 pub(super) fn directory(source: &Source, point: &Path) -> io::Result<OwnedFd> {
-    let found = match borrow(source) {
-        Err(_) if mounts::privileged() => peek(source, point),
+    let found = match request_from_server(source) {
+        Err(_) if mounts::privileged() => open_in_new_namespace(source, point),
         borrowed => borrowed,
     };
     found.map_err(|error| {
@@ -77,21 +78,21 @@ pub(super) fn directory(source: &Source, point: &Path) -> io::Result<OwnedFd> {
 
 /// The real path of the directory that a live mount shows.
 pub fn shown_by(source: &Source) -> io::Result<std::path::PathBuf> {
-    super::path_of(borrow(source)?)
+    super::path_of(request_from_server(source)?)
 }
 
-fn borrow(source: &Source) -> io::Result<OwnedFd> {
+fn request_from_server(source: &Source) -> io::Result<OwnedFd> {
     let link = Link::connect(&source.lender(), source.uid)?.ok_or(Errno::CONNREFUSED)?;
-    link.set_timeout(Some(PATIENCE))?;
+    link.set_timeout(Some(REQUEST_TIMEOUT))?;
     let mut fds = link.receive::<()>()?.1.into_iter();
     let dir = fds.next().ok_or(Errno::BADMSG)?;
     keep_namespaces(fds)?;
     Ok(dir)
 }
 
-fn peek(source: &Source, point: &Path) -> io::Result<OwnedFd> {
+fn open_in_new_namespace(source: &Source, point: &Path) -> io::Result<OwnedFd> {
     let key = format!("{} {}", source.id, printable(point));
-    let mut peeked = PEEKED.lock();
+    let mut peeked = OPENED.lock();
     if let Some(dir) = peeked.get(&key) {
         return dir.try_clone();
     }
@@ -102,12 +103,12 @@ fn peek(source: &Source, point: &Path) -> io::Result<OwnedFd> {
     Ok(dir)
 }
 
-/// Moves the calling thread to a mount namespace without taintfs mounts. Takes the right to mount.
+/// Moves the calling thread to a mount namespace without taintfs mounts. Needs `CAP_SYS_ADMIN`.
 pub fn uncover() -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWNS)?;
-    // First of all, so that no unmount below travels back to the namespace that was copied.
+    // This comes first, so that no later unmount propagates to the namespace that was copied.
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-    // Outermost first: the way to an inner one would lead through it.
+    // The outermost goes first, because the path to an inner mount leads through it.
     let outermost = |table: Vec<Mount>| {
         table
             .into_iter()

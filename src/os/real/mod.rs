@@ -32,7 +32,7 @@ pub enum Step {
 
 /// Opens one entry, crossing ordinary mounts. Where taintfs covers a directory, opens the directory.
 ///
-/// `ENOTCONN` when nobody can lend it. `name` must not be `..`, which would climb into a covering mount.
+/// `ENOTCONN` when no process can supply the covered directory. `name` must not be `..`, which would climb into a covering mount.
 pub fn step(dir: BorrowedFd<'_>, name: &OsStr) -> io::Result<Step> {
     let flags = HANDLE | OFlags::NOFOLLOW;
     match fs::openat2(dir, name, flags, Mode::empty(), ResolveFlags::NO_XDEV) {

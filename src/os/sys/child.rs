@@ -34,7 +34,7 @@ pub fn fork(body: impl FnOnce() -> u8) -> io::Result<Pid> {
     }
 }
 
-/// Ends this process by `signal`, leaving no core.
+/// Ends this process by `signal`, without a core dump.
 pub fn die_by(signal: i32) -> ! {
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     // SAFETY: the set is initialised by `sigemptyset`, and no handler is installed.
@@ -45,7 +45,7 @@ pub fn die_by(signal: i32) -> ! {
         libc::signal(signal, libc::SIG_DFL);
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
         libc::raise(signal);
-        // The first process of a container survives its own signals.
+        // PID 1 of a namespace is not killed by a signal that it sends itself.
         libc::_exit(128 + signal)
     }
 }

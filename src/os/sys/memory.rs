@@ -9,8 +9,8 @@ pub fn trim() {
     }
 }
 
-/// Has each large block come straight from the kernel, where it costs nothing until it is used. Left
-/// to itself, the allocator stops doing that once a large policy has been loaded.
+/// Fixes `M_MMAP_THRESHOLD`, so that each large block is mapped and costs nothing until it is used.
+/// Otherwise glibc raises the threshold once a large policy has been loaded.
 pub fn map_large_blocks() {
     #[cfg(target_env = "gnu")]
     for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {

@@ -1,4 +1,4 @@
-//! Changing what a descriptor refers to, under its owner.
+//! `dup3` onto a descriptor that other code owns.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};

@@ -6,7 +6,7 @@ pub fn number(name: &str) -> Option<u64> {
     std::fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
-/// Words for a message: how to change a setting.
+/// The command that changes a setting, for use in a message.
 pub fn command(name: &str, value: u64) -> String {
     format!("`sudo sysctl {name}={value}`, and the same setting in /etc/sysctl.d to keep it")
 }

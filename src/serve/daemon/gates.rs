@@ -59,10 +59,10 @@ pub(super) fn mcp(daemon: &Daemon, caller: Caller, request: Mcp) -> io::Result<(
         Ok(admitted) => admitted,
         Err(error) => return caller.reply::<()>(Err(error)),
     };
-    caller.reply(Ok(entry.bar()))?;
-    let patience = Duration::from_secs(timeout_seconds.into());
-    let terms = mcp::Terms { server, patience, outlives_reset: !caller.confined };
-    let served = daemon.gates.servers.serve(caller.pass, &terms, caller.link.into_stream());
+    caller.reply(Ok(entry.disabled_reason()))?;
+    let timeout = Duration::from_secs(timeout_seconds.into());
+    let options = mcp::ClientOptions { server, timeout, outlives_reset: !caller.confined };
+    let served = daemon.gates.servers.serve(caller.pass, &options, caller.link.into_stream());
     if !caller.confined {
         // As with a named run, a client that comes back finds the same instance.
         daemon.keep_warm();

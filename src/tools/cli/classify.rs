@@ -39,20 +39,20 @@ struct Line {
     answer: Answer,
 }
 
-enum Judge {
+enum Classifier {
     Policy(Box<Policy>),
     Run(Client),
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let judge = match context.own_run(None)? {
-        Some(client) => Judge::Run(client),
-        None => Judge::Policy(config::load(&context.sources())?.into()),
+    let classifier = match context.own_run(None)? {
+        Some(client) => Classifier::Run(client),
+        None => Classifier::Policy(config::load(&context.sources())?.into()),
     };
     let mut out = io::stdout().lock();
     let mut code = ExitCode::SUCCESS;
     for path in &args.paths {
-        let (answer, path) = (judge.ask(path), printable(path));
+        let (answer, path) = (classifier.ask(path), printable(path));
         match answer.with_context(|| format!("cannot classify {path}")) {
             Ok(answer) if args.json => {
                 writeln!(out, "{}", serde_json::to_string(&Line { path, answer })?)?
@@ -67,7 +67,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(code)
 }
 
-impl Judge {
+impl Classifier {
     fn ask(&self, path: &Path) -> Result<Answer> {
         Ok(match self {
             Self::Policy(policy) => classify::outside_run(policy, path)?,

@@ -16,7 +16,7 @@ use crate::os::text::printable;
 
 const PROFILE: &str = include_str!("../../../scripts/package/taintfs.apparmor");
 const UNIT: &str = include_str!("../../../scripts/package/taintfs.service");
-/// The program's path in those two.
+/// The program's path in the profile and the unit.
 const PACKAGED: &str = "/usr/bin/taintfs";
 
 /// Make shell completions, manual pages, the AppArmor profile or the systemd unit
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Without the hidden commands, which completions would offer, and with the levels spelled out.
+/// The command line without the hidden commands, which completions would offer, and with the levels spelled out.
 fn public_commands() -> Command {
     let with_levels = |arg: Arg| match arg.get_value_names() {
         Some([name]) if name == "LEVEL" => {

@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
 
-    /// How long to wait for an answer, or for word of progress
+    /// How long to wait for an answer, or for a progress notification
     #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
 }

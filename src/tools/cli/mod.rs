@@ -125,7 +125,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    // Like other filters, end without a word when the reader of standard output has gone.
+    // Like other filters, exit silently when the reader of standard output has gone.
     sys::disposition::restore_default(Signal::SIGPIPE);
     env_logger::Builder::from_env(
         env_logger::Env::new().filter_or(LOG_VARIABLE, "warn,fuser=error"),
@@ -133,7 +133,7 @@ pub fn main() -> ExitCode {
     .init();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // Any other status could be the command's own.
+        // `run` exits with 125, since any other status could be that of the command it runs.
         Err(usage) if usage.use_stderr() && is_run() => {
             let _ = usage.print();
             return ExitCode::from(run::OWN_FAILURE);

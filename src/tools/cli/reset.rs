@@ -12,7 +12,7 @@ use crate::enforce::session;
 use crate::enforce::state::{Name, Store};
 use crate::serve::control::Request;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const RESET_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Make a session PUBLIC again: end its runs and delete its private files
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("reset")?;
     let (store, name) = (context.store()?, args.session);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + RESET_TIMEOUT;
     while !try_reset(&store, &name)? {
         ensure!(
             Instant::now() < deadline,

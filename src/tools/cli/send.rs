@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    // All of it first: whatever is writing it may not have read its secret yet.
+    // The whole message is read before it is judged, since its writer may still raise the taint.
     let mut message = Vec::new();
     let mut input = io::stdin().take(MAX_MESSAGE as u64 + 1);
     let length = input.read_to_end(&mut message).context("cannot read standard input")?;

@@ -46,10 +46,10 @@ pub fn run_warden(args: WardenArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Keeps nothing else that was inherited: a caller's pipe must not stay open for a server's life.
+/// Closes every other inherited descriptor: a caller's pipe must not stay open for a server's life.
 fn take_socket() -> io::Result<OwnedFd> {
     sys::inherited::close_all_but_standard();
-    // It was started by the name of a descriptor, which `ps` would show.
+    // The server was executed as /proc/self/fd/N, so `ps` would show N as its name.
     rustix::thread::set_name(c"taintfs")?;
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;

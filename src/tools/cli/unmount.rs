@@ -16,7 +16,7 @@ use crate::os::text::printable;
 use crate::serve::control::{Client, Request, Status};
 
 const BUSY_RETRIES: usize = 3;
-const BUSY_PAUSE: Duration = Duration::from_millis(20);
+const BUSY_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 /// Remove mounts, live or dead; their sessions keep their taint
 #[derive(clap::Args)]
@@ -39,13 +39,15 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("unmount")?;
     let points = if args.points.is_empty() {
-        own_points(context, args.session.as_ref())?
+        mount_points(context, args.session.as_ref())?
     } else {
         args.points
     };
     let mut code = ExitCode::SUCCESS;
     for point in points {
-        if let Err(error) = resolve_point(&point).and_then(|point| uncover(&point, args.lazy)) {
+        if let Err(error) =
+            resolve_point(&point).and_then(|point| remove_mounts_at(&point, args.lazy))
+        {
             report(&error);
             code = ExitCode::FAILURE;
         }
@@ -53,7 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn own_points(context: &Context, session: Option<&Name>) -> Result<Vec<PathBuf>> {
+fn mount_points(context: &Context, session: Option<&Name>) -> Result<Vec<PathBuf>> {
     let store = context.store().context("name the mount point to remove")?.id();
     let uid = rustix::process::geteuid().as_raw();
     let in_upper_layer = |source: &Source| {
@@ -71,13 +73,16 @@ fn own_points(context: &Context, session: Option<&Name>) -> Result<Vec<PathBuf>>
 }
 
 /// Removes the taintfs mount at `point`, and any dead one that recovery had to leave below it.
-fn uncover(point: &Path, lazy: bool) -> Result<()> {
+fn remove_mounts_at(point: &Path, lazy: bool) -> Result<()> {
     let shown = printable(point);
-    ensure!(top(point)?.is_some(), "{shown} is not a taintfs mount; `taintfs sessions` lists them");
-    while let Some(source) = top(point)? {
-        // Nobody loses anything by a dead mount's going, and nobody can close files on it cleanly.
+    ensure!(
+        top_mount(point)?.is_some(),
+        "{shown} is not a taintfs mount; `taintfs sessions` lists them"
+    );
+    while let Some(source) = top_mount(point)? {
+        // A dead mount is detached lazily: files on it are unusable, and cannot be closed cleanly.
         let server = live_server(&source);
-        match unmount_patiently(point, lazy || matches!(server, Ok(None))) {
+        match unmount_with_retries(point, lazy || matches!(server, Ok(None))) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => bail!(
                 "{shown} is in use; leave it and close its files (`fuser -vm {shown}` shows who), \
                  or add --lazy"
@@ -85,29 +90,31 @@ fn uncover(point: &Path, lazy: bool) -> Result<()> {
             removed => removed.with_context(|| format!("cannot unmount {shown}"))?,
         }
         if let (Ok(Some(server)), false) = (server, lazy) {
-            // The mount is gone whatever the answer; it only tells when its ceiling has lifted.
+            // The mount is already gone. This only waits until the server has dropped its ceiling.
             let _ = server.ask::<bool>(&Request::Unmounted(source.id));
         }
     }
     Ok(())
 }
 
-/// Another taintfs process that passes the mount point keeps it busy for an instant.
-fn unmount_patiently(point: &Path, lazy: bool) -> io::Result<()> {
+/// Another taintfs process that resolves a path through the mount point keeps it busy for an instant.
+fn unmount_with_retries(point: &Path, lazy: bool) -> io::Result<()> {
     for _ in 0..BUSY_RETRIES {
         match mounts::unmount(point, lazy) {
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => thread::sleep(BUSY_PAUSE),
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                thread::sleep(BUSY_RETRY_DELAY)
+            }
             done => return done,
         }
     }
     mounts::unmount(point, lazy)
 }
 
-fn top(point: &Path) -> Result<Option<Source>> {
+fn top_mount(point: &Path) -> Result<Option<Source>> {
     let mut stack = mounts::table()?;
     stack.retain(|mount| mount.point == point);
-    let top = stack.iter().find(|mount| !stack.iter().any(|above| above.parent == mount.id));
-    Ok(top.and_then(|mount| mount.source.clone()))
+    let top_mount = stack.iter().find(|mount| !stack.iter().any(|above| above.parent == mount.id));
+    Ok(top_mount.and_then(|mount| mount.source.clone()))
 }
 
 fn live_server(source: &Source) -> Result<Option<Client>> {

@@ -1,6 +1,6 @@
-//! What a server offers, asked in the gate's own words before any client has spoken to it.
+//! What a server offers, fetched with fixed requests before any client's message reaches it.
 //!
-//! These answers are the one thing of a server's that a session gets without a raise.
+//! These answers are the only data of a server's that a session gets without a raise.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ const VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", LATEST];
 const LATEST: &str = "2025-11-25";
 const MAX_PAGES: usize = 1000;
 
-/// A question that clients ask at start-up.
+/// A list that clients request at start-up.
 pub struct List {
     method: &'static str,
     pub capability: &'static str,
@@ -30,7 +30,7 @@ const LISTS: [List; 4] = [
     List { method: "resources/list", capability: "resources", field: "resources" },
 ];
 
-/// Puts one request to the server and waits for the answer.
+/// Sends one request to the server and waits for the answer.
 pub type Ask<'a> = &'a dyn Fn(Message) -> Result<Message, String>;
 
 impl List {
@@ -88,7 +88,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// Stands in for a server that is never started.
-    pub fn barred(why: &str) -> Self {
+    pub fn for_disabled_server(why: &str) -> Self {
         Self {
             protocol_version: LATEST.into(),
             capabilities: BTreeMap::from([("tools".into(), json!({}))]),
@@ -100,8 +100,8 @@ impl Catalog {
 
     /// The first half of the handshake.
     pub fn initialize(ask: Ask) -> Result<Self, String> {
-        // Not `roots`: servers take a client's roots as leave to open those directories, and
-        // a server runs outside the confinement.
+        // Not `roots`: servers take a client's roots as permission to open those directories, and
+        // a server runs outside the sandbox.
         let capabilities = json!({"sampling": {}, "elicitation": {}});
         let params = json!({"protocolVersion": LATEST, "capabilities": capabilities, "clientInfo": identity()});
         let result = ask(Message::new("initialize", Some(params)))?.result;
@@ -129,7 +129,7 @@ impl Catalog {
     }
 
     /// The result of `initialize`, for a client that asked for version `wanted`.
-    pub fn greeting(&self, wanted: &str) -> Value {
+    pub fn initialize_result(&self, wanted: &str) -> Value {
         let is_older = VERSIONS.contains(&wanted) && wanted < self.protocol_version.as_str();
         let version = if is_older { wanted } else { &self.protocol_version };
         let mut capabilities = self.capabilities.clone();
@@ -137,13 +137,13 @@ impl Catalog {
             // The list of resources appears once the session is at the server's level.
             resources.insert("listChanged".into(), true.into());
         }
-        let mut greeting = json!({
+        let mut initialize_result = json!({
             "protocolVersion": version, "capabilities": capabilities, "serverInfo": self.server_info,
         });
         if let Some(instructions) = &self.instructions {
-            greeting["instructions"] = instructions.as_str().into();
+            initialize_result["instructions"] = instructions.as_str().into();
         }
-        greeting
+        initialize_result
     }
 }
 

@@ -1,4 +1,4 @@
-//! One client of the stand-in, and what it is waiting for.
+//! One client of the gate, and what it is waiting for.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::net::UnixStream;
@@ -18,44 +18,44 @@ pub struct Call {
     pub method: String,
     /// The client's token. Another client may choose the same, so the server sees the gate's id.
     pub progress_token: Option<Payload>,
-    pub last_heard: Instant,
+    pub last_activity: Instant,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct ClientState {
     /// By the gate's id.
     pub calls: BTreeMap<u64, Call>,
     /// The server's ids for its own requests that this client has yet to answer.
-    pub questions: Vec<Value>,
+    pub server_requests: Vec<Value>,
     /// What the client said it can do. This never reaches the server.
     pub capabilities: Value,
     /// Capabilities whose lists the client has seen only in part.
-    pub withheld: BTreeSet<&'static str>,
-    /// It can no longer be written to.
-    pub gone: bool,
+    pub incomplete_lists: BTreeSet<&'static str>,
+    /// The client can no longer be written to.
+    pub disconnected: bool,
 }
 
 pub struct Client {
     pub outbox: Outbox,
-    pub ledger: Mutex<Ledger>,
-    /// Signalled when a call leaves the ledger, a question enters it, or the client goes.
+    pub state: Mutex<ClientState>,
+    /// Signalled when a call ends, a server's request arrives, or the client disconnects.
     pub changed: Condvar,
 }
 
 impl Client {
     pub fn new(socket: UnixStream) -> Self {
-        Self { outbox: Outbox::new(socket), ledger: Mutex::default(), changed: Condvar::new() }
+        Self { outbox: Outbox::new(socket), state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// The work of the client's writing thread.
     pub fn write_messages(&self) {
         self.outbox.write_all();
-        self.ledger.lock().gone = true;
+        self.state.lock().disconnected = true;
         self.changed.notify_all();
     }
 
     /// Sends a message that the gate has made.
-    pub fn tell(&self, message: &Message) {
+    pub fn send(&self, message: &Message) {
         self.outbox.push(Outgoing { line: message.line(), until_reset: None });
     }
 
@@ -81,34 +81,35 @@ impl Client {
     }
 
     pub fn fail(&self, number: u64, text: &str) {
-        self.complete(number, |call| self.tell(&Message::failure(call.id, &call.method, text)));
+        self.complete(number, |call| self.send(&Message::failure(call.id, &call.method, text)));
     }
 
     /// Does nothing if the call already has its answer.
     fn complete(&self, number: u64, send: impl FnOnce(Call)) {
         // The outbox is closed once no call is open, so the lock is held until the answer is in it.
-        let mut ledger = self.ledger.lock();
-        if let Some(call) = ledger.calls.remove(&number) {
+        let mut state = self.state.lock();
+        if let Some(call) = state.calls.remove(&number) {
             send(call);
             self.changed.notify_all();
         }
     }
 }
 
-impl Ledger {
+impl ClientState {
     /// Whether the server was waiting for this client to answer `id`. It no longer is.
-    pub fn take_question(&mut self, id: &Value) -> bool {
-        let was_open = self.questions.extract_if(.., |question| question == id).count() > 0;
+    pub fn take_server_request(&mut self, id: &Value) -> bool {
+        let was_open = self.server_requests.extract_if(.., |request| request == id).count() > 0;
         if was_open {
-            self.calls.values_mut().for_each(|call| call.last_heard = Instant::now());
+            self.calls.values_mut().for_each(|call| call.last_activity = Instant::now());
         }
         was_open
     }
 
     /// The call that is next to time out, and when. None does while the server waits for the client.
-    pub fn next_due(&self, patience: Duration) -> Option<(u64, Instant)> {
-        let (&number, call) = self.calls.iter().min_by_key(|(_, call)| call.last_heard)?;
-        let since = if self.questions.is_empty() { call.last_heard } else { Instant::now() };
-        Some((number, since + patience))
+    pub fn next_due(&self, timeout: Duration) -> Option<(u64, Instant)> {
+        let (&number, call) = self.calls.iter().min_by_key(|(_, call)| call.last_activity)?;
+        let since =
+            if self.server_requests.is_empty() { call.last_activity } else { Instant::now() };
+        Some((number, since + timeout))
     }
 }

@@ -13,7 +13,7 @@ use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
-use super::link::{Event, Events, Link, Queue, backed_up};
+use super::link::{Event, Events, Link, Queue, queue_full};
 use super::message::{MAX_MESSAGE, Message, TOO_LARGE};
 use super::sse::EventStream;
 use crate::enforce::gate::net::Target;
@@ -99,7 +99,7 @@ impl Link for Http {
         self.queue.push(line, request)
     }
 
-    fn agreed(&self, version: &str) {
+    fn set_protocol_version(&self, version: &str) {
         self.remote.version.get_or_init(|| version.to_owned());
         if self.remote.endpoint.get().is_none() {
             let remote = self.remote.clone();
@@ -119,7 +119,7 @@ impl Link for Http {
 }
 
 impl Remote {
-    /// Requests run side by side. Other messages go in order, ahead of what follows them.
+    /// Requests run in parallel. Other messages go in order, ahead of what follows them.
     fn dispatch(self: &Arc<Self>, line: Vec<u8>, request: Option<u64>) {
         let Some(id) = request else {
             if let Some(id) = cancelled_request(&line) {
@@ -134,7 +134,7 @@ impl Remote {
         let lost =
             move |remote: &Self, why: io::Error| (remote.events)(Event::Lost(id, why.to_string()));
         let started = if Arc::strong_count(self) > MAX_EXCHANGES {
-            Err(backed_up())
+            Err(queue_full())
         } else {
             self.unanswered.lock().insert(id);
             spawn("gate-mcp-call", move || {

@@ -1,4 +1,4 @@
-//! One running server: its life, and the judging of all that it says.
+//! One running server: starting and ending it, and judging each message from it.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -61,17 +61,17 @@ impl Instance {
     }
 
     /// Starts the server if nobody has. An error is a sentence for the client.
-    pub fn catalog(self: &Arc<Self>, patience: Duration) -> Result<&Catalog, String> {
-        let started = || self.start(patience).inspect_err(|why| self.end(why));
-        self.catalog.get_or_init(started).as_ref().map_err(|why| self.explain(why))
+    pub fn catalog(self: &Arc<Self>, timeout: Duration) -> Result<&Catalog, String> {
+        let started = || self.start(timeout).inspect_err(|why| self.end(why));
+        self.catalog.get_or_init(started).as_ref().map_err(|why| self.error_text(why))
     }
 
-    fn start(self: &Arc<Self>, patience: Duration) -> Result<Catalog, String> {
+    fn start(self: &Arc<Self>, timeout: Duration) -> Result<Catalog, String> {
         let link = self.connect().map_err(|error| error.to_string())?;
         let link = self.link.get_or_init(|| link);
-        let ask = |request| self.ask(request, patience);
+        let ask = |request| self.ask(request, timeout);
         let mut catalog = Catalog::initialize(&ask)?;
-        link.agreed(&catalog.protocol_version);
+        link.set_protocol_version(&catalog.protocol_version);
         self.post(&Message::new("notifications/initialized", None));
         catalog.fetch_lists(&ask)?;
         Ok(catalog)
@@ -82,7 +82,7 @@ impl Instance {
         let weak = Arc::downgrade(self);
         let events: Events = Arc::new(move |event| {
             if let Some(instance) = weak.upgrade() {
-                instance.hear(event);
+                instance.handle_event(event);
             }
         });
         let mut secrets = Secrets::default();
@@ -112,11 +112,11 @@ impl Instance {
         }
     }
 
-    pub fn explain(&self, why: &str) -> String {
+    pub fn error_text(&self, why: &str) -> String {
         format!("taintfs has no answer from {}: {why}", self.entry.label)
     }
 
-    /// Lets a client hear the server's notifications.
+    /// Subscribes a client to the server's notifications.
     pub fn attach(&self, client: &Arc<Client>) {
         let clients = &mut self.state.lock().clients;
         clients.retain(|client| client.strong_count() > 0);
@@ -127,14 +127,14 @@ impl Instance {
         self.state.lock().changed.contains(capability)
     }
 
-    /// Puts a question of the gate's own. The answer is the caller's to judge.
-    pub fn ask(&self, request: Message, patience: Duration) -> Result<Message, String> {
+    /// Sends a request that the gate made, and waits. The caller must have the answer judged.
+    pub fn ask(&self, request: Message, timeout: Duration) -> Result<Message, String> {
         let (sender, answer) = mpsc::sync_channel(1);
         let number = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         self.request(number, request, Waiter::Gate(sender));
-        answer.recv_timeout(patience).unwrap_or_else(|_| {
-            self.forget(number);
-            Err(silent_for(patience))
+        answer.recv_timeout(timeout).unwrap_or_else(|_| {
+            self.stop_waiting(number);
+            Err(timeout_text(timeout))
         })
     }
 
@@ -143,8 +143,8 @@ impl Instance {
         let number = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let progress_token = request.replace_param(&["_meta", "progressToken"], &number);
         let method = request.method.clone().unwrap_or_default();
-        let call = Call { id, method, progress_token, last_heard: Instant::now() };
-        client.ledger.lock().calls.insert(number, call);
+        let call = Call { id, method, progress_token, last_activity: Instant::now() };
+        client.state.lock().calls.insert(number, call);
         self.request(number, request, Waiter::Client(client.clone()));
     }
 
@@ -155,8 +155,7 @@ impl Instance {
         }
     }
 
-    /// Stops waiting for an answer.
-    pub fn forget(&self, number: u64) {
+    pub fn stop_waiting(&self, number: u64) {
         self.state.lock().waiting.remove(&number);
     }
 
@@ -186,7 +185,7 @@ impl Instance {
         match (waiter, answer) {
             (None, _) => {}
             (Some(Waiter::Gate(sender)), answer) => drop(sender.try_send(answer)),
-            (Some(Waiter::Client(client)), Err(why)) => client.fail(number, &self.explain(&why)),
+            (Some(Waiter::Client(client)), Err(why)) => client.fail(number, &self.error_text(&why)),
             (Some(Waiter::Client(client)), Ok(answer)) => {
                 match self.pass.cross(Flow::Receive, &self.entry.outlet("receive")) {
                     Ok(()) => client.answer(number, answer, &self.pass),
@@ -196,7 +195,7 @@ impl Instance {
         }
     }
 
-    fn hear(&self, event: Event) {
+    fn handle_event(&self, event: Event) {
         let json = match event {
             Event::Lost(number, why) => return self.resolve(number, Err(why)),
             Event::Ended(why) => return self.end(&why),
@@ -207,8 +206,8 @@ impl Instance {
         let hidden = self.secrets.get_or_init(Secrets::default).hide_in_json(json);
         match hidden.and_then(|json| Message::parse(&json)) {
             Ok(message) => match (message.method.clone(), message.id.clone()) {
-                (Some(method), Some(id)) => self.hear_request(&method, id, &message),
-                (Some(method), None) => self.hear_notification(&method, &message),
+                (Some(method), Some(id)) => self.handle_request(&method, id, &message),
+                (Some(method), None) => self.handle_notification(&method, &message),
                 (None, id) => {
                     if let Some(number) = id.as_ref().and_then(Value::as_u64) {
                         self.resolve(number, Ok(message));
@@ -220,7 +219,7 @@ impl Instance {
         }
     }
 
-    fn may_speak(&self) -> bool {
+    fn may_forward_unsolicited(&self) -> bool {
         rules::may_receive_unsolicited(self.pass.taint(), self.entry.level())
             && self.pass.cross(Flow::Receive, &self.entry.outlet("receive")).is_ok()
     }
@@ -230,7 +229,7 @@ impl Instance {
     }
 
     /// A request goes to a client that is in the middle of a call and has said that it can answer.
-    fn hear_request(&self, method: &str, id: Value, request: &Message) {
+    fn handle_request(&self, method: &str, id: Value, request: &Message) {
         let capability = match rules::server_request(method) {
             ServerRequest::Acknowledge => return self.post(&Message::result(id, &json!({}))),
             ServerRequest::Roots => {
@@ -240,14 +239,14 @@ impl Instance {
             ServerRequest::Forward(capability) => capability,
         };
         let can_answer = |client: &Arc<Client>| {
-            let ledger = client.ledger.lock();
-            !ledger.calls.is_empty()
-                && capability.is_none_or(|name| ledger.capabilities.get(name).is_some())
+            let state = client.state.lock();
+            !state.calls.is_empty()
+                && capability.is_none_or(|name| state.capabilities.get(name).is_some())
         };
         let able = self.clients().into_iter().filter(can_answer);
         match able.min_by_key(|client| client.outbox.backlog()) {
-            Some(client) if client.outbox.backlog() <= FULL && self.may_speak() => {
-                client.ledger.lock().questions.push(id);
+            Some(client) if client.outbox.backlog() <= FULL && self.may_forward_unsolicited() => {
+                client.state.lock().server_requests.push(id);
                 client.changed.notify_all();
                 client.forward(request, &self.pass);
             }
@@ -255,24 +254,24 @@ impl Instance {
         }
     }
 
-    fn hear_notification(&self, method: &str, notification: &Message) {
+    fn handle_notification(&self, method: &str, notification: &Message) {
         let list =
             method.strip_prefix("notifications/").and_then(|it| it.strip_suffix("/list_changed"));
         if let Some(capability @ ("tools" | "prompts" | "resources")) = list {
             self.state.lock().changed.insert(capability.to_owned());
         }
-        if !self.may_speak() {
+        if !self.may_forward_unsolicited() {
             return;
         }
         let params: Value = notification.params().unwrap_or_default();
         if method == "notifications/progress" {
-            self.hear_progress(&params["progressToken"], notification.clone());
+            self.handle_progress(&params["progressToken"], notification.clone());
             return;
         }
         for client in self.clients() {
             let limit = if method == "notifications/message" { SLOW } else { FULL };
             let is_concerned = method != "notifications/cancelled"
-                || client.ledger.lock().take_question(&params["requestId"]);
+                || client.state.lock().take_server_request(&params["requestId"]);
             if is_concerned && client.outbox.backlog() <= limit {
                 client.forward(notification, &self.pass);
             }
@@ -280,21 +279,21 @@ impl Instance {
     }
 
     /// Progress goes to the client that made the call, with the token that it chose.
-    fn hear_progress(&self, token: &Value, mut notification: Message) -> Option<()> {
+    fn handle_progress(&self, token: &Value, mut notification: Message) -> Option<()> {
         // Some servers turn every token into a string.
         let number = token.as_u64().or_else(|| token.as_str()?.parse().ok())?;
         let client = match self.state.lock().waiting.get(&number)? {
             Waiter::Client(client) => client.clone(),
             Waiter::Gate(_) => return None,
         };
-        let mut ledger = client.ledger.lock();
-        let call = ledger.calls.get_mut(&number)?;
+        let mut state = client.state.lock();
+        let call = state.calls.get_mut(&number)?;
         notification.replace_param(&["progressToken"], call.progress_token.as_ref()?)?;
-        call.last_heard = Instant::now();
+        call.last_activity = Instant::now();
         (client.outbox.backlog() <= SLOW).then(|| client.forward(&notification, &self.pass))
     }
 }
 
-pub fn silent_for(patience: Duration) -> String {
-    format!("it was silent for {} seconds. `taintfs mcp --timeout` allows more", patience.as_secs())
+pub fn timeout_text(timeout: Duration) -> String {
+    format!("it was silent for {} seconds. `taintfs mcp --timeout` allows more", timeout.as_secs())
 }

@@ -13,13 +13,13 @@ pub trait Link: Send + Sync {
     /// Queues one message, and never waits for the server. A request comes with its id.
     fn send(&self, line: Vec<u8>, request: Option<u64>) -> io::Result<()>;
 
-    /// Tells which version of the protocol the handshake settled on.
-    fn agreed(&self, _version: &str) {}
+    /// Called once the handshake has settled on a version of the protocol.
+    fn set_protocol_version(&self, _version: &str) {}
 
     fn close(&self);
 }
 
-/// What a transport hears. The reasons are the gate's own words, and hold nothing of the server's.
+/// What a transport reports. The gate words each reason, so none holds data from the server.
 pub enum Event {
     Message(Vec<u8>),
     /// This request will get no answer, unless it already has one.
@@ -32,7 +32,7 @@ pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
 /// How much may wait for one server.
 const MAX_QUEUED: usize = 2 * MAX_MESSAGE;
 
-/// Messages on their way to a server, which a thread of the queue's own delivers in order.
+/// Messages on their way to a server, which a dedicated thread delivers in order.
 pub struct Queue {
     sender: Sender<(Vec<u8>, Option<u64>)>,
     bytes: Arc<AtomicUsize>,
@@ -56,13 +56,13 @@ impl Queue {
 
     pub fn push(&self, line: Vec<u8>, request: Option<u64>) -> io::Result<()> {
         if self.bytes.load(Ordering::Relaxed) > MAX_QUEUED {
-            return Err(backed_up());
+            return Err(queue_full());
         }
         self.bytes.fetch_add(line.len(), Ordering::Relaxed);
-        self.sender.send((line, request)).map_err(|_| backed_up())
+        self.sender.send((line, request)).map_err(|_| queue_full())
     }
 }
 
-pub fn backed_up() -> io::Error {
+pub fn queue_full() -> io::Error {
     io::Error::other("it is not taking messages")
 }

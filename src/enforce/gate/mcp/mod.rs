@@ -1,18 +1,18 @@
-//! MCP servers, behind a stand-in that judges each message.
+//! A proxy for MCP servers that judges each message.
 //!
-//! The gate is the real server's only client. It shakes hands and lists the tools in its own fixed
-//! words ([`catalog`]), so a client's start-up carries nothing down and raises nothing. All else is
-//! judged on the way out ([`stand_in`]) and on the way back ([`instance`]).
+//! The gate is the real server's only client. It makes the handshake and lists the tools with fixed
+//! requests ([`catalog`]), so a client's start-up sends the server nothing and raises nothing. All else
+//! is judged on the way to the server ([`frontend`]) and on the way back ([`instance`]).
 
 mod catalog;
 mod client;
+mod frontend;
 mod http;
 mod instance;
 mod link;
 mod message;
 mod outbox;
 mod sse;
-mod stand_in;
 mod stdio;
 
 use std::collections::HashMap;
@@ -32,11 +32,11 @@ use crate::os::text::printable;
 use instance::Instance;
 
 /// What a client asks of the gate when it connects.
-pub struct Terms {
+pub struct ClientOptions {
     pub server: String,
-    /// How long a call may go without an answer or word of progress.
-    pub patience: Duration,
-    /// A reset is the end of a client inside a run. The owner's own may carry on.
+    /// How long a call may go without an answer or a progress notification.
+    pub timeout: Duration,
+    /// A reset kills a client inside a run. One outside may carry on.
     pub outlives_reset: bool,
 }
 
@@ -46,8 +46,8 @@ pub struct Servers(Mutex<HashMap<String, Arc<Instance>>>);
 
 impl Servers {
     /// Speaks MCP on `stream` until the client is done.
-    pub fn serve(&self, pass: Pass, terms: &Terms, stream: UnixStream) -> io::Result<()> {
-        stand_in::serve(self, pass, terms, stream)
+    pub fn serve(&self, pass: Pass, options: &ClientOptions, stream: UnixStream) -> io::Result<()> {
+        frontend::serve(self, pass, options, stream)
     }
 
     /// Ends the servers. Calls that await an answer fail with `why`.
@@ -64,7 +64,7 @@ impl Servers {
 
     fn end_if(&self, why: &str, ends: impl Fn(&Instance) -> bool) {
         let ending: Vec<_> = self.0.lock().extract_if(|_, instance| ends(instance)).collect();
-        // Side by side, since each may take its time to exit.
+        // In parallel, since each may take its time to exit.
         thread::scope(|scope| {
             for (_, instance) in &ending {
                 if thread::Builder::new().spawn_scoped(scope, || instance.end(why)).is_err() {
@@ -119,7 +119,7 @@ impl Entry {
     }
 
     /// Why the server is never started, if that is so.
-    pub fn bar(&self) -> Option<&str> {
+    pub fn disabled_reason(&self) -> Option<&str> {
         self.level().is_none().then_some(&self.rule)
     }
 
@@ -129,8 +129,10 @@ impl Entry {
 
     /// The rule's text holds a line number, which may move without harm.
     fn same_as(&self, other: &Self) -> bool {
-        let (own, others) = (&self.server, &other.server);
-        self.level() == other.level() && own.transport == others.transport && own.env == others.env
+        let (this, others) = (&self.server, &other.server);
+        self.level() == other.level()
+            && this.transport == others.transport
+            && this.env == others.env
     }
 
     fn outlet<'e>(&'e self, operation: &'e str) -> Outlet<'e> {

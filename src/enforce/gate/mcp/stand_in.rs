@@ -10,38 +10,43 @@ use serde_json::{Value, json};
 
 use super::catalog::{Catalog, List};
 use super::client::Client;
-use super::instance::{Instance, silent_for};
+use super::instance::{Instance, timeout_text};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, PARSE_ERROR, TOO_LARGE, read_line};
-use super::{Entry, Servers, Terms};
+use super::{ClientOptions, Entry, Servers};
 use crate::decide::monitor::gate::mcp::{self as rules, ClientRequest};
 use crate::enforce::gate::Pass;
 use crate::enforce::session::Flow;
 
 const MAX_OPEN_CALLS: usize = 256;
 
-struct StandIn<'s> {
+struct Frontend<'s> {
     servers: &'s Servers,
-    terms: &'s Terms,
+    options: &'s ClientOptions,
     pass: Pass,
     client: Arc<Client>,
     /// The instance that this client last used.
     instance: Option<Arc<Instance>>,
 }
 
-pub fn serve(servers: &Servers, pass: Pass, terms: &Terms, stream: UnixStream) -> io::Result<()> {
+pub fn serve(
+    servers: &Servers,
+    pass: Pass,
+    options: &ClientOptions,
+    stream: UnixStream,
+) -> io::Result<()> {
     let client = Arc::new(Client::new(stream.try_clone()?));
-    let mut stand_in = StandIn { servers, terms, pass, client: client.clone(), instance: None };
+    let mut frontend = Frontend { servers, options, pass, client: client.clone(), instance: None };
     thread::scope(|scope| {
         let writer = thread::Builder::new().name("gate-mcp-client".into());
         writer.spawn_scoped(scope, || client.write_messages())?;
-        let ended = stand_in.read(&stream);
-        stand_in.finish();
+        let ended = frontend.read(&stream);
+        frontend.finish();
         client.outbox.close();
         ended
     })
 }
 
-impl StandIn<'_> {
+impl Frontend<'_> {
     fn read(&mut self, stream: &UnixStream) -> io::Result<()> {
         let mut input = BufReader::with_capacity(64 << 10, stream);
         let mut partial = Vec::new();
@@ -69,38 +74,38 @@ impl StandIn<'_> {
 
     fn reject(&self, why: &str) {
         let text = format!("taintfs cannot read this message: {why}");
-        self.client.tell(&Message::error(Value::Null, PARSE_ERROR, &text));
+        self.client.send(&Message::error(Value::Null, PARSE_ERROR, &text));
     }
 
-    /// Fails the calls that have waited too long, and tells when the next will have.
+    /// Fails the calls that have waited too long, and returns when the next one is due.
     fn expire(&self) -> Option<Instant> {
-        let (instance, patience) = (self.instance.as_ref()?, self.terms.patience);
+        let (instance, timeout) = (self.instance.as_ref()?, self.options.timeout);
         loop {
-            let (number, due) = self.client.ledger.lock().next_due(patience)?;
+            let (number, due) = self.client.state.lock().next_due(timeout)?;
             if due > Instant::now() {
                 return Some(due);
             }
-            instance.forget(number);
-            // When this comes is the client's choice, so it is judged as the client's word.
+            instance.stop_waiting(number);
+            // The client chose the time of this cancellation, so it is judged as data from the client.
             let outlet = instance.entry.outlet("cancel");
             if self.is_at_level(&instance.entry) && self.pass.cross(Flow::Send, &outlet).is_ok() {
                 instance.post(&cancellation(number));
             }
-            self.client.fail(number, &instance.explain(&silent_for(patience)));
+            self.client.fail(number, &instance.error_text(&timeout_text(timeout)));
         }
     }
 
     /// False when waiting cannot help: the client has gone, or the server is waiting for it.
     fn await_fewer_calls_than(&self, limit: usize) -> bool {
         while let Some(due) = self.expire() {
-            let mut ledger = self.client.ledger.lock();
-            if ledger.calls.len() < limit {
+            let mut state = self.client.state.lock();
+            if state.calls.len() < limit {
                 break;
             }
-            if ledger.gone || !ledger.questions.is_empty() {
+            if state.disconnected || !state.server_requests.is_empty() {
                 return false;
             }
-            self.client.changed.wait_until(&mut ledger, due);
+            self.client.changed.wait_until(&mut state, due);
         }
         true
     }
@@ -109,25 +114,26 @@ impl StandIn<'_> {
     fn finish(&self) {
         let Some(instance) = &self.instance else { return };
         while !self.await_fewer_calls_than(1) {
-            let mut ledger = self.client.ledger.lock();
-            let questions = std::mem::take(&mut ledger.questions);
-            let abandoned = if ledger.gone { std::mem::take(&mut ledger.calls) } else { [].into() };
-            drop(ledger);
-            abandoned.into_keys().for_each(|number| instance.forget(number));
-            for id in questions {
+            let mut state = self.client.state.lock();
+            let server_requests = std::mem::take(&mut state.server_requests);
+            let abandoned =
+                if state.disconnected { std::mem::take(&mut state.calls) } else { [].into() };
+            drop(state);
+            abandoned.into_keys().for_each(|number| instance.stop_waiting(number));
+            for id in server_requests {
                 instance.post(&Message::error(id, GATE_ERROR, "the client has gone"));
             }
         }
     }
 
     fn handle(&mut self, message: Message) {
-        if self.terms.outlives_reset {
+        if self.options.outlives_reset {
             self.pass = self.pass.renewed();
         }
         match (message.method.clone(), message.id.clone()) {
             (Some(method), Some(id)) => {
                 if let Err(why) = self.request(&method, id.clone(), message) {
-                    self.client.tell(&Message::failure(id, &method, &why));
+                    self.client.send(&Message::failure(id, &method, &why));
                 }
             }
             (Some(method), None) => self.notification(&method, message),
@@ -138,9 +144,9 @@ impl StandIn<'_> {
 
     fn request(&mut self, method: &str, id: Value, request: Message) -> Result<(), String> {
         let entry =
-            Entry::find(&self.pass.policy(), &self.terms.server).map_err(|it| it.to_string())?;
+            Entry::find(&self.pass.policy(), &self.options.server).map_err(|it| it.to_string())?;
         let answer = match rules::client_request(method) {
-            ClientRequest::Initialize => Message::result(id, &self.greet(&entry, &request)?),
+            ClientRequest::Initialize => Message::result(id, &self.initialize(&entry, &request)?),
             ClientRequest::Acknowledge => Message::result(id, &json!({})),
             ClientRequest::Decline => Message::error(id, NO_SUCH_METHOD, "use `initialize`"),
             ClientRequest::List => {
@@ -151,51 +157,52 @@ impl StandIn<'_> {
                 return self.call(&entry, id, request);
             }
         };
-        self.client.tell(&answer);
+        self.client.send(&answer);
         Ok(())
     }
 
-    fn greet(&mut self, entry: &Entry, request: &Message) -> Result<Value, String> {
+    fn initialize(&mut self, entry: &Entry, request: &Message) -> Result<Value, String> {
         let params: Value = request.params().unwrap_or_default();
-        self.client.ledger.lock().capabilities = params["capabilities"].clone();
+        self.client.state.lock().capabilities = params["capabilities"].clone();
         let wanted = params["protocolVersion"].as_str().unwrap_or_default();
-        match entry.bar() {
-            Some(why) => Ok(Catalog::barred(why).greeting(wanted)),
-            None => Ok(self.join(entry).catalog(self.terms.patience)?.greeting(wanted)),
+        match entry.disabled_reason() {
+            Some(why) => Ok(Catalog::for_disabled_server(why).initialize_result(wanted)),
+            None => Ok(self.join(entry).catalog(self.options.timeout)?.initialize_result(wanted)),
         }
     }
 
     /// The catalog's list, or the present one if that can be had without a raise or a refusal.
     fn list(&mut self, entry: &Entry, list: &List, id: Value) -> Result<Message, String> {
-        if entry.bar().is_some() {
+        if entry.disabled_reason().is_some() {
             return Ok(list.answer(id, &[]));
         }
         let instance = self.join(entry);
-        let catalog = instance.catalog(self.terms.patience)?;
+        let catalog = instance.catalog(self.options.timeout)?;
         let is_current = !list.is_data() && !instance.has_changed(list.capability);
         if is_current || !catalog.offers(list) || !self.is_at_level(entry) {
             if catalog.offers(list) && !self.is_at_level(entry) {
-                self.client.ledger.lock().withheld.insert(list.capability);
+                self.client.state.lock().incomplete_lists.insert(list.capability);
             }
             return Ok(list.answer(id, catalog.items(list)));
         }
         self.cross(Flow::Call, entry, "list")?;
-        let items = list.fetch(&|request| instance.ask(request, self.terms.patience));
+        let items = list.fetch(&|request| instance.ask(request, self.options.timeout));
         self.cross(Flow::Receive, entry, "receive")?;
-        Ok(list.answer(id, &items.map_err(|why| instance.explain(&why))?))
+        Ok(list.answer(id, &items.map_err(|why| instance.error_text(&why))?))
     }
 
     fn call(&mut self, entry: &Entry, id: Value, request: Message) -> Result<(), String> {
         let instance = self.join(entry);
-        instance.catalog(self.terms.patience)?;
+        instance.catalog(self.options.timeout)?;
         if !self.await_fewer_calls_than(MAX_OPEN_CALLS) {
-            return Err(instance.explain(&format!("{MAX_OPEN_CALLS} calls are already open")));
+            return Err(instance.error_text(&format!("{MAX_OPEN_CALLS} calls are already open")));
         }
 
-        let withheld = std::mem::take(&mut self.client.ledger.lock().withheld);
-        for list in withheld.into_iter().filter(|&it| it == "resources" || instance.has_changed(it))
+        let incomplete_lists = std::mem::take(&mut self.client.state.lock().incomplete_lists);
+        for list in
+            incomplete_lists.into_iter().filter(|&it| it == "resources" || instance.has_changed(it))
         {
-            self.client.tell(&Message::new(&format!("notifications/{list}/list_changed"), None));
+            self.client.send(&Message::new(&format!("notifications/{list}/list_changed"), None));
         }
 
         instance.call(&self.client, id, request);
@@ -209,12 +216,12 @@ impl StandIn<'_> {
             _ if !rules::forwards_notification(method) => return,
             "notifications/cancelled" => {
                 let params: Value = notification.params().unwrap_or_default();
-                let mut ledger = self.client.ledger.lock();
-                let named = ledger.calls.iter().find(|(_, call)| call.id == params["requestId"]);
+                let mut state = self.client.state.lock();
+                let named = state.calls.iter().find(|(_, call)| call.id == params["requestId"]);
                 let Some((&number, _)) = named else { return };
-                ledger.calls.remove(&number);
-                drop(ledger);
-                instance.forget(number);
+                state.calls.remove(&number);
+                drop(state);
+                instance.stop_waiting(number);
                 notification = cancellation(number);
             }
             _ => {}
@@ -226,7 +233,7 @@ impl StandIn<'_> {
 
     /// The client's answer to a request of the server's.
     fn answer(&self, id: Value, answer: &Message) {
-        let was_asked = self.client.ledger.lock().take_question(&id);
+        let was_asked = self.client.state.lock().take_server_request(&id);
         let Some(instance) = self.instance.as_ref().filter(|it| was_asked && it.is_live()) else {
             return;
         };
@@ -248,7 +255,7 @@ impl StandIn<'_> {
     fn join(&mut self, entry: &Entry) -> Arc<Instance> {
         let instance = self.servers.instance(entry, &self.pass);
         if !self.instance.as_ref().is_some_and(|last| Arc::ptr_eq(last, &instance)) {
-            self.client.ledger.lock().questions.clear();
+            self.client.state.lock().server_requests.clear();
             instance.attach(&self.client);
             self.instance = Some(instance.clone());
         }

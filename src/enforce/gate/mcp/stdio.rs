@@ -29,10 +29,11 @@ impl Stdio {
         let read = move || events(Event::Ended(listen(&shared, pipes.output, &events)));
         // A server that takes no more input is about to be reported as ended, or as silent.
         let write = move |line: Vec<u8>, _| drop(pipes.input.write_all(&line));
-        let queue = helper::log_output(label.to_owned(), pipes.errors, secrets)
-            .and_then(|()| spawn("gate-mcp-read", read))
-            .and_then(|()| Queue::start(write))
-            .inspect_err(|_| drop(server.end()))?;
+        let queue =
+            helper::log_output(label.to_owned(), pipes.errors, move |line| secrets.hide(line))
+                .and_then(|()| spawn("gate-mcp-read", read))
+                .and_then(|()| Queue::start(write))
+                .inspect_err(|_| drop(server.end()))?;
         Ok(Self { server, queue })
     }
 }

@@ -12,7 +12,7 @@ use ureq::http::Uri;
 
 use super::connection::Connection;
 use super::head::{self, MAX_HEADERS, invalid};
-use super::route::{Caller, Failure, Reader, Use};
+use super::route::{Failure, Network, Protocol, Reader};
 use super::{BUFFER, Target};
 use crate::decide::monitor::gate::host::may_be_echoed;
 
@@ -20,17 +20,17 @@ use crate::decide::monitor::gate::host::may_be_echoed;
 const HOP_BY_HOP: [&str; 5] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade"];
 
-pub fn serve(caller: &Caller, connection: &Connection, mut input: Reader) -> Result<(), Failure> {
+pub fn serve(network: &Network, connection: &Connection, mut input: Reader) -> Result<(), Failure> {
     let head = head::read(&mut input).map_err(Failure::Malformed)?;
     let request = Request::parse(&head).map_err(Failure::Malformed)?;
     if request.method == "CONNECT" {
-        let route = caller.open(connection, request.target, Use::Tunnel)?;
+        let route = network.open(connection, request.target, Protocol::Tunnel)?;
         if (&connection.client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").is_ok() {
             route.tunnel(input);
         }
         return Ok(());
     }
-    let route = caller.open(connection, request.target.clone(), Use::PlainHttp)?;
+    let route = network.open(connection, request.target.clone(), Protocol::PlainHttp)?;
     let echoes = may_be_echoed(request.method, request.headers.iter().map(|header| header.name));
     if echoes && route.proxy_headers().is_some_and(|login| !login.is_empty()) {
         return Err(Failure::Malformed(invalid(

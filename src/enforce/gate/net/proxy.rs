@@ -12,7 +12,7 @@ use rustix::net::{bind, listen, sockopt};
 
 use super::connection::Connection;
 use super::listener::Listener;
-use super::route::{Caller, Failure, Reader, Use};
+use super::route::{Failure, Network, Protocol, Reader};
 use super::socks::{self, Reply};
 use super::{BUFFER, PROXY_PORT, Sockets, Upstream, head, http};
 use crate::decide::monitor::gate::host::local_services;
@@ -26,7 +26,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
 pub struct Proxy {
-    caller: Arc<Caller>,
+    network: Arc<Network>,
     sockets: Sockets,
     listeners: Mutex<BTreeMap<u16, Listener>>,
 }
@@ -39,8 +39,8 @@ impl Proxy {
         upstream: Upstream,
         pid: u32,
     ) -> io::Result<Self> {
-        let caller = Caller::new(&session, pid);
-        let proxy = Self { caller, sockets, listeners: Mutex::default() };
+        let network = Network::new(&session, pid);
+        let proxy = Self { network, sockets, listeners: Mutex::default() };
         proxy.listeners.lock().insert(PROXY_PORT, proxy.listen(PROXY_PORT)?);
         proxy.refresh(upstream);
         Ok(proxy)
@@ -48,8 +48,8 @@ impl Proxy {
 
     /// Follows the owner's proxy settings, and the loopback ports that the policy now names.
     pub fn refresh(&self, upstream: Upstream) {
-        *self.caller.upstream.lock() = upstream;
-        let policy = self.caller.pass.policy();
+        *self.network.upstream.lock() = upstream;
+        let policy = self.network.pass.policy();
         let ports: Vec<_> = local_services(&policy).map(|service| service.port()).collect();
         let mut listeners = self.listeners.lock();
         listeners.retain(|port, _| *port == PROXY_PORT || ports.contains(port));
@@ -65,7 +65,7 @@ impl Proxy {
 
     /// Gives what the runs have already sent some time to go out. For a server that is about to exit.
     pub fn drain(self) {
-        let connections = Arc::downgrade(&self.caller);
+        let connections = Arc::downgrade(&self.network);
         drop(self);
         let start = Instant::now();
         while connections.strong_count() > 0 && start.elapsed() < DRAIN_TIMEOUT {
@@ -78,18 +78,18 @@ impl Proxy {
         sockopt::set_socket_reuseaddr(&socket, true)?;
         bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
         listen(&socket, BACKLOG)?;
-        let caller = self.caller.clone();
-        Listener::serve(socket.into(), move |connection| serve(&caller, connection))
+        let network = self.network.clone();
+        Listener::serve(socket.into(), move |connection| serve(&network, connection))
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.caller.hang_up();
+        self.network.stop_receiving();
     }
 }
 
-fn serve(caller: &Caller, connection: &Connection) -> io::Result<()> {
+fn serve(network: &Network, connection: &Connection) -> io::Result<()> {
     let client = &connection.client;
     client.set_nodelay(true)?;
     let timeout = if connection.is_over_limit { REFUSAL_DELAY } else { REQUEST_TIMEOUT };
@@ -98,18 +98,18 @@ fn serve(caller: &Caller, connection: &Connection) -> io::Result<()> {
     let served = match client.local_addr()?.port() {
         PROXY_PORT => match input.fill_buf()?.first() {
             None => return Ok(()),
-            Some(&socks::VERSION) => return serve_socks(caller, connection, input),
-            Some(_) => http::serve(caller, connection, input),
+            Some(&socks::VERSION) => return serve_socks(network, connection, input),
+            Some(_) => http::serve(network, connection, input),
         },
-        port => serve_local(caller, connection, input, port),
+        port => serve_local(network, connection, input, port),
     };
     served.or_else(|failure| http::report(client, &failure))
 }
 
-fn serve_socks(caller: &Caller, connection: &Connection, mut input: Reader) -> io::Result<()> {
+fn serve_socks(network: &Network, connection: &Connection, mut input: Reader) -> io::Result<()> {
     let client = &connection.client;
     let target = socks::accept(&mut input, client).map_err(Failure::Malformed);
-    match target.and_then(|target| caller.open(connection, target, Use::Tunnel)) {
+    match target.and_then(|target| network.open(connection, target, Protocol::Tunnel)) {
         Ok(route) => socks::reply(client, Reply::Connected).map(|()| route.tunnel(input)),
         Err(Failure::Refused(_)) => socks::reply(client, Reply::NotAllowed),
         Err(Failure::Unreachable(..)) => socks::reply(client, Reply::Unreachable),
@@ -120,16 +120,17 @@ fn serve_socks(caller: &Caller, connection: &Connection, mut input: Reader) -> i
 
 /// A connection to one of the host's loopback services, at its own port.
 fn serve_local(
-    caller: &Caller,
+    network: &Network,
     connection: &Connection,
     input: Reader,
     port: u16,
 ) -> Result<(), Failure> {
     let client = &connection.client;
-    let service = local_services(&caller.pass.policy()).find(|service| service.port() == port);
+    let service = local_services(&network.pass.policy()).find(|service| service.port() == port);
     let gone = || Failure::Malformed(head::invalid("the policy no longer names this port"));
-    let route =
-        service.ok_or_else(gone).and_then(|service| caller.open(connection, service, Use::Tunnel));
+    let route = service
+        .ok_or_else(gone)
+        .and_then(|service| network.open(connection, service, Protocol::Tunnel));
     // HTTP clients take an answer that comes before their request for a broken connection.
     let await_request = |_: &Failure| {
         let _ = client.set_read_timeout(Some(REFUSAL_DELAY)).and_then(|()| client.peek(&mut [0]));

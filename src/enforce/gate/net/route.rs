@@ -1,4 +1,4 @@
-//! One connection from a run to a host: the decision to make it, and one for all that crosses it.
+//! One connection from a run to a host: a decision to connect, then one for each block of data.
 
 use std::io::{self, BufReader, ErrorKind, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
@@ -35,24 +35,25 @@ pub enum Failure {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum Protocol {
     Tunnel,
     PlainHttp,
 }
 
-/// A session's runs, as the network sees them.
-pub struct Caller {
+/// The outgoing connections of a session's runs.
+pub struct Network {
     pub pass: Pass,
     pub upstream: Mutex<Upstream>,
     remotes: Mutex<Vec<(Weak<TcpStream>, Target)>>,
 }
 
-impl Caller {
+impl Network {
     pub fn new(session: &Arc<Session>, pid: u32) -> Arc<Self> {
         let pass = Pass::new(Arc::clone(session), pid);
-        let caller = Arc::new(Self { pass, upstream: Mutex::default(), remotes: Mutex::default() });
-        session.attach(Arc::downgrade(&caller) as Weak<dyn Attachment>);
-        caller
+        let network =
+            Arc::new(Self { pass, upstream: Mutex::default(), remotes: Mutex::default() });
+        session.attach(Arc::downgrade(&network) as Weak<dyn Attachment>);
+        network
     }
 
     fn open_remotes(&self) -> Vec<(Arc<TcpStream>, Target)> {
@@ -65,16 +66,16 @@ impl Caller {
 
     /// When a connection is closed, and how fast it is read, would tell a host as much as bytes do.
     /// So one that may no longer be sent to ends at once.
-    fn sever_forbidden(&self) {
+    fn reset_forbidden(&self) {
         for (remote, target) in self.open_remotes() {
-            if Judge::of(&self.pass, target).cross("send", Flow::Send).is_err() {
+            if HostCheck::of(&self.pass, target).cross("send", Flow::Send).is_err() {
                 abort(&remote);
             }
         }
     }
 
     /// Stops waiting for hosts to answer. What the run has already sent still goes out.
-    pub fn hang_up(&self) {
+    pub fn stop_receiving(&self) {
         for (remote, _) in self.open_remotes() {
             remote.shutdown(Shutdown::Read).ok();
         }
@@ -84,39 +85,44 @@ impl Caller {
         &'c self,
         connection: &'c Connection,
         target: Target,
-        usage: Use,
+        protocol: Protocol,
     ) -> Result<Route<'c>, Failure> {
         if connection.is_over_limit {
             log::warn!("{}", Failure::TooManyConnections);
             return Err(Failure::TooManyConnections);
         }
-        let judge = Judge::of(&self.pass, target);
-        let target = &judge.target;
+        let check = HostCheck::of(&self.pass, target);
+        let target = &check.target;
         let unreachable = |error| Failure::Unreachable(target.clone(), error);
 
         if let Some(address) = target.literal() {
-            // First, so that the refusal does not suggest that a lower taint would help.
-            judge.check_addresses(&[(address, target.port()).into()])?;
+            // This comes first, so that the refusal does not suggest that a lower taint would help.
+            check.check_addresses(&[(address, target.port()).into()])?;
         }
         // A name can carry data to a name server, so the decision comes before any look-up.
-        judge.cross("connect", Flow::Call)?;
-        let hop = self.upstream.lock().hop(target, usage == Use::PlainHttp).map_err(unreachable)?;
+        check.cross("connect", Flow::Call)?;
+        let proxy = self
+            .upstream
+            .lock()
+            .proxy_for(target, protocol == Protocol::PlainHttp)
+            .map_err(unreachable)?;
         let mut proxy_headers = None;
-        let remote = if let Some(hop) = hop {
-            // That proxy may well be on this machine. Behind one, outside names often do not resolve.
+        let remote = if let Some(proxy) = proxy {
+            // The upstream proxy could reach this machine too, so the addresses are checked here. Behind
+            // a proxy, outside names often do not resolve, and those are passed on.
             if host::reach(&self.pass.policy(), target) < Scope::Platform {
-                judge.check_addresses(&resolve(target).unwrap_or_default())?;
+                check.check_addresses(&resolve(target).unwrap_or_default())?;
             }
-            if usage == Use::PlainHttp && !hop.is_socks {
-                proxy_headers = Some(hop.headers());
-                hop.connect()
+            if protocol == Protocol::PlainHttp && !proxy.is_socks {
+                proxy_headers = Some(proxy.headers());
+                proxy.connect()
             } else {
-                hop.tunnel(target)
+                proxy.tunnel(target)
             }
         } else {
             let addresses = resolve(target).map_err(unreachable)?;
-            judge.check_addresses(&addresses)?;
-            upstream::dial(&addresses)
+            check.check_addresses(&addresses)?;
+            upstream::connect_to_any(&addresses)
         };
         let remote = Arc::new(remote.map_err(unreachable)?);
         set_socket_keepalive(&remote, true).ok();
@@ -126,23 +132,23 @@ impl Caller {
             remotes.retain(|(remote, _)| remote.strong_count() > 0);
             remotes.push((Arc::downgrade(&remote), target.clone()));
         }
-        // For a raise, or a newly forwarded port, that came while connecting.
-        judge.cross("connect", Flow::Send)?;
+        // The taint may have risen, or the port have been forwarded, while the connection was made.
+        check.cross("connect", Flow::Send)?;
         if let Some(rule) = remote.peer_addr().ok().map(examine).and_then(host::forwarded_port_rule)
         {
-            judge.forbid(rule)?;
+            check.forbid(rule)?;
         }
-        Ok(Route { judge, connection, remote, proxy_headers })
+        Ok(Route { check, connection, remote, proxy_headers })
     }
 }
 
-impl Attachment for Caller {
+impl Attachment for Network {
     fn raised(&self, _: Level) {
-        self.sever_forbidden();
+        self.reset_forbidden();
     }
 
     fn reloaded(&self) {
-        self.sever_forbidden();
+        self.reset_forbidden();
     }
 }
 
@@ -150,13 +156,13 @@ fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
     Ok((target.host(), target.port()).to_socket_addrs()?.collect())
 }
 
-struct Judge<'c> {
+struct HostCheck<'c> {
     pass: &'c Pass,
     target: Target,
     name: String,
 }
 
-impl<'c> Judge<'c> {
+impl<'c> HostCheck<'c> {
     fn of(pass: &'c Pass, target: Target) -> Self {
         Self { pass, name: target.to_string(), target }
     }
@@ -194,7 +200,7 @@ fn examine(address: SocketAddr) -> Address {
 }
 
 pub struct Route<'c> {
-    judge: Judge<'c>,
+    check: HostCheck<'c>,
     connection: &'c Connection,
     remote: Arc<TcpStream>,
     proxy_headers: Option<String>,
@@ -221,10 +227,15 @@ impl Route<'_> {
         download: impl FnOnce(&mut Reader, &mut dyn Write) -> io::Result<()> + Send,
     ) {
         let (client, remote) = (&self.connection.client, &*self.remote);
-        let judged =
-            |operation, flow, to| Judged { route: &self, operation, flow, to, failed: false };
+        let checked = |operation, flow, to| CheckedWriter {
+            route: &self,
+            operation,
+            flow,
+            to,
+            failed: false,
+        };
         let (mut up, mut down) =
-            (judged("send", Flow::Call, remote), judged("receive", Flow::Receive, client));
+            (checked("send", Flow::Call, remote), checked("receive", Flow::Receive, client));
         client.set_read_timeout(None).ok();
         thread::scope(|scope| {
             let downloading = thread::Builder::new().spawn_scoped(scope, move || {
@@ -234,8 +245,8 @@ impl Route<'_> {
                     [ErrorKind::ConnectionReset, ErrorKind::NotConnected, ErrorKind::TimedOut];
                 let broke = !down.failed
                     && ended.as_ref().is_err_and(|error| kinds.contains(&error.kind()));
-                if broke || down.route.judge.cross("send", Flow::Send).is_err() {
-                    down.cut();
+                if broke || down.route.check.cross("send", Flow::Send).is_err() {
+                    down.reset();
                 }
                 down.finish(ended);
             });
@@ -250,7 +261,7 @@ impl Route<'_> {
 }
 
 /// A socket that asks the session before each write.
-struct Judged<'r> {
+struct CheckedWriter<'r> {
     route: &'r Route<'r>,
     operation: &'static str,
     flow: Flow,
@@ -259,24 +270,24 @@ struct Judged<'r> {
     failed: bool,
 }
 
-impl Judged<'_> {
+impl CheckedWriter<'_> {
     fn finish(self, ended: io::Result<()>) {
         if let Err(error) = ended {
-            log::debug!("{} {}: {error}", self.operation, self.route.judge.name);
+            log::debug!("{} {}: {error}", self.operation, self.route.check.name);
         }
         self.to.shutdown(Shutdown::Write).ok();
     }
 
-    fn cut(&self) {
+    fn reset(&self) {
         abort(&self.route.connection.client);
         self.route.remote.shutdown(Shutdown::Both).ok();
     }
 }
 
-impl Write for Judged<'_> {
+impl Write for CheckedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Err(refusal) = self.route.judge.cross(self.operation, self.flow) {
-            self.cut();
+        if let Err(refusal) = self.route.check.cross(self.operation, self.flow) {
+            self.reset();
             return Err(io::Error::other(refusal));
         }
         let written = self.to.write(bytes);

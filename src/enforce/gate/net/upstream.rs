@@ -15,7 +15,7 @@ use super::head::{self, invalid};
 use super::{PROXY_PORT, Target, socks};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// For an address that is not the last, as when IPv6 is configured but leads nowhere.
+/// The timeout for each address but the last. It is short in case IPv6 is configured but leads nowhere.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The proxy variables of the owner's environment.
@@ -47,11 +47,15 @@ impl Upstream {
     }
 
     /// The proxy that the host would use for this target, if any.
-    pub(super) fn hop(&self, target: &Target, plain_http: bool) -> io::Result<Option<Hop>> {
+    pub(super) fn proxy_for(
+        &self,
+        target: &Target,
+        plain_http: bool,
+    ) -> io::Result<Option<UpstreamProxy>> {
         let url = if plain_http { &self.http } else { &self.https };
         let direct = target.is_loopback()
             || self.no_proxy.split([',', ' ']).any(|entry| exempts(entry, target));
-        url.as_deref().filter(|_| !direct).map(Hop::parse).transpose()
+        url.as_deref().filter(|_| !direct).map(UpstreamProxy::parse).transpose()
     }
 }
 
@@ -74,15 +78,15 @@ fn exempts(entry: &str, target: &Target) -> bool {
     entry == "*" || covers(target.host()) || covers(&target.to_string())
 }
 
-/// Another proxy.
-pub(super) struct Hop {
+/// The proxy that the owner's environment names.
+pub(super) struct UpstreamProxy {
     host: String,
     port: u16,
     pub is_socks: bool,
     login: Option<[Vec<u8>; 2]>,
 }
 
-impl Hop {
+impl UpstreamProxy {
     fn parse(url: &str) -> io::Result<Self> {
         let unusable = || invalid("the host's proxy must be an http:// or socks5:// URL");
         let uri: Uri = url.parse().map_err(|_| unusable())?;
@@ -108,7 +112,7 @@ impl Hop {
 
     pub fn connect(&self) -> io::Result<TcpStream> {
         let addresses = (self.host.as_str(), self.port).to_socket_addrs();
-        addresses.and_then(|addresses| dial(addresses.as_slice())).map_err(|error| {
+        addresses.and_then(|addresses| connect_to_any(addresses.as_slice())).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot reach the proxy {}: {error}", self.host))
         })
     }
@@ -135,7 +139,7 @@ impl Hop {
 }
 
 /// Connects to the first of the addresses that answers.
-pub(super) fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+pub(super) fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let Some((last, others)) = addresses.split_last() else {
         return Err(io::Error::other("the name has no address"));
     };
@@ -150,7 +154,7 @@ pub(super) fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
 /// From inside a run, a connection through that run's proxy.
 pub fn tunnel_from_inside(target: &Target) -> io::Result<TcpStream> {
     let host = Ipv4Addr::LOCALHOST.to_string();
-    Hop { host, port: PROXY_PORT, is_socks: false, login: None }.tunnel(target)
+    UpstreamProxy { host, port: PROXY_PORT, is_socks: false, login: None }.tunnel(target)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
 
 use super::Job;
-use super::plan::{Target, WriteTarget};
+use super::plan::{MountState, Target};
 use crate::enforce::state;
 use crate::os::ipc;
 use crate::os::mounts::{self, Detached, Kind, Source};
@@ -19,15 +19,15 @@ pub fn mount(
     job: &Job<'_>,
     client: &Client,
     target: &Target,
-    write_target: WriteTarget,
+    mount_state: MountState,
 ) -> Result<()> {
     let privileged = mounts::privileged();
-    let kept = match write_target {
-        WriteTarget::Live => Some(Origin::Served),
-        WriteTarget::Dead if !privileged && target.kind() == Kind::Over => Some(Origin::Inherited),
-        WriteTarget::Dead | WriteTarget::Bare => None,
+    let kept = match mount_state {
+        MountState::Live => Some(Origin::Served),
+        MountState::Dead if !privileged && target.kind() == Kind::Over => Some(Origin::Inherited),
+        MountState::Dead | MountState::Bare => None,
     };
-    if let Some((origin, source)) = kept.zip(target.present.clone()) {
+    if let Some((origin, source)) = kept.zip(target.existing_mount.clone()) {
         return Handover { job, client, target, source }.send(origin, &[]);
     }
     let source = Source {
@@ -37,12 +37,12 @@ pub fn mount(
         store: job.store.id(),
         id: state::random_id()?,
     };
-    // Bound before the mount shows, so that whoever meets it can already queue.
+    // The sockets are bound before the mount appears, so that a process that finds it can connect.
     let sockets = [ipc::listen(&source.lender())?, ipc::listen(&source.heirs())?];
     let handover = Handover { job, client, target, source };
     if privileged { handover.by_system_call(&sockets) } else { handover.by_fusermount(&sockets) }?;
     // The root has no permissions until the kernel has asked for them, and it discards an answer that
-    // crosses a notice. So it asks now, before anything can cause one.
+    // races with an invalidation. So `stat` it now, before anything can cause one.
     let _ = rustix::fs::stat(&target.point);
     Ok(())
 }
@@ -61,13 +61,17 @@ impl Handover<'_> {
         let origin = Origin::New { connection: mount.device_number()?.1, heritable: false };
         self.send_new(origin, device, sockets)?;
         let point = &self.target.point;
-        Ok(if self.target.present.is_some() { mount.replace(point) } else { mount.attach(point) }?)
+        Ok(if self.target.existing_mount.is_some() {
+            mount.replace(point)
+        } else {
+            mount.attach(point)
+        }?)
     }
 
     fn by_fusermount(self, sockets: &[UnixListener]) -> Result<()> {
         let point = &self.target.point;
         // A dead mount here is one made with --at, which covers no governed files.
-        if self.target.present.is_some() {
+        if self.target.existing_mount.is_some() {
             mounts::unmount(point, true)?;
         }
         let device = mounts::fusermount(point, &self.source, self.job.args.allow_other)?;

@@ -21,7 +21,7 @@ use crate::os::mounts;
 use crate::os::text::printable;
 use crate::serve::control::{self, Client, Request, Status};
 use crate::serve::daemon;
-use plan::{Target, WriteTarget};
+use plan::{MountState, Target};
 
 /// Put the filter over directories, or beside one
 #[derive(clap::Args)]
@@ -105,15 +105,15 @@ impl Job<'_> {
         let live = client.ask::<Status>(&Request::Status)?.mounts;
         let standings: Vec<_> = targets
             .iter()
-            .map(|target| target.write_target(self.args, &live))
+            .map(|target| target.mount_state(self.args, &live))
             .collect::<Result<_>>()?;
         let mut fresh = Vec::new();
-        for (target, write_target) in targets.iter().zip(standings) {
-            if let Err(error) = attach::mount(self, client, target, write_target) {
+        for (target, mount_state) in targets.iter().zip(standings) {
+            if let Err(error) = attach::mount(self, client, target, mount_state) {
                 fresh.into_iter().try_for_each(|point| mounts::unmount(point, true))?;
                 return Err(error.context(format!("cannot mount {}", printable(&target.point))));
             }
-            if write_target == WriteTarget::Bare {
+            if mount_state == MountState::Bare {
                 fresh.push(&target.point);
             }
         }

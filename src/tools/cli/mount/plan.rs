@@ -1,4 +1,4 @@
-//! What to mount where, and every reason not to.
+//! Choosing what to mount where, and the checks that can refuse a mount.
 
 use std::os::fd::OwnedFd;
 use std::path::{self, Path, PathBuf};
@@ -21,11 +21,11 @@ pub struct Target {
     pub directory: PathBuf,
     pub point: PathBuf,
     /// This session's mount that is at `point` already, live or dead.
-    pub present: Option<Source>,
+    pub existing_mount: Option<Source>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WriteTarget {
+pub enum MountState {
     Bare,
     Live,
     Dead,
@@ -42,8 +42,8 @@ pub fn targets(job: &Job<'_>) -> Result<Vec<Target>> {
     let target = |directory: PathBuf| {
         let point = job.args.at.as_deref().map_or_else(|| Ok(directory.clone()), resolve_point)?;
         check_place(&directory, &point)?;
-        let present = present(job, &table, &point)?;
-        Ok(Target { root: open_directory(&directory)?, directory, point, present })
+        let existing_mount = existing_mount(job, &table, &point)?;
+        Ok(Target { root: open_directory(&directory)?, directory, point, existing_mount })
     };
     directories.into_iter().map(target).collect()
 }
@@ -136,7 +136,7 @@ fn check_place(directory: &Path, point: &Path) -> Result<()> {
 }
 
 /// The session's own mount at `point`. Any other taintfs mount at, above or below it is in the way.
-fn present(job: &Job<'_>, table: &[Mount], point: &Path) -> Result<Option<Source>> {
+fn existing_mount(job: &Job<'_>, table: &[Mount], point: &Path) -> Result<Option<Source>> {
     let ours = |source: &&Source| {
         source.session == job.args.session.as_str()
             && source.store == job.store.id()
@@ -176,18 +176,18 @@ impl Target {
     }
 
     /// `live` is what the session's server serves.
-    pub(super) fn write_target(&self, args: &Args, live: &[Mounted]) -> Result<WriteTarget> {
-        let Some(present) = &self.present else { return Ok(WriteTarget::Bare) };
-        let served = live.iter().find(|mount| mount.id == present.id);
+    pub(super) fn mount_state(&self, args: &Args, live: &[Mounted]) -> Result<MountState> {
+        let Some(existing_mount) = &self.existing_mount else { return Ok(MountState::Bare) };
+        let served = live.iter().find(|mount| mount.id == existing_mount.id);
         let is_same = |mount: &Mounted| {
             (mount.ceiling, mount.allow_other) == (args.ceiling, args.allow_other)
                 && mount.directory == printable(&self.directory)
         };
         let point = printable(&self.point);
         ensure!(
-            present.kind == self.kind() && served.is_none_or(is_same),
+            existing_mount.kind == self.kind() && served.is_none_or(is_same),
             "{point} is already mounted in another way; run `taintfs unmount {point}` first"
         );
-        Ok(if served.is_some() { WriteTarget::Live } else { WriteTarget::Dead })
+        Ok(if served.is_some() { MountState::Live } else { MountState::Dead })
     }
 }
