@@ -29,14 +29,15 @@ fn a_session_above_the_channel_and_an_unknown_channel_are_refused() {
 }
 
 #[test]
-fn a_process_left_behind_cannot_write_to_the_channel_once_the_ceiling_is_lifted() {
+fn a_process_left_behind_keeps_the_channels_ceiling_and_is_not_heard() {
     let ws = Workspace::with_policy(CHANNELS);
-    let script = "mkfifo /tmp/done
-        (until cat restricted/file 2> /dev/null; do sleep 0.02; done; echo written > /tmp/done) &
+    let script = "mkfifo /tmp/go /tmp/done
+        (cat /tmp/go; echo late; cat restricted/file || echo refused > /tmp/done) &
         echo answer";
     assert_eq!(ws.run(TEAM, script).ok(), "answer\n");
-    assert_eq!(ws.run(&["--session", "s"], "cat /tmp/done").ok(), "written\n");
-    assert_eq!(ws.taint("s"), Level::Restricted);
+    let go = ": > /tmp/go; timeout 20 cat /tmp/done";
+    assert_eq!(ws.run(&["--session", "s"], go).ok(), "refused\n");
+    assert_eq!(ws.taint("s"), Level::Public);
 }
 
 #[test]

@@ -150,14 +150,18 @@ ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page))
 }
 
 #[test]
-fn only_the_sessions_processes_are_in_sight_and_init_is_closed() {
+fn only_the_sessions_processes_are_in_sight_and_those_of_taintfs_are_closed() {
     let ws = Workspace::new();
-    assert_eq!(ws.run(&[], "cd /proc; echo [0-9]*; echo $$").ok(), "1 2\n2\n");
+    assert_eq!(ws.run(&[], "cd /proc; echo [0-9]*; echo $$").ok(), "1 2 3 4\n4\n");
     for part in ["environ", "maps", "mem", "fd/0", "root/dev/null", "exe"] {
         ws.run(&[], &format!(": < /proc/self/{part}")).ok();
-        assert!(ws.run(&[], &format!(": < /proc/1/{part}")).fails().contains("Permission denied"));
+        for pid in 1..=3 {
+            let refusal = ws.run(&[], &format!(": < /proc/{pid}/{part}")).fails();
+            assert!(refusal.contains("Permission denied"), "{refusal}");
+        }
     }
-    assert_eq!(ws.run(&[], "kill -KILL 1; kill -STOP 1; sleep 0.1; echo on").ok(), "on\n");
+    assert_eq!(ws.run(&[], "exec pgrep -f needle").code, Some(1));
+    assert_eq!(ws.run(&[], "kill -KILL 1; kill -STOP 1 2 3; sleep 0.1; echo on").ok(), "on\n");
 }
 
 #[test]
@@ -253,5 +257,5 @@ fn it_works_where_a_container_masks_parts_of_proc_and_sys() {
     let ws = Workspace::new();
     let script = "mount --bind /dev/null /proc/version; mount -t tmpfs -o ro none /sys/devices
                   taintfs run -- sh -c 'echo $$'";
-    assert_eq!(in_own_mounts(&ws, script).ok(), "2\n");
+    assert_eq!(in_own_mounts(&ws, script).ok(), "4\n");
 }

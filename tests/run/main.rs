@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod ceiling;
 mod channel;
 mod copy_up;
 mod files;

@@ -101,6 +101,27 @@ for _ in wanted:
 }
 
 #[test]
+fn sigterm_ends_a_run_whose_server_is_stopped() {
+    // The first is killed by the signal. The second survives it, and waits for the filter.
+    for script in
+        ["echo ready; read x", "trap '' TERM; echo ready; while :; do ls; done > /dev/null"]
+    {
+        let ws = Workspace::new();
+        let mut run = ws.run_command(&["--session", "s"], script).background();
+        assert_eq!(run.hear(), "ready");
+        let server = Pid::from_raw(ws.server("s").unwrap() as i32).unwrap();
+        kill_process(server, Signal::STOP).unwrap();
+        signal(&run, Signal::TERM);
+        let limit = std::time::Duration::from_secs(30);
+        let ended = crate::common::within(limit, || run.child.try_wait().unwrap().is_some());
+        kill_process(server, Signal::CONT).unwrap();
+        assert!(ended, "{script}");
+        assert_eq!(run.child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!(ws.run(&["--session", "s"], "echo on").ok(), "on\n");
+    }
+}
+
+#[test]
 fn killing_run_kills_the_command_and_leaves_nothing_in_the_tree() {
     let ws = Workspace::new();
     let before = (snapshot(ws.work()), snapshot(ws.home()));

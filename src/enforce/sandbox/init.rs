@@ -15,14 +15,16 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::PollFlags;
 use rustix::fs::Mode;
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{self, DumpableBehavior, PidfdFlags, WaitOptions};
 
-use super::enclosure::NAMESPACES;
 use super::error::{Error, Step};
+use super::namespaces::NAMESPACES;
+use super::poll::ready;
+use super::reaper::reap_all;
 use super::tree::{self, Parts};
-use super::wire::{Plan, Progress, Request, ready};
+use super::wire::{Plan, Progress, Request};
 use super::{Ids, ids};
 use crate::os::ipc::Link;
 use crate::os::mounts::{self, Detached};
@@ -55,7 +57,7 @@ pub fn enclose() -> io::Result<()> {
     }
 }
 
-/// Enters the scratch space and locks it, which keeps a reset or a new enclosure waiting until every
+/// Enters the scratch space and locks it, which keeps a reset or a new sandbox waiting until every
 /// process of this one is gone.
 fn claim_scratch(plan: &Plan) -> Result<File, Error> {
     process::setsid().step("leave the server's process group")?;
@@ -99,13 +101,13 @@ fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
 }
 
 fn init(server: &Link, ids: Ids, root: Detached, parts: Parts) -> io::Result<()> {
-    match settle(server, ids, root, parts) {
+    match set_up(server, ids, root, parts) {
         Ok(()) => serve(server),
         Err(error) => server.send(&Progress::Err(error), &[]),
     }
 }
 
-fn settle(server: &Link, ids: Ids, root: Detached, parts: Parts) -> Result<(), Error> {
+fn set_up(server: &Link, ids: Ids, root: Detached, parts: Parts) -> Result<(), Error> {
     ids.assume()?;
     let control = parts.assemble(root)?;
     let open = |path: &str| File::open(path).map(OwnedFd::from).step(format_args!("open {path}"));
@@ -139,7 +141,8 @@ fn serve(server: &Link) -> io::Result<()> {
             let answer = match server.receive()? {
                 (Request::Socket { v6 }, _) => socket(v6).map(|socket| vec![socket]),
                 (Request::CloseWhenEmpty, fds) => {
-                    waiting_for_empty.extend(fds);
+                    // Before the answer, so that the server can tell at once if there is none.
+                    waiting_for_empty.extend(fds.into_iter().filter(|_| !reap_all(|_| ())));
                     Ok(Vec::new())
                 }
             };
@@ -148,7 +151,7 @@ fn serve(server: &Link) -> io::Result<()> {
             }
         }
         deaths.read_signal()?;
-        if reap_all() {
+        if reap_all(|_| ()) {
             waiting_for_empty.clear();
         }
     }
@@ -158,14 +161,4 @@ fn socket(v6: bool) -> Result<OwnedFd, Error> {
     let family = if v6 { AddressFamily::INET6 } else { AddressFamily::INET };
     rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)
         .step("make a socket in the run's network")
-}
-
-/// Collects the orphans that have ended. True when there is no other.
-fn reap_all() -> bool {
-    loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some(_)) => {}
-            result => return matches!(result, Err(Errno::CHILD)),
-        }
-    }
 }

@@ -12,14 +12,15 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use rustix::event::{PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
-use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Step};
-use super::leader::{self, Inheritance};
+use super::launcher;
+use super::leader::Inheritance;
+use super::poll::ready;
 use super::streams::{Leftovers, Streams};
 use super::terminal::Terminal;
-use super::wire::{Order, Report, ready};
-use super::{Entrance, Invocation};
+use super::wire::{Order, Report, Status};
+use super::{Invocation, Namespaces};
 use crate::os::ipc::Link;
 use crate::os::sys::{child, disposition};
 
@@ -37,15 +38,11 @@ const PASSED_ON: [Signal; 10] = [
 ];
 
 /// How long a typed line may lie unread before it is taken to be for the command.
-const UNCLAIMED: Duration = Duration::from_millis(250);
+const UNREAD_LINE_TIMEOUT: Duration = Duration::from_millis(250);
+/// How often `run` looks at what sends no event: the keyboard's lines, and the server's state.
+const TICK: Duration = Duration::from_millis(250);
 /// How long the output of a command that the caller has killed may wait for a reader.
-const LAST_WORDS: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Status {
-    Code(u8),
-    Signal(i32),
-}
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The command has ended, and nothing more reaches the caller's streams.
 pub struct Ended {
@@ -55,6 +52,8 @@ pub struct Ended {
     pub lost: Option<io::Error>,
     /// The owner typed the key for the signal that ended it.
     by_key: bool,
+    /// `run` got a signal that asks it to end.
+    told_to_end: bool,
 }
 
 impl Status {
@@ -68,6 +67,19 @@ impl Status {
 }
 
 impl Ended {
+    /// Waits for the server's next message. False if `run` was told to end and the server is stopped:
+    /// that signal went to the command, and its sender may not send another.
+    pub fn await_server(&self, link: &Link, server: u32) -> bool {
+        let tick = Timespec::try_from(TICK).ok().filter(|_| self.told_to_end);
+        let watched = [Some((link.as_fd(), PollFlags::IN))];
+        while ready(watched, tick.as_ref()).is_ok_and(|[events]| events.is_empty()) {
+            if is_stopped(server) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Ends this process as the command ended.
     pub fn exit(self) -> ! {
         if let (Status::Signal(number), true) = (self.status, self.by_key) {
@@ -81,19 +93,26 @@ impl Ended {
     }
 }
 
-/// Runs a command in an enclosure. The process must have one thread.
-pub fn run(entrance: Entrance, invocation: Invocation) -> Result<Ended, Error> {
+/// Runs a command in a sandbox. The process must have one thread.
+///
+/// `tracker` is the reaper's end of [`super::Descendants`]. `server` is the server's process id.
+pub fn run(
+    namespaces: Namespaces,
+    invocation: Invocation,
+    tracker: Link,
+    server: u32,
+) -> Result<Ended, Error> {
     disposition::ignore(Signal::SIGPIPE);
     let passed_on = SigSet::from_iter(PASSED_ON);
     let signal_mask = passed_on.thread_swap_mask(SigmaskHow::SIG_BLOCK).step("block signals")?;
     let signals = watch(passed_on).step("watch signals")?;
     let null =
-        rustix::fs::openat(&entrance.dev, "null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
+        rustix::fs::openat(&namespaces.dev, "null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
             .step("open /dev/null")?;
 
-    let mut terminal = Terminal::open(&entrance).step("make the run's terminal")?;
-    let (relayed, streams) =
-        Streams::new(entrance.ids, &null, terminal.as_ref()).step("relay the standard streams")?;
+    let mut terminal = Terminal::open(&namespaces).step("make the run's terminal")?;
+    let (relayed, streams) = Streams::new(namespaces.ids, &null, terminal.as_ref())
+        .step("relay the standard streams")?;
     let wants_keys = terminal.as_ref().is_some_and(Terminal::is_interactive);
     let held = terminal.as_mut().filter(|terminal| wants_keys && terminal.in_foreground());
     let foreground = held.map(Terminal::hold).transpose().step("set up the terminal")?.is_some();
@@ -105,9 +124,19 @@ pub fn run(entrance: Entrance, invocation: Invocation) -> Result<Ended, Error> {
         signal_mask,
     };
 
-    let leader = leader::start(entrance, invocation, inheritance, null.as_fd()).step("fork")?;
+    let leader =
+        launcher::start(namespaces, invocation, inheritance, tracker, null.as_fd()).step("fork")?;
     let relays = relayed.start(&null).step("start the relays")?;
-    let mut job = Job { leader, signals, terminal, wants_keys, last_signal: None, unread: None };
+    let mut job = Job {
+        leader,
+        signals,
+        terminal,
+        wants_keys,
+        server,
+        last_signal: None,
+        told_to_end: None,
+        unread: None,
+    };
     let status = job.attend().step("attend to the command")??;
 
     let by_key = matches!(status, Status::Signal(number) if job.typed(number));
@@ -115,16 +144,16 @@ pub fn run(entrance: Entrance, invocation: Invocation) -> Result<Ended, Error> {
     while job.signals.read_signal().is_ok_and(|late| late.is_some()) {}
     let _ = signal_mask.thread_set_mask();
     let killed = job.last_signal.is_some_and(|signal| status == Status::Signal(signal as i32));
-    let (leftovers, lost) = within_last_words(killed.then_some(status), || relays.finish(master));
-    Ok(Ended { status, leftovers, lost, by_key })
+    let (leftovers, lost) = with_drain_timeout(killed.then_some(status), || relays.finish(master));
+    Ok(Ended { status, leftovers, lost, by_key, told_to_end: job.told_to_end.is_some() })
 }
 
 /// Whoever kills a command may never read its output again, and expects it to end all the same.
-fn within_last_words<T>(killed: Option<Status>, finish: impl FnOnce() -> T) -> T {
+fn with_drain_timeout<T>(killed: Option<Status>, finish: impl FnOnce() -> T) -> T {
     let Some(status) = killed else { return finish() };
     let (finished, waiting) = mpsc::channel::<()>();
     let timer = thread::Builder::new().spawn(move || {
-        if waiting.recv_timeout(LAST_WORDS) == Err(RecvTimeoutError::Timeout) {
+        if waiting.recv_timeout(DRAIN_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             status.mirror();
         }
     });
@@ -132,6 +161,11 @@ fn within_last_words<T>(killed: Option<Status>, finish: impl FnOnce() -> T) -> T
     drop(finished);
     let _ = timer.map(thread::JoinHandle::join);
     result
+}
+
+fn is_stopped(pid: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    status.lines().any(|line| line.starts_with("State:") && line.ends_with("(stopped)"))
 }
 
 fn watch(signals: SigSet) -> nix::Result<SignalFd> {
@@ -145,19 +179,26 @@ struct Job {
     /// False in a pipeline, where a pager may need the keyboard, until the command asks for it.
     /// Until then the command is in the background of its own terminal, so asking stops it.
     wants_keys: bool,
+    server: u32,
     last_signal: Option<Signal>,
+    /// The last signal that asked `run` to end.
+    told_to_end: Option<Signal>,
     /// Since when a typed line has been waiting.
     unread: Option<Instant>,
 }
 
 impl Job {
     fn attend(&mut self) -> io::Result<Result<Status, Error>> {
+        const NO_LEADER: &str = "cannot start a process in the session: it was just reset, or a \
+                                 limit on processes is reached; try again";
+        let mut has_leader = false;
         loop {
             let [keys, screen] = self.terminal.as_ref().map_or([None; 2], Terminal::interests);
             let [signals, leader] =
                 [self.signals.as_fd(), self.leader.as_fd()].map(|fd| Some((fd, PollFlags::IN)));
             let may_ask = self.terminal.as_ref().is_some_and(Terminal::may_become_input);
-            let tick = Timespec::try_from(UNCLAIMED).ok().filter(|_| may_ask);
+            let tick =
+                Timespec::try_from(TICK).ok().filter(|_| may_ask || self.told_to_end.is_some());
             let [keys, screen, signalled, reported] =
                 ready([keys, screen, signals, leader], tick.as_ref())?;
 
@@ -176,11 +217,20 @@ impl Job {
                 self.pass_on(Signal::try_from(received.ssi_signo as i32)?)?;
             }
             if !reported.is_empty() {
-                match self.leader.receive()?.0 {
-                    Report::Stopped(number) => self.stopped(Signal::try_from(number)?)?,
-                    Report::Ended(status) => return Ok(Ok(status)),
-                    Report::Failed(error) => return Ok(Err(error)),
+                match self.leader.receive().map(|(report, _)| report) {
+                    Ok(Report::Started) => has_leader = true,
+                    Ok(Report::Stopped(number)) => self.stopped(Signal::try_from(number)?)?,
+                    Ok(Report::Ended(status)) => return Ok(Ok(status)),
+                    Ok(Report::Failed(error)) => return Ok(Err(error)),
+                    Err(_) if !has_leader => return Ok(Err(Error::new(NO_LEADER))),
+                    // The leader was killed, as in a reset, and its death kills the command.
+                    Err(_) => return Ok(Ok(Status::Signal(Signal::SIGKILL as i32))),
                 }
+            }
+            // Neither the launcher nor the command can obey while a request of theirs is unanswered.
+            // Once `run` has gone, the leader kills the command.
+            if let Some(signal) = self.told_to_end.filter(|_| is_stopped(self.server)) {
+                return Ok(Ok(Status::Signal(signal as i32)));
             }
         }
     }
@@ -189,7 +239,7 @@ impl Job {
     fn claim_unread_line(&mut self) -> io::Result<()> {
         let waiting = self.terminal.as_ref().is_some_and(Terminal::has_unread_line);
         self.unread = waiting.then(|| self.unread.unwrap_or_else(Instant::now));
-        if self.unread.is_some_and(|since| since.elapsed() >= UNCLAIMED) {
+        if self.unread.is_some_and(|since| since.elapsed() >= UNREAD_LINE_TIMEOUT) {
             self.wants_keys = true;
             self.resume()?;
         }
@@ -197,6 +247,9 @@ impl Job {
     }
 
     fn pass_on(&mut self, signal: Signal) -> io::Result<()> {
+        if matches!(signal, Signal::SIGHUP | Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM) {
+            self.told_to_end = Some(signal);
+        }
         match (signal, &self.terminal) {
             (Signal::SIGCONT, _) => return self.resume(),
             (Signal::SIGWINCH, Some(terminal)) => {

@@ -1,11 +1,10 @@
 //! The command's parent. It leads a POSIX session of its own, so that neither the caller's terminal
 //! nor its process group can be reached, and does for the command what a shell does for a job.
-//!
-//! It is outside the PID namespace, where nothing confined can name it. It is never stopped along with
-//! `run`, so a reset never waits for a parent to collect its child.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{self, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -14,11 +13,13 @@ use rustix::process::{self, Pid, WaitOptions};
 use rustix::termios::tcsetpgrp;
 
 use super::error::{Error, Step};
-use super::stages::Entered;
-use super::wire::{Order, Report, is_ready, ready};
-use super::{Entrance, Invocation, Status};
+use super::poll::{is_ready, ready};
+use super::stages::Sealed;
+use super::wire::{Order, Report, Status};
 use crate::os::ipc::Link;
-use crate::os::sys::{child, disposition};
+
+/// How long the processes of a killed `run` may take to die before the leader leaves them.
+const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the command starts with in place of the caller's own.
 pub struct Inheritance {
@@ -28,36 +29,26 @@ pub struct Inheritance {
     pub signal_mask: SigSet,
 }
 
-/// Forks the leader, and returns the link to it.
-pub fn start(
-    entrance: Entrance,
-    invocation: Invocation,
-    inheritance: Inheritance,
-    null: BorrowedFd<'_>,
-) -> io::Result<Link> {
-    let (ours, link) = Link::pair()?;
-    let keep = inheritance.streams.iter().chain(&inheritance.terminal).map(AsFd::as_fd);
-    let keep = keep.chain(entrance.descriptors()).chain([link.as_fd()]);
-    let keep: Vec<_> = keep.map(|fd| fd.as_raw_fd()).collect();
-    child::fork_keeping(&keep, null, move || {
-        let ended = launch(entrance, invocation, inheritance)
-            .and_then(|job| job.attend(&link).step("wait for the command"));
-        let _ = link.send(&ended.map_or_else(Report::Failed, Report::Ended), &[]);
-        // With `CLONE_PARENT` the command can have given this process more children.
-        while process::wait(WaitOptions::empty()).is_ok() {}
-        0
-    })?;
-    Ok(ours)
+impl Inheritance {
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.streams.iter().chain(&self.terminal).map(AsFd::as_fd)
+    }
 }
 
-fn launch(entrance: Entrance, invocation: Invocation, given: Inheritance) -> Result<Job, Error> {
+/// The leader's whole life. `link` leads to `run`.
+pub fn lead(sealed: Sealed, inheritance: Inheritance, link: &Link) {
+    let _ = link.send(&Report::Started, &[]);
+    let ended =
+        start(sealed, inheritance).and_then(|job| job.attend(link).step("wait for the command"));
+    let _ = link.send(&ended.map_or_else(Report::Failed, Report::Ended), &[]);
+}
+
+fn start(sealed: Sealed, given: Inheritance) -> Result<Job, Error> {
     let Inheritance { streams, terminal, foreground, signal_mask } = given;
-    SigSet::all().thread_block().step("block signals")?;
-    disposition::restore_default(Signal::SIGCHLD);
     process::setsid().step("start a session")?;
     terminal.iter().try_for_each(process::ioctl_tiocsctty).step("take the run's terminal")?;
 
-    let command = Entered::new(entrance, invocation)?.place()?.seal()?.spawn(streams, || {
+    let command = sealed.spawn(streams, || {
         process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
         process::setpgid(None, None)?;
         if let Some(terminal) = terminal.as_ref().filter(|_| foreground) {
@@ -106,8 +97,21 @@ impl Job {
                 }
                 continue;
             }
+            if orders.is_none() {
+                self.await_group();
+            }
             let code = change.exit_status().unwrap_or_default() as u8;
             return Ok(change.terminating_signal().map_or(Status::Code(code), Status::Signal));
+        }
+    }
+
+    /// Waits for the killed group, so that the next run does not meet this one's ceiling.
+    fn await_group(&self) {
+        let deadline = Instant::now() + KILL_TIMEOUT;
+        while process::test_kill_process_group(self.command).is_ok() && Instant::now() < deadline {
+            // With `CLONE_PARENT` the command can have given this process more children.
+            let _ = process::wait(WaitOptions::NOHANG);
+            thread::sleep(Duration::from_millis(1));
         }
     }
 

@@ -1,26 +1,31 @@
 //! Confinement: a process tree whose every way out is governed.
 //!
 //! ```text
-//! server ── holder ──┬─ init      the session's namespaces: [`Enclosure`], `init`, `tree`
-//! run ───── leader ──┼─ command   one run in them: [`run`], `leader`, `stages`
-//!                    └ the PID namespace begins here
+//! server ── holder ───┬─ init                            the session: [`Sandbox`], `init`, `tree`
+//! run ───── launcher ─┼─ reaper ── leader ── command     one run in it: [`run`], `stages`
+//!                     └ the PID namespace begins here
 //! ```
 //!
-//! Of taintfs's own processes only init is inside the PID namespace. The command shares no descriptor
+//! No process of taintfs's inside the PID namespace is dumpable. The command shares no descriptor
 //! with its caller: `streams` and `terminal` relay them.
 
 mod cgroups;
 mod cores;
-mod enclosure;
+mod descendants;
 mod environment;
 mod error;
 mod filter;
+mod handle;
 mod ids;
 mod init;
 mod job;
+mod launcher;
 mod leader;
+mod namespaces;
 mod obstacles;
 mod places;
+mod poll;
+mod reaper;
 mod stages;
 mod streams;
 mod terminal;
@@ -28,12 +33,15 @@ mod tree;
 mod wire;
 
 pub use cores::check_core_dumps;
-pub use enclosure::{Enclosure, Entrance};
+pub use descendants::Descendants;
 pub use error::Error;
+pub use handle::Sandbox;
 pub use ids::Ids;
 pub use init::enclose;
-pub use job::{Ended, Status, run};
+pub use job::{Ended, run};
+pub use namespaces::Namespaces;
 pub use obstacles::{check_apparmor, check_namespaces};
 pub use places::{Places, plan_places};
 pub use stages::Invocation;
 pub use streams::Leftovers;
+pub use wire::Status;

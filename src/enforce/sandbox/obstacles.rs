@@ -1,7 +1,7 @@
 //! Settings of a machine that keep a run's namespaces from being made, and their cures.
 
-use super::enclosure::NAMESPACES;
 use super::error::Error;
+use super::namespaces::NAMESPACES;
 use crate::os::mounts;
 use crate::os::sys;
 

@@ -11,9 +11,9 @@ use std::process::Command;
 use nix::sched::setns;
 use rustix::process::{self, DumpableBehavior, Pid};
 
-use super::enclosure::NAMESPACES;
 use super::error::{Error, Step};
-use super::{Entrance, Places, cgroups, cores, environment, filter, ids};
+use super::namespaces::NAMESPACES;
+use super::{Namespaces, Places, cgroups, cores, environment, filter, ids};
 use crate::os::sys::child;
 use crate::os::text::printable;
 
@@ -35,13 +35,13 @@ pub struct Placed(Invocation);
 pub struct Sealed(Invocation);
 
 impl Entered {
-    pub fn new(entrance: Entrance, invocation: Invocation) -> Result<Self, Error> {
+    pub fn new(namespaces: Namespaces, invocation: Invocation) -> Result<Self, Error> {
         cores::forbid()?;
-        let own_cgroup = cgroups::exposed(entrance.ids);
-        for (namespace, (name, kind)) in entrance.namespaces.iter().zip(NAMESPACES) {
+        let own_cgroup = cgroups::exposed(namespaces.ids);
+        for (namespace, (name, kind)) in namespaces.fds.iter().zip(NAMESPACES) {
             setns(namespace, kind).step(format_args!("enter the {name} namespace"))?;
         }
-        entrance.ids.assume()?;
+        namespaces.ids.assume()?;
         if own_cgroup {
             cgroups::forbid_namespaces()?;
         }
@@ -58,7 +58,8 @@ impl Entered {
 
 impl Placed {
     pub fn seal(self) -> Result<Sealed, Error> {
-        // The child is in sight of other runs before it executes the command.
+        // The reaper and the leader are in sight of the command, and have the caller's whole
+        // environment in memory. Only a capability on the host can now reach that.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .step("protect the launcher")?;
         ids::drop_privileges()?;

@@ -18,9 +18,8 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, unlockpt};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{isatty, tcgetpgrp, tcgetwinsize, tcsetwinsize};
 
-use super::Entrance;
-use super::streams::write_all;
-use super::wire::is_ready;
+use super::Namespaces;
+use super::poll::{is_ready, write_all};
 
 const CHUNK: usize = 4096;
 /// More than a terminal buffers, so a writer that never stops cannot keep a drain going.
@@ -49,7 +48,7 @@ struct Held {
 
 impl Terminal {
     /// `None` when the caller has no terminal.
-    pub fn open(entrance: &Entrance) -> io::Result<Option<Self>> {
+    pub fn open(namespaces: &Namespaces) -> io::Result<Option<Self>> {
         let controlling = File::options().read(true).write(true).open("/dev/tty").ok();
         let first = |order: [Option<BorrowedFd<'_>>; 4]| {
             order.into_iter().flatten().find(|fd| isatty(fd)).map(|fd| fd.try_clone_to_owned())
@@ -62,11 +61,11 @@ impl Terminal {
         let keyboard = first([input, controlling, output, errors]).ok_or(Errno::NOTTY)??;
 
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        let master = fs::openat(&entrance.dev, "pts/ptmx", flags, Mode::empty())?;
+        let master = fs::openat(&namespaces.dev, "pts/ptmx", flags, Mode::empty())?;
         unlockpt(&master)?;
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let slave = ioctl_tiocgptpeer(&master, flags)?;
-        entrance.ids.give(&slave)?;
+        namespaces.ids.give(&slave)?;
         let terminal = Self {
             keyboard,
             screen,

@@ -1,14 +1,13 @@
-//! What the processes of a confinement say to each other, and how they wait.
+//! What the processes of a confinement say to each other.
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Ids, Status};
+use super::error::Error;
+use super::ids::Ids;
 
 /// The server's first message to the holder.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +24,7 @@ pub type Progress = Result<(), Error>;
 pub enum Request {
     /// Send back a TCP socket of the network namespace.
     Socket { v6: bool },
-    /// Close the attached descriptor once no process is left.
+    /// Close the attached descriptor once init has no child.
     CloseWhenEmpty,
 }
 
@@ -39,32 +38,31 @@ pub enum Order {
     },
 }
 
+/// How the command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Code(u8),
+    Signal(i32),
+}
+
 /// From the leader to `run`.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// The leader exists. From here on, a hang-up means that it was killed.
+    Started,
     Stopped(i32),
     Ended(Status),
     Failed(Error),
 }
 
+/// From the reaper to the server: the answer to each empty message, and its last word.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub enum Processes {
+    Remain,
+    Gone,
+}
+
 /// The descriptors of a message that carries exactly `N`.
 pub fn exactly<const N: usize>(fds: Vec<OwnedFd>) -> io::Result<[OwnedFd; N]> {
     fds.try_into().map_err(|_| io::Error::other("a message lacks its descriptors"))
-}
-
-/// Waits until one of the descriptors is ready, and returns each one's events. `None` is passed over.
-pub fn ready<const N: usize>(
-    watched: [Option<(BorrowedFd<'_>, PollFlags)>; N],
-    limit: Option<&Timespec>,
-) -> io::Result<[PollFlags; N]> {
-    let entry = |&(fd, events)| PollFd::from_borrowed_fd(fd, events);
-    let mut entries: Vec<PollFd<'_>> = watched.iter().flatten().map(entry).collect();
-    retry_on_intr(|| poll(&mut entries, limit))?;
-    let mut events = entries.iter().map(PollFd::revents);
-    Ok(watched.map(|slot| slot.and_then(|_| events.next()).unwrap_or(PollFlags::empty())))
-}
-
-/// Whether the descriptor has one of `events`, or has hung up, right now.
-pub fn is_ready(fd: BorrowedFd<'_>, events: PollFlags) -> io::Result<bool> {
-    Ok(!ready([Some((fd, events))], Some(&Timespec::default()))?[0].is_empty())
 }

@@ -1,5 +1,6 @@
 //! A run's conversation with its server: [`Run`], [`Admitted`], an empty message when the command has
-//! ended, then [`RunSummary`]. The run's ceiling holds until that message, or until it hangs up.
+//! ended, then [`RunSummary`]. The run's ceiling holds until that message, or until it hangs up, and
+//! then until its last process has gone.
 
 use std::ffi::OsString;
 
@@ -28,7 +29,7 @@ pub struct Run {
     pub forwards: Vec<Ports>,
 }
 
-/// Carries the descriptors of the enclosure's entrance.
+/// Carries the descriptors of the sandbox's namespaces, then the reaper's link to the server.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Admitted {
     pub ids: Ids,

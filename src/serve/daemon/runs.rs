@@ -1,28 +1,35 @@
-//! The session's runs, and the one enclosure that they share.
+//! The session's runs, and the one sandbox that they share.
+
+mod ceiling;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use self::ceiling::{Ceiling, Ceilings};
 use super::dispatch::Caller;
-use super::{Daemon, Listening, Member, Served, spawn};
+use super::{Daemon, Listening, Served, spawn};
 use crate::decide::level::Level;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
-use crate::enforce::sandbox::{self, Enclosure, Ids};
+use crate::enforce::sandbox::{self, Descendants, Ids, Sandbox};
 use crate::enforce::session::{Attachment, Session, Terms};
 use crate::load::config;
+use crate::os::ipc::Link;
 use crate::os::real;
 use crate::os::text::printable;
 use crate::serve::control::{self, Admitted, Run, RunSummary};
 
 #[derive(Default)]
-pub(super) struct Runs(Mutex<State>);
+pub(super) struct Runs {
+    state: Mutex<State>,
+    ceilings: Ceilings,
+}
 
 #[derive(Default)]
 struct State {
@@ -33,7 +40,7 @@ struct State {
     named: bool,
 }
 
-/// An enclosure with what serves it.
+/// A sandbox with what serves it.
 struct Confinement {
     space: Arc<Space>,
     proxy: Proxy,
@@ -41,19 +48,19 @@ struct Confinement {
 }
 
 struct Space {
-    enclosure: Enclosure,
+    sandbox: Arc<Sandbox>,
     ended_because: OnceLock<String>,
 }
 
 impl Space {
     fn end(&self, because: &str) {
         let _ = self.ended_because.set(because.to_owned());
-        self.enclosure.end();
+        self.sandbox.end();
     }
 
     fn sockets(self: &Arc<Self>) -> Sockets {
         let space = Arc::clone(self);
-        Arc::new(move |v6| space.enclosure.socket(v6))
+        Arc::new(move |v6| space.sandbox.socket(v6))
     }
 }
 
@@ -66,12 +73,12 @@ impl Runs {
 
     /// Whether any run has asked for the session by name, even after its first one ended.
     pub fn is_named(&self) -> bool {
-        self.0.lock().named
+        self.state.lock().named
     }
 
     /// Lets uploads finish that outlast the processes that made them.
     pub fn close(&self) {
-        let last = self.0.lock().current.take();
+        let last = self.state.lock().current.take();
         if let Some(confinement) = last {
             confinement.proxy.drain();
         }
@@ -80,7 +87,7 @@ impl Runs {
 
 impl Attachment for Runs {
     fn resetting(&self) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.resets_begun += 1;
         if let Some(confinement) = state.current.take() {
             confinement.space.end("the session was reset");
@@ -93,24 +100,32 @@ struct ActiveRun {
     space: Arc<Space>,
     forwards: Vec<Forward>,
     channel: Option<Arc<ChannelWatch>>,
-    member: Option<Member>,
+    ceiling: Arc<Ceiling>,
+}
+
+/// What `run` is told when it is admitted.
+struct Admission {
+    admitted: Admitted,
+    tracker: Link,
 }
 
 /// Serves one run from its admission until its last process has gone.
 pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Result<()> {
-    daemon.runs.0.lock().named |= run.named;
-    let mut stay = None;
-    let attended = match admit(daemon, run, caller.pid) {
-        Ok((begun, admitted)) => attend(daemon, caller, stay.insert(begun), admitted),
+    daemon.runs.state.lock().named |= run.named;
+    let mut active = None;
+    let attended = match admit(daemon, run, caller) {
+        Ok((begun, admission)) => attend(daemon, caller, active.insert(begun), admission),
         Err(error) => caller.reply::<()>(Err(error)),
     };
+    let _ = rustix::net::shutdown(&caller.link, rustix::net::Shutdown::Both);
+    let ceiling = active.map(|active| active.ceiling);
     let (named, space) = {
-        let state = daemon.runs.0.lock();
+        let state = daemon.runs.state.lock();
         (state.named, state.current.as_ref().map(|current| Arc::clone(&current.space)))
     };
     if named {
-        drop(stay);
-        space.inspect(|space| space.enclosure.wait_until_empty());
+        drop(space);
+        ceiling.inspect(|ceiling| ceiling.lift_when_gone());
         daemon.keep_warm();
     } else {
         space.inspect(|space| space.end("the session's first run ended"));
@@ -124,33 +139,37 @@ pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Res
 fn attend(
     daemon: &Daemon,
     caller: &Caller,
-    stay: &mut ActiveRun,
-    admitted: Admitted,
+    active: &mut ActiveRun,
+    Admission { admitted, tracker }: Admission,
 ) -> io::Result<()> {
     let session = &daemon.session;
     let before = session.refusals().0;
-    control::reply(&caller.link, Ok(admitted), &stay.space.enclosure.entrance().descriptors())?;
+    let mut fds = active.space.sandbox.namespaces().descriptors();
+    fds.push(tracker.as_fd());
+    control::reply(&caller.link, Ok(admitted), &fds)?;
+    drop(tracker);
     caller.link.receive::<()>()?;
     let (count, refusal) = session.refusals();
-    let named = daemon.runs.0.lock().named;
+    let named = daemon.runs.state.lock().named;
     let summary = RunSummary {
         refusals: count - before,
         refusal: refusal.filter(|_| count > before),
         cause: session.cause(),
-        cut_short: stay.space.ended_because.get().cloned(),
+        cut_short: active.space.ended_because.get().cloned(),
         kept: !named && has_private_files(session),
     };
     // Before the answer, so that the caller's next run finds the ceiling lifted and the ports free.
-    // An unnamed session has no next run, and keeps its ceiling until its processes are gone.
-    stay.forwards.clear();
+    active.forwards.clear();
+    active.channel = None;
     if named {
-        stay.channel = None;
-        stay.member = None;
+        active.ceiling.lift_if_gone();
     }
     caller.reply(Ok(summary))
 }
 
-fn admit(daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<(ActiveRun, Admitted)> {
+fn admit(daemon: &Arc<Daemon>, run: &Run, caller: &Caller) -> Result<(ActiveRun, Admission)> {
+    let pid = caller.pid;
+    daemon.runs.ceilings.lift_ended();
     let channel = |name| channel_level(&config::load(&run.sources)?, name);
     let channel_ceiling = run.channel.as_deref().map(channel).transpose()?;
     let terms = Terms {
@@ -162,11 +181,11 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<(ActiveRun, Admitt
         workdir: Some(run.workdir.clone().into()),
     };
     let (member, space) = loop {
-        // Joining waits for a reset in progress. One that begins later must not find a new enclosure
+        // Joining waits for a reset in progress. One that begins later must not find a new sandbox
         // reading the scratch space that it is about to wipe.
-        let resets_begun = daemon.runs.0.lock().resets_begun;
+        let resets_begun = daemon.runs.state.lock().resets_begun;
         let member = daemon.join(run.sources.clone(), terms.clone())?;
-        let mut state = daemon.runs.0.lock();
+        let mut state = daemon.runs.state.lock();
         if state.resets_begun == resets_begun {
             break (member, state.space(daemon, run, pid)?);
         }
@@ -179,24 +198,26 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<(ActiveRun, Admitt
     let policy = daemon.session.policy();
     let runtime = run.runtime.as_ref().map(Path::new);
     let admitted = Admitted {
-        ids: space.enclosure.entrance().ids,
+        ids: space.sandbox.namespaces().ids,
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
         own_loopback: net::own_loopback(&policy),
     };
-    Ok((ActiveRun { space, forwards, channel, member: Some(member) }, admitted))
+    let (descendants, tracker) = Descendants::track(Arc::clone(&space.sandbox))?;
+    let ceiling = daemon.runs.ceilings.hold(member, descendants, &caller.link)?;
+    Ok((ActiveRun { space, forwards, channel, ceiling }, Admission { admitted, tracker }))
 }
 
 impl State {
     fn space(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Space>> {
-        if let Some(live) = self.current.as_ref().filter(|now| now.space.enclosure.is_alive()) {
+        if let Some(live) = self.current.as_ref().filter(|now| now.space.sandbox.is_alive()) {
             live.proxy.refresh(run.upstream.clone());
             return Ok(Arc::clone(&live.space));
         }
         self.current = None;
         let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
-        let (enclosure, control) =
-            Enclosure::start(&scratch, |device, ids| serve_root(daemon, device, ids))?;
-        let space = Arc::new(Space { enclosure, ended_because: OnceLock::new() });
+        let (sandbox, control) =
+            Sandbox::start(&scratch, |device, ids| serve_root(daemon, device, ids))?;
+        let space = Arc::new(Space { sandbox: Arc::new(sandbox), ended_because: OnceLock::new() });
         let session = Arc::clone(&daemon.session);
         self.current = Some(Confinement {
             proxy: Proxy::serve(session, space.sockets(), run.upstream.clone(), pid)
@@ -211,9 +232,9 @@ impl State {
 fn serve_root(daemon: &Daemon, device: OwnedFd, ids: Ids) -> io::Result<()> {
     let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped() };
     let view = View { root: real::open(Path::new("/"))?, path: "/".into(), kind };
-    // An empty enclosure does not keep the server up.
+    // An empty sandbox does not keep the server up.
     let Served { connection, ward, .. } = daemon.serve_fuse(device, view)?;
-    spawn("enclosure", move || {
+    spawn("sandbox", move || {
         connection.wait();
         drop(ward);
     })

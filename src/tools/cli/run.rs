@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
@@ -10,7 +11,7 @@ use anyhow::{Context as _, Result};
 use super::Context;
 use crate::decide::level::Level;
 use crate::enforce::gate::net::{self, Ports, Upstream};
-use crate::enforce::sandbox::{self, Ended, Entrance, Invocation, Status};
+use crate::enforce::sandbox::{self, Ended, Invocation, Namespaces, Status};
 use crate::enforce::state::Name;
 use crate::os::real;
 use crate::os::sys;
@@ -91,17 +92,19 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
     }));
 
     let server = context.server(Some(&session))?;
-    let (Admitted { ids, places, own_loopback }, entrance) = server.call(&request, &[])?;
+    let (Admitted { ids, places, own_loopback }, mut fds) = server.call(&request, &[])?;
+    let tracker = UnixStream::from(fds.pop().context("the server sent no descriptor")?).into();
     let variables = net::environment(&own_loopback);
     let invocation =
         Invocation { program, arguments: command.collect(), variables, workdir, places };
-    let mut ended = sandbox::run(Entrance::new(ids, entrance)?, invocation)?;
+    let mut ended =
+        sandbox::run(Namespaces::new(ids, fds)?, invocation, tracker, server.server_pid())?;
 
-    // The ceiling is lifted next, so a channel must hear nothing more.
+    // Another run's process may have got hold of the pipes, and outlive this run's ceiling.
     if to_channel {
         ended.leftovers.silence();
     }
-    let mut notes = take_leave(&server, &session);
+    let mut notes = finish(&server, &session, &ended);
     if named && let Err(error) = ended.leftovers.keep_open() {
         notes.push(format!("cannot keep the output of background processes open: {error}"));
     }
@@ -117,10 +120,15 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
     Ok(ended)
 }
 
-/// Ends the run's stay in the session, and returns what the owner should know.
-fn take_leave(server: &Client, session: &Name) -> Vec<String> {
+/// Tells the server that the command has ended, and returns what the owner should know.
+fn finish(server: &Client, session: &Name, ended: &Ended) -> Vec<String> {
     let link = server.link();
-    let answer = link.send(&(), &[]).and_then(|()| link.receive::<Result<RunSummary, String>>());
+    let sent = link.send(&(), &[]);
+    if !ended.await_server(link, server.server_pid()) {
+        let pid = server.server_pid();
+        return vec![format!("the server of session {session} is stopped; `kill -CONT {pid}`")];
+    }
+    let answer = sent.and_then(|()| link.receive::<Result<RunSummary, String>>());
     let Ok((Ok(summary), _)) = answer else {
         return vec![format!("the server of session {session} died, which ended its processes")];
     };

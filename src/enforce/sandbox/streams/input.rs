@@ -13,7 +13,7 @@ use rustix::io::{Errno, ioctl_fionread, pread, read, write};
 use rustix::net::{RecvFlags, recv};
 use rustix::pipe::{PIPE_BUF, SpliceFlags, fcntl_setpipe_size, tee};
 
-use crate::enforce::sandbox::wire::{is_ready, ready};
+use crate::enforce::sandbox::poll::{is_ready, ready};
 
 /// A command that has read this much is streaming. It gets a large pipe, and the relay reads ahead.
 const STREAMING_AFTER: usize = 1 << 20;

@@ -13,9 +13,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use rustix::event::PollFlags;
 use rustix::fs::{self, FileType, OFlags};
-use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::stdio;
 
@@ -23,7 +21,6 @@ use self::input::Input;
 use self::output::Output;
 use super::Ids;
 use super::terminal::Terminal;
-use super::wire::ready;
 use crate::os::sys::child;
 
 /// The relays of one run, not yet started.
@@ -165,18 +162,4 @@ fn is_readable(fd: BorrowedFd<'_>) -> io::Result<bool> {
 
 fn identity(fd: BorrowedFd<'_>) -> io::Result<(u64, u64)> {
     Ok(fs::fstat(fd).map(|status| (status.st_dev, status.st_ino))?)
-}
-
-/// Writes all of `bytes`, also to a descriptor that its owner has made non-blocking.
-pub fn write_all(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(fd, bytes) {
-            Ok(count) => bytes = &bytes[count..],
-            Err(Errno::AGAIN | Errno::INTR) => {
-                ready([Some((fd, PollFlags::OUT))], None)?;
-            }
-            Err(errno) => return Err(errno.into()),
-        }
-    }
-    Ok(())
 }

@@ -6,8 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionread, read};
 
-use super::write_all;
-use crate::enforce::sandbox::wire::{is_ready, ready};
+use crate::enforce::sandbox::poll::{is_ready, ready, write_all};
 
 const CHUNK: usize = 1 << 16;
 

@@ -1,61 +1,33 @@
 //! The server's hold on its session's namespaces.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use nix::sched::CloneFlags;
 use parking_lot::Mutex;
 use rustix::event::PollFlags;
 use rustix::process::{Signal, pidfd_send_signal};
 
 use super::error::{Error, Step};
-use super::wire::{Plan, Progress, Request, exactly, is_ready, ready};
+use super::namespaces::Namespaces;
+use super::poll::{is_ready, ready};
+use super::wire::{Plan, Progress, Request, exactly};
 use super::{Ids, obstacles};
 use crate::os::ipc::Link;
 
-/// In the order of entering: the first grants the right to enter the others.
-pub(super) const NAMESPACES: [(&str, CloneFlags); 5] = [
-    ("user", CloneFlags::CLONE_NEWUSER),
-    ("mnt", CloneFlags::CLONE_NEWNS),
-    ("pid", CloneFlags::CLONE_NEWPID),
-    ("ipc", CloneFlags::CLONE_NEWIPC),
-    ("net", CloneFlags::CLONE_NEWNET),
-];
-
-/// What a run needs to get into an [`Enclosure`].
-pub struct Entrance {
-    pub ids: Ids,
-    /// The enclosure's `/dev`.
-    pub(super) dev: OwnedFd,
-    pub(super) namespaces: [OwnedFd; NAMESPACES.len()],
-}
-
-impl Entrance {
-    /// The inverse of [`Self::descriptors`].
-    pub fn new(ids: Ids, descriptors: Vec<OwnedFd>) -> io::Result<Self> {
-        let [dev, namespaces @ ..] = exactly::<{ NAMESPACES.len() + 1 }>(descriptors)?;
-        Ok(Self { ids, dev, namespaces })
-    }
-
-    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        [&self.dev].into_iter().chain(&self.namespaces).map(AsFd::as_fd).collect()
-    }
-}
-
 /// One session's namespaces, shared by all its runs. Every process in them ends when this is dropped.
-pub struct Enclosure {
-    entrance: Entrance,
+pub struct Sandbox {
+    namespaces: Namespaces,
     /// To init.
     link: Mutex<Link>,
     init: OwnedFd,
     holder: Mutex<Child>,
 }
 
-impl Enclosure {
+impl Sandbox {
     /// `serve` gets the filter's FUSE device, and has to answer its requests from then on.
     /// Also returns the listener on which confined processes reach the server.
     pub fn start(
@@ -74,9 +46,9 @@ impl Enclosure {
             .spawn()
             .step("start the holder of the namespaces")?;
         match set_up(&link, holder.id(), &plan, serve) {
-            Ok((entrance, init, control)) => {
+            Ok((namespaces, init, control)) => {
                 let (link, holder) = (Mutex::new(link), Mutex::new(holder));
-                Ok((Self { entrance, link, init, holder }, control))
+                Ok((Self { namespaces, link, init, holder }, control))
             }
             Err(error) => {
                 drop(link);
@@ -86,8 +58,8 @@ impl Enclosure {
         }
     }
 
-    pub fn entrance(&self) -> &Entrance {
-        &self.entrance
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
     }
 
     pub fn is_alive(&self) -> bool {
@@ -100,13 +72,12 @@ impl Enclosure {
         Ok(socket)
     }
 
-    /// Blocks while any process that outlived its run is left.
-    pub fn wait_until_empty(&self) {
-        let Ok((mut closed, open)) = io::pipe() else { return };
-        if self.ask(&Request::CloseWhenEmpty, &[open.as_fd()]).is_ok() {
-            drop(open);
-            let _ = closed.read_to_end(&mut Vec::new());
-        }
+    /// A pipe that hangs up once init has no child. Only a process whose reaper was killed is one.
+    pub(super) fn watch_orphans(&self) -> io::Result<OwnedFd> {
+        let (closed, open) = io::pipe()?;
+        let end = OwnedFd::from(open);
+        self.ask(&Request::CloseWhenEmpty, &[end.as_fd()])?;
+        Ok(closed.into())
     }
 
     /// Kills every confined process and waits until the last is gone.
@@ -124,7 +95,7 @@ impl Enclosure {
     }
 }
 
-impl Drop for Enclosure {
+impl Drop for Sandbox {
     fn drop(&mut self) {
         self.end();
     }
@@ -135,7 +106,7 @@ fn set_up(
     holder: u32,
     plan: &Plan,
     serve: impl FnOnce(OwnedFd, Ids) -> io::Result<()>,
-) -> Result<(Entrance, OwnedFd, UnixListener), Error> {
+) -> Result<(Namespaces, OwnedFd, UnixListener), Error> {
     link.send(plan, &[]).step("instruct the holder of the namespaces")?;
     progress(link)?;
     plan.ids.map(holder)?;
@@ -148,10 +119,10 @@ fn set_up(
     }
     served.step("serve the filter")?;
     let mut handed = progress(link)?;
-    let entrance = Entrance::new(plan.ids, handed.split_off(2.min(handed.len())));
-    let parts = entrance.and_then(|entrance| Ok((entrance, exactly(handed)?)));
-    let (entrance, [init, control]) = parts.step("take over the namespaces")?;
-    Ok((entrance, init, control.into()))
+    let namespaces = Namespaces::new(plan.ids, handed.split_off(2.min(handed.len())));
+    let parts = namespaces.and_then(|namespaces| Ok((namespaces, exactly(handed)?)));
+    let (namespaces, [init, control]) = parts.step("take over the namespaces")?;
+    Ok((namespaces, init, control.into()))
 }
 
 fn progress(link: &Link) -> Result<Vec<OwnedFd>, Error> {
