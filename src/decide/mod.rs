@@ -1,5 +1,6 @@
 //! Every rule, as pure functions: the levels, the policy and the monitor that applies it.
 
+pub mod apply;
 pub mod level;
 pub mod monitor;
 pub mod policy;

@@ -1,6 +1,7 @@
 //! Carrying out the monitor's verdicts: sessions, their state, the filesystem, the sandbox and the gates.
 
 pub mod audit;
+pub mod changes;
 pub mod fuse;
 pub mod gate;
 pub mod sandbox;

@@ -8,6 +8,7 @@ mod explain;
 mod mounting;
 mod recovery;
 mod reload;
+mod review;
 mod state;
 
 use common::Workspace;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::record::VERSION;
 use crate::os::real;
 
-pub(super) const HEAD: &str = "audit.head";
+pub const HEAD: &str = "audit.head";
 /// The head is padded to this, so that one write within a sector replaces it.
 const HEAD_SIZE: usize = 192;
 

@@ -14,6 +14,7 @@ use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
 
+pub use files::HEAD;
 pub use reader::{Fault, Reader};
 pub use record::{Event, Kind, Record};
 

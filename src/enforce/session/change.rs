@@ -10,6 +10,7 @@ use crate::decide::level::Level;
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
 use crate::enforce::audit::{Kind, Log};
+use crate::enforce::changes::{Layers, Listing, Scope, scan};
 use crate::enforce::state::{SessionDir, Stored};
 
 impl Session {
@@ -66,11 +67,13 @@ impl Session {
     }
 
     /// Ends the session's confined processes, deletes its private files and makes it PUBLIC.
-    pub fn reset(&self, pid: u32) -> Result<(), Error> {
+    /// Returns the held changes that it deleted.
+    pub fn reset(&self, pid: u32) -> Result<Listing, Error> {
         let _changing = self.changing.lock();
         self.notify(|attachment| attachment.resetting());
         // A request of a process that has just ended may still be writing a private file.
         self.await_requests();
+        let held = held_changes(&self.dir);
         {
             let _storing = self.storing.lock();
             let cleared = clear(&self.dir, &self.log, pid, self.subject())?;
@@ -86,7 +89,7 @@ impl Session {
         self.refusals.lock().1 = None;
         self.notify(|attachment| attachment.lowered());
         self.live.update(|live| live.pre_reset_taint = Level::Public);
-        Ok(())
+        Ok(held)
     }
 
     /// Puts a policy in force, for cached data and open descriptors too.
@@ -112,10 +115,17 @@ impl Session {
 }
 
 /// Resets a session that has no server. Its state need not be readable.
-pub fn reset_stopped(dir: &SessionDir, log: &Log, pid: u32) -> Result<(), Error> {
+pub fn reset_stopped(dir: &SessionDir, log: &Log, pid: u32) -> Result<Listing, Error> {
+    let held = held_changes(dir);
     let taint = dir.load().map_or(Level::Restricted, |stored| stored.taint);
     clear(dir, log, pid, Subject { taint, ceiling: Level::Restricted })?;
-    Ok(())
+    Ok(held)
+}
+
+/// A reset is how a damaged session is repaired, so an upper layer that cannot be read does not stop it.
+fn held_changes(dir: &SessionDir) -> Listing {
+    let changes = Layers::open(dir).and_then(|layers| scan(&layers, Scope::held(&["/".into()])));
+    Listing::of(&changes.unwrap_or_default())
 }
 
 /// The private files go first: a crash must not leave them behind a PUBLIC taint.

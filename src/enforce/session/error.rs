@@ -4,7 +4,7 @@ use std::io;
 
 use super::record::Refused;
 use crate::decide::level::Level;
-use crate::enforce::state;
+use crate::enforce::{changes, state};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,6 +21,8 @@ pub enum Error {
     AboveCeiling { name: String, taint: Level, ceiling: Level },
     #[error(transparent)]
     Refused(#[from] Refused),
+    #[error(transparent)]
+    Change(#[from] changes::Error),
 }
 
 // Not derived: as a source too, the cause would be printed twice.

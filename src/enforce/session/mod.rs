@@ -9,6 +9,7 @@ mod error;
 mod permit;
 mod rcu;
 mod record;
+mod review;
 #[cfg(test)]
 mod tests;
 

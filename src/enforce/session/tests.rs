@@ -70,7 +70,7 @@ fn overlapping_requests_starve_no_change() {
     let changes: [fn(&Session); 3] = [
         |session| raise(session, Level::Confidential),
         |session| session.reload(policy(Level::Public), 1).unwrap(),
-        |session| session.reset(1).unwrap(),
+        |session| drop(session.reset(1).unwrap()),
     ];
     for change in changes {
         let (_temp, session) = session();

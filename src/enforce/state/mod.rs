@@ -3,7 +3,7 @@
 mod moves;
 mod name;
 mod names;
-mod remove;
+pub mod remove;
 mod session_dir;
 pub mod upper;
 
@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
@@ -118,8 +118,7 @@ impl Store {
     fn delete(&self, name: &Name) -> io::Result<()> {
         let doomed = format!(".old-{}", random_id()?);
         fs::renameat(&self.sessions, name.as_str(), &self.sessions, &doomed)?;
-        remove::contents(&open_dir(&self.sessions, &doomed)?)?;
-        Ok(fs::unlinkat(&self.sessions, &doomed, AtFlags::REMOVEDIR)?)
+        remove::tree(&self.sessions, &doomed)
     }
 
     /// A session appears with its taint file or not at all, so a missing file always means damage.
@@ -132,8 +131,7 @@ impl Store {
             Ok(fs::renameat(&self.sessions, &draft, &self.sessions, name.as_str())?)
         });
         if let Err(error) = placed {
-            remove::contents(&dir)?;
-            fs::unlinkat(&self.sessions, &draft, AtFlags::REMOVEDIR)?;
+            remove::tree(&self.sessions, &draft)?;
             if !matches!(Errno::from_io_error(&error), Some(Errno::NOTEMPTY | Errno::EXIST)) {
                 return Err(error);
             }

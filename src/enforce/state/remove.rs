@@ -19,9 +19,16 @@ pub(super) fn entries(dir: &OwnedFd) -> io::Result<Vec<CString>> {
     Ok(names)
 }
 
+/// Deletes a subdirectory with all that is in it.
+pub fn tree(parent: &OwnedFd, name: &str) -> io::Result<()> {
+    unlock(parent, name)?;
+    contents(&open_dir(parent, name)?)?;
+    Ok(fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
+}
+
 /// Empties `top`. Subdirectories are moved up into it instead of being descended into, so depth costs
 /// neither stack nor descriptors.
-pub(super) fn contents(top: &OwnedFd) -> io::Result<()> {
+pub fn contents(top: &OwnedFd) -> io::Result<()> {
     let prefix = random_id()?;
     let mut moved = 0_u64;
     let mut pending = entries(top)?;

@@ -23,6 +23,7 @@ const TAINT: &str = "taint.json";
 const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
 const SCRATCH: &str = "scratch";
+const REVIEW: &str = "review";
 const RETIRED: &str = "retired";
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -117,9 +118,10 @@ impl SessionDir {
         Ok(())
     }
 
-    /// Deletes the private files and the scratch space, for good. The two directories themselves stay.
+    /// Deletes the private files and the scratch space, and forgets what `diff` showed. The directories
+    /// themselves stay.
     pub fn wipe(&self) -> io::Result<()> {
-        for name in [SCRATCH, PRIVATE] {
+        for name in [SCRATCH, PRIVATE, REVIEW] {
             match remove::unlock(&self.dir, name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 unlocked => unlocked?,
@@ -140,6 +142,11 @@ impl SessionDir {
     pub fn private(&self) -> io::Result<OwnedFd> {
         upper::check_version(&self.dir)?;
         self.subdirectory(PRIVATE)
+    }
+
+    /// The directory where `diff` records what it showed, made on first use.
+    pub fn review(&self) -> io::Result<OwnedFd> {
+        self.subdirectory(REVIEW)
     }
 
     /// The real path of the scratch space, made on first use. A mount may cover it: see [`real`].
@@ -163,6 +170,11 @@ impl SessionDir {
 
     pub fn retired_at(&self) -> Option<SystemTime> {
         real::proc_path(&self.dir).join(RETIRED).metadata().ok()?.modified().ok()
+    }
+
+    /// When the session last logged anything, such as the start of a run.
+    pub fn last_used(&self) -> Option<SystemTime> {
+        real::proc_path(&self.dir).join(audit::HEAD).metadata().ok()?.modified().ok()
     }
 
     /// Opens the audit log for appending. Only the holder of the [`Lock`] may.

@@ -24,7 +24,7 @@ pub const WHITEOUT: &str = "taintfs:whiteout";
 pub const OPAQUE: &str = ".taintfs-opaque";
 /// The marker of a directory whose entries are held changes.
 pub const HELD: &str = ".taintfs-held";
-const RESERVED_PREFIX: &str = ".taintfs-";
+pub const RESERVED_PREFIX: &str = ".taintfs-";
 
 /// Version 1 had no held changes and no version link. It is a valid layer of version 2.
 pub const VERSION: u32 = 2;

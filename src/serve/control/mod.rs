@@ -64,7 +64,12 @@ pub enum Request {
     WhyIfNew,
     /// The level of an absolute path inside a run. Answered by [`crate::serve::classify::Answer`].
     Classify(OsString),
+    /// Answered by a [`Listing`](crate::enforce::changes::Listing) of the held changes that it deleted.
     Reset,
+    /// Makes the changes at these real paths real. Answered by a listing of them.
+    Apply(Vec<OsString>),
+    /// Deletes the changes at these real paths. Answered by a listing of them.
+    Discard(Vec<OsString>),
     /// Loads the policy again, from the session's own sources unless others are given. Answered by
     /// whether it changed.
     Reload(Option<Box<Sources>>),

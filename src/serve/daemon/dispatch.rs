@@ -1,13 +1,17 @@
 //! One control connection: each request goes to its handler.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use serde::Serialize;
 
 use super::{Daemon, gates, mounts, runs};
+use crate::enforce::changes::Listing;
 use crate::enforce::gate::Pass;
+use crate::load::config;
 use crate::os::ipc::{Link, MAX_DESCRIPTORS};
 use crate::serve::classify;
 use crate::serve::control::{self, Request};
@@ -51,6 +55,10 @@ pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
                 caller.reply(classify::for_run(&daemon.session, path.as_ref()).map_err(Into::into))
             }
             Request::Reset => caller.reply(daemon.session.reset(pid).map_err(Into::into)),
+            Request::Apply(paths) => caller.reply(apply(daemon, paths, pid)),
+            Request::Discard(paths) => {
+                caller.reply(daemon.session.discard(&as_paths(paths), pid).map_err(Into::into))
+            }
             Request::Reload(sources) => caller.reply(daemon.reload(sources.map(|s| *s), pid)),
             Request::Run(run) => return runs::serve(daemon, &caller, &run),
             Request::Mount(mount) => caller.reply(mounts::serve(daemon, *mount, fds, pid)),
@@ -59,4 +67,14 @@ pub(super) fn converse(daemon: &Arc<Daemon>, caller: Caller) -> io::Result<()> {
             Request::Unmounted(id) => caller.reply(Ok(daemon.mounts.await_end(&id))),
         }?;
     }
+}
+
+/// Judges by the policy file as it is now, which an idle server may not have loaded.
+fn apply(daemon: &Daemon, paths: Vec<OsString>, pid: u32) -> anyhow::Result<Listing> {
+    let policy = config::load(&daemon.sources())?;
+    Ok(daemon.session.apply(&policy, &as_paths(paths), pid)?)
+}
+
+fn as_paths(paths: Vec<OsString>) -> Vec<PathBuf> {
+    paths.into_iter().map(PathBuf::from).collect()
 }

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
 
+mod changes;
 mod check;
 mod classify;
 mod connect;
@@ -81,6 +82,9 @@ enum Command {
     Send(send::Args),
     Connect(connect::Args),
     Sessions(sessions::Args),
+    Diff(changes::diff::Args),
+    Apply(changes::decide::ApplyArgs),
+    Discard(changes::decide::DiscardArgs),
     Reset(reset::Args),
     Classify(classify::Args),
     Init(init::Args),
@@ -111,6 +115,9 @@ impl Command {
             Self::Send(args) => send::run(args, context),
             Self::Connect(args) => connect::run(args, context),
             Self::Sessions(args) => sessions::run(args, context),
+            Self::Diff(args) => changes::diff::run(args, context),
+            Self::Apply(args) => changes::decide::apply(args, context),
+            Self::Discard(args) => changes::decide::discard(args, context),
             Self::Reset(args) => reset::run(args, context),
             Self::Classify(args) => classify::run(args, context),
             Self::Init(args) => init::run(args, context),

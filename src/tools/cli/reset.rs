@@ -8,13 +8,14 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::Context;
 use super::context::Found;
+use crate::enforce::changes::Listing;
 use crate::enforce::session;
 use crate::enforce::state::{Name, Store};
 use crate::serve::control::Request;
 
 const RESET_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Make a session PUBLIC again: end its runs and delete its private files
+/// Make a session PUBLIC again: end its runs and delete its private files and held changes
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,28 +33,37 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("reset")?;
     let (store, name) = (context.store()?, args.session);
     let deadline = Instant::now() + RESET_TIMEOUT;
-    while !try_reset(&store, &name)? {
+    let deleted = loop {
+        if let Some(deleted) = try_reset(&store, &name)? {
+            break deleted;
+        }
         ensure!(
             Instant::now() < deadline,
             "session {name} is held by a server in another network namespace or on another machine; \
              reset it from there"
         );
         std::thread::sleep(Duration::from_millis(5));
+    };
+    if deleted.count > 0 {
+        writeln!(io::stdout(), "deleted {}:{deleted}", deleted.counted("held change"))?;
     }
     writeln!(io::stdout(), "session {name} is PUBLIC")?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// False while a server is just starting or ending, or another reset is at work.
-fn try_reset(store: &Store, name: &Name) -> Result<bool> {
-    match Found::in_store(store, name)? {
-        Found::Served(client) => client.ask::<()>(&Request::Reset)?,
+/// Returns the held changes that were deleted. `None` while a server is just starting or ending, or
+/// another reset is at work.
+fn try_reset(store: &Store, name: &Name) -> Result<Option<Listing>> {
+    Ok(Some(match Found::in_store(store, name)? {
+        // A server that was started before an upgrade answers with no listing.
+        Found::Served(client) => {
+            client.ask::<Option<Listing>>(&Request::Reset)?.unwrap_or_default()
+        }
         Found::Stopped(dir) => {
-            let Some(_lock) = dir.try_lock()? else { return Ok(false) };
+            let Some(_lock) = dir.try_lock()? else { return Ok(None) };
             let log =
                 dir.log().context("cannot open the log; is its disk writable and not full?")?;
-            session::reset_stopped(&dir, &log, process::id())?;
+            session::reset_stopped(&dir, &log, process::id())?
         }
-    }
-    Ok(true)
+    }))
 }
