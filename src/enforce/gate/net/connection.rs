@@ -43,6 +43,7 @@ impl Connection {
         *self.uploading_to.lock() = Weak::new();
         if self.has_finished_sending() {
             sockopt::set_tcp_keepidle(&self.client, KEEPALIVE_INTERVAL).ok();
+            sockopt::set_tcp_keepintvl(&self.client, KEEPALIVE_INTERVAL).ok();
             sockopt::set_socket_keepalive(&self.client, true).ok();
             // `poll` always reports POLLHUP and POLLERR.
             if self.poll(PollFlags::empty(), None) {

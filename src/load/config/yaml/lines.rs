@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use granit_parser::ScalarStyle::{Folded, Literal};
 use granit_parser::{Event, Parser};
 
 pub(super) struct Lines<'t> {
     text: &'t str,
     ends: Vec<usize>,
-    /// The lines on which each value is written. Most policies never need this.
+    /// The lines of each scalar that is not a slice of the text. Most policies never need this.
     values: Option<HashMap<Cow<'t, str>, VecDeque<usize>>>,
 }
 
@@ -31,7 +32,10 @@ impl<'t> Lines<'t> {
         let values = self.values.get_or_insert_with(|| {
             let mut values = HashMap::<_, VecDeque<_>>::default();
             for (event, span) in Parser::new_from_str(self.text).map_while(Result::ok) {
-                if let Event::Scalar { value, .. } = event {
+                if let Event::Scalar { value, style, .. } = event
+                    && (matches!(value, Cow::Owned(_))
+                        || matches!(style, Literal { .. } | Folded { .. }))
+                {
                     values.entry(value).or_default().push_back(span.start.line());
                 }
             }
