@@ -200,7 +200,7 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, caller: &Caller) -> Result<(ActiveRun,
     let admitted = Admitted {
         ids: space.sandbox.namespaces().ids,
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
-        own_loopback: net::own_loopback(&policy),
+        own_loopback: net::run_loopback_names(&policy),
     };
     let (descendants, tracker) = Descendants::track(Arc::clone(&space.sandbox))?;
     let ceiling = daemon.runs.ceilings.hold(member, descendants, &caller.link)?;

@@ -23,7 +23,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 pub use crate::decide::monitor::gate::Target;
-pub use crate::decide::monitor::gate::host::run_loopback_names as own_loopback;
+pub use crate::decide::monitor::gate::host::run_loopback_names;
 
 /// Makes an unbound TCP socket in the run's network namespace: IPv6 for `true`, else IPv4.
 pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
