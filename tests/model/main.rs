@@ -6,9 +6,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod agent;
 mod exact;
+mod owner;
 mod promise;
 mod reference;
+mod runs;
 
 use std::path::PathBuf;
 use std::thread;
