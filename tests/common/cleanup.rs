@@ -78,6 +78,8 @@ pub fn end_processes(root: &Path) {
     // Servers go first: that frees any process that is waiting for one.
     let mut pids = lock_holders(&root.join("state"));
     pids.iter().copied().for_each(kill);
+    // A server that is stuck in the kernel can end only while its warden lives to abort the connection.
+    super::within(Duration::from_secs(2), || !pids.iter().copied().any(is_alive));
     let all = fs::read_dir("/proc")
         .unwrap()
         .flatten()

@@ -5,6 +5,7 @@ mod common;
 
 mod guarded;
 mod held;
+mod interleavings;
 mod laundering;
 mod nameless;
 mod races;
@@ -12,4 +13,5 @@ mod reads;
 mod semantics;
 mod sessions;
 mod spelling;
+mod stepping;
 mod writes;
