@@ -44,6 +44,11 @@ pub(super) fn is_secret(name: &[u8]) -> bool {
     !is_harmless_key && !after.iter().any(describes) && !lists(HARMLESS_NAMES, &whole)
 }
 
+/// In code, this is the key of a table or of the keyboard.
+pub(super) fn is_bare_key(name: &[u8]) -> bool {
+    matches!(name, b"key" | b"keys" | b"--key" | b"_key")
+}
+
 /// Whether the name explains a value that looks random, as `BUILD_ID` and `PUBLIC_KEY` do.
 pub(super) fn is_descriptive(name: &[u8]) -> bool {
     let words = words(name);

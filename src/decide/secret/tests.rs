@@ -135,3 +135,82 @@ fn only_exact_formats_count_in_any_file() {
         assert_eq!(kind(text), None, "{text}");
     }
 }
+
+/// The masked text, with each run of spaces as one.
+fn masked(text: &str, syntax: shell::Syntax) -> String {
+    let masked = mask(text.as_bytes(), syntax, |name| name == b"LISTED");
+    assert_eq!(masked.len(), text.len());
+    let mut masked = String::from_utf8(masked).unwrap();
+    while masked.contains("  ") {
+        masked = masked.replace("  ", " ");
+    }
+    masked
+}
+
+#[test]
+fn assignments_of_secrets_are_taken_out_of_sh() {
+    for (text, expected) in [
+        ("export GH_TOKEN=hunter2\nA=1", ": \nA=1"),
+        ("GH_TOKEN=hunter2; export GH_TOKEN", ": ; export GH_TOKEN"),
+        ("export A=1 GH_TOKEN='a b' B=\"2\" DB_PASS=c\\ d", "export A=1 B=\"2\" "),
+        ("declare -x -r GH_TOKEN=\"a\\\"b\" # mine", ": # mine"),
+        ("typeset -gx \"GH_TOKEN=hunter2\" 2>&1", ": 2>&1"),
+        ("export GH_TOKEN='one\nexport B=two\n' A=1\nB=2", "export A=1\nB=2"),
+        ("export A=1 \\\n GH_TOKEN=one\\\ntwo\nB=2", "export A=1 \\\n \nB=2"),
+        ("export GH_TOKEN=hunter2\r\nA=1\r\n", ": \r\nA=1\r\n"),
+        ("export GH_TOKEN=$'a\\'b'; A=1", ": ; A=1"),
+        ("export GH_TOKEN='$ecret'", ": "),
+        ("export GH_TOKEN=\"$(cat \"$HOME/a b\")\" DB_PASS=`pass db`", ": "),
+        ("export GH_TOKEN=${GH_TOKEN:-hunter2}", ": "),
+        (": \"${GH_TOKEN:=hunter2}\"", ": "),
+        ("if true; then export GH_TOKEN=hunter2; fi", "if true; then : ; fi"),
+        ("[ -n \"$A\" ] && GH_TOKEN=hunter2 || true", "[ -n \"$A\" ] && : || true"),
+        ("f() { local token=hunter2; }", "f() { : ; }"),
+        ("case $A in a) GH_TOKEN=hunter2;; esac", "case $A in a) : ;; esac"),
+        ("PGPASSWORD=hunter2 psql", " psql"),
+        ("API_KEYS=(one\n two)\n", ": \n"),
+        ("export DB=postgres://ann:hunter2@db/app", ": "),
+        ("export LISTED=plain", ": "),
+        ("setenv GH_TOKEN \"hunter2\"", ": "),
+        ("GH_TOKEN DEFAULT=hunter2", ": "),
+        ("SETUVAR --export GH_TOKEN:hunter2", ": "),
+        ("\u{feff}export GH_TOKEN=hunter2", "\u{feff}: "),
+        ("cat <<E\nit's\nE\nexport GH_TOKEN='a b'", "cat <<E\nit's\nE\n: "),
+        ("#export GH_TOKEN=hunter2\nA=1 # old password: hunter2", "# \nA=1 # "),
+        ("alias db='PGPASSWORD=p@ss! psql'", "alias db='PGPASSWORD=xxxxx psql'"),
+        (
+            "curl -H 'X-Api-Key: hunter2' https://a:hunter2@b",
+            "curl -H 'X-Api-Key: xxxxxxx' https://a:xxxxxxx@b",
+        ),
+    ] {
+        assert_eq!(masked(text, shell::Syntax::Sh), expected, "{text}");
+    }
+    for text in [token("# ghp_", 36), token("# was ", 40), token("login ghp_", 36)] {
+        assert!(!masked(&text, shell::Syntax::Sh).contains("aB3"), "{text}");
+    }
+}
+
+#[test]
+fn assignments_of_secrets_are_taken_out_of_fish() {
+    for (text, expected) in [
+        ("set -gx GH_TOKEN hunter2; set A 1", ": ; set A 1"),
+        ("set --export --global GH_TOKEN 'a\\'b\nc'\nend", ": \nend"),
+        ("test -e a; and set -Ux GH_TOKEN (pass show 'a b')", "test -e a; and : "),
+        ("# set -x GH_TOKEN hunter2", "# "),
+    ] {
+        assert_eq!(masked(text, shell::Syntax::Fish), expected, "{text}");
+    }
+}
+
+#[test]
+fn other_code_is_left_as_it_is() {
+    let text = r#"export PATH="$HOME/bin:$PATH" EDITOR=vim GH_TOKEN=$GITHUB_TOKEN
+export SSH_AUTH_SOCK="$(gpgconf --list-dirs agent-ssh-socket)" # the key is on the card
+f() { local key=$1 token="${2%x}" pass=2; key=name; [[ $token = stop ]] && echo "token: bad"; }
+case $1 in --token=*) shift ;; token=*) ;; esac
+typeset -A key; key[Home]=${terminfo[khome]}; bindkey '^R' history-search
+read -rsp "Password: " PASSWORD; unset GH_TOKEN; set -e GH_TOKEN; set -o vi
+PS1='\[\e[1m\]\u@\h:\w\$ '
+"#;
+    assert_eq!(masked(text, shell::Syntax::Sh), text);
+}
