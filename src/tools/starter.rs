@@ -10,6 +10,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use serde::Serialize;
 
 use crate::decide::level::Level;
+use crate::decide::policy::providers::{ANTHROPIC, GEMINI, OPENAI};
 use crate::load::config::{self, Sources, defaults};
 use crate::os::real;
 use crate::os::text::printable;
@@ -34,33 +35,14 @@ pub struct Agent {
 }
 
 const AGENTS: &[Agent] = &[
-    Agent {
-        name: "Claude Code",
-        command: "claude",
-        state: "~/.claude",
-        hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
-    },
-    Agent {
-        name: "Codex",
-        command: "codex",
-        state: "~/.codex",
-        hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
-    },
-    Agent {
-        name: "Gemini CLI",
-        command: "gemini",
-        state: "~/.gemini",
-        hosts: &[
-            "generativelanguage.googleapis.com",
-            "cloudcode-pa.googleapis.com",
-            "oauth2.googleapis.com",
-        ],
-    },
+    Agent { name: "Claude Code", command: "claude", state: "~/.claude", hosts: ANTHROPIC.hosts },
+    Agent { name: "Codex", command: "codex", state: "~/.codex", hosts: OPENAI.hosts },
+    Agent { name: "Gemini CLI", command: "gemini", state: "~/.gemini", hosts: GEMINI.hosts },
     Agent {
         name: "aider",
         command: "aider",
         state: "~/.aider",
-        hosts: &["api.anthropic.com", "api.openai.com"],
+        hosts: &[ANTHROPIC.hosts[0], OPENAI.hosts[0]],
     },
 ];
 

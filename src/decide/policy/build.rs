@@ -17,7 +17,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Area, Guard, Node, Origin, Policy, Rule, components, gates};
+use super::{Area, Environment, Guard, Node, Origin, Policy, Rule, components, gates};
 use crate::decide::level::Level;
 
 /// A real path, and how a written path led to it.
@@ -53,6 +53,7 @@ impl Policy {
             names: super::names::Names::default(),
             frozen_inodes: foldhash::HashSet::default(),
             gates: gates::Tables::default(),
+            environment: Environment::default(),
         });
         builder.add_area(&home, Area::Home);
         builder
@@ -98,6 +99,10 @@ impl Builder {
 
     pub fn gates(&mut self) -> &mut gates::Tables {
         &mut self.0.gates
+    }
+
+    pub fn environment(&mut self) -> &mut Environment {
+        &mut self.0.environment
     }
 
     pub fn set_default_origin(&mut self, origin: Origin) {

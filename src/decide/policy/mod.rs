@@ -13,8 +13,10 @@
 
 mod build;
 mod conventions;
+mod environment;
 pub mod gates;
 mod names;
+pub mod providers;
 mod rule;
 mod zone;
 
@@ -24,6 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use build::{Builder, Conflict, Place};
 pub use conventions::is_template;
+pub use environment::Environment;
 pub use gates::{Channel, Command, Host, HostKind, HostPattern, McpServer, Transport};
 pub use names::wildcard_match;
 pub use rule::{Origin, Rule};
@@ -40,6 +43,7 @@ pub struct Policy {
     /// Device and inode numbers of the frozen files that have several names.
     frozen_inodes: foldhash::HashSet<(u64, u64)>,
     gates: gates::Tables,
+    environment: Environment,
 }
 
 /// All that the policy says about one path.
@@ -98,6 +102,10 @@ struct Node {
 impl Policy {
     pub fn default_level(&self) -> Level {
         self.default.level
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     /// The real path of the home directory.

@@ -5,29 +5,34 @@ use std::fs;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::error::{Error, Step};
+use crate::os::sys;
 
 /// Sets a limit under which no core is dumped. The system call filter keeps it from being changed.
 pub fn forbid() -> Result<(), Error> {
-    let limit = Some(limit_here()?);
+    let pattern = sys::setting::core_pattern();
+    let limit = Some(limit(&pattern, getrlimit(Resource::Core).maximum)?);
+    if pattern.starts_with(b"@") {
+        fs::write("/proc/self/coredump_filter", "0").step("keep memory out of core dumps")?;
+    }
     setrlimit(Resource::Core, Rlimit { current: limit, maximum: limit }).step("forbid core dumps")
 }
 
 /// Fails if no limit would keep a run's core dumps in.
 pub fn check_core_dumps() -> Result<(), Error> {
-    limit_here().map(drop)
+    limit(&sys::setting::core_pattern(), getrlimit(Resource::Core).maximum).map(drop)
 }
 
-fn limit_here() -> Result<u64, Error> {
-    // A kernel without core dumps has no such file.
-    let pattern = fs::read("/proc/sys/kernel/core_pattern").unwrap_or_default();
-    limit(&pattern, getrlimit(Resource::Core).maximum)
-}
-
-/// A piped dump ignores every limit except 1, and a dump to a socket ignores that too.
+/// A piped dump ignores every limit except 1.
+///
+/// The kernel connects to a socket whatever the limit, from the host's root and network, so nothing in
+/// a run can stop it. That is safe only with a receiver whose stores are known: the policy makes those
+/// of systemd-coredump RESTRICTED, which no taint is above.
 fn limit(pattern: &[u8], hard: Option<u64>) -> Result<u64, Error> {
+    let path = pattern.strip_prefix(b"@@").or(pattern.strip_prefix(b"@"));
     match (pattern.first(), hard) {
+        _ if path.is_some_and(|path| path.starts_with(b"/run/systemd/coredump")) => Ok(0),
         (Some(b'@'), _) => Err(Error::new(
-            "cannot keep core dumps in: kernel.core_pattern sends them to a socket",
+            "cannot keep core dumps in: kernel.core_pattern names a socket other than systemd's",
         )
         .cure("Set it to a file name or a `|program`: `sudo sysctl kernel.core_pattern=core`.")),
         (Some(b'|'), Some(0)) => Err(Error::new(
@@ -50,6 +55,7 @@ mod tests {
         assert_eq!(limit(b"/var/crash/%p\n", Some(0)).unwrap(), 0);
         assert_eq!(limit(b"|/usr/lib/systemd/systemd-coredump\n", None).unwrap(), 1);
         assert!(limit(b"|/usr/share/apport/apport\n", Some(0)).is_err());
+        assert_eq!(limit(b"@@/run/systemd/coredumpd/kernel\n", Some(0)).unwrap(), 0);
         assert!(limit(b"@@/run/coredump\n", None).is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! The sections for MCP servers, channels and hosts.
+//! The sections for MCP servers, channels, hosts and variables.
 
 use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
@@ -7,7 +7,8 @@ use super::Loader;
 use super::sections::{Others, Sections, entries, items, keys};
 use super::yaml::{Fault, Field};
 use crate::decide::level::Level;
-use crate::decide::policy::{Channel, HostPattern, McpServer, Transport};
+use crate::decide::policy::{Channel, HostPattern, McpServer, Rule, Transport};
+use crate::decide::secret::shell;
 use crate::os::text::printable;
 
 type Classified = Vec<(HostPattern, Level)>;
@@ -27,6 +28,7 @@ impl Loader<'_> {
             self.builder.gates().channels.insert(entry.key.to_owned(), channel);
         }
         sections.deliver.iter().try_for_each(|entry| self.add_delivery(entry))?;
+        sections.env.iter().try_for_each(|entry| self.add_variable(entry))?;
 
         let list = |name: &str, items: &[Field<'_>]| -> Result<Vec<_>, Fault> {
             items.iter().map(|item| self.host(item, item.text()?, &name)).collect()
@@ -110,6 +112,15 @@ impl Loader<'_> {
         };
         let channels = &mut self.builder.gates().channels;
         channels.entry(entry.key.to_owned()).or_insert(unlisted).deliver = Some(command);
+        Ok(())
+    }
+
+    fn add_variable(&mut self, entry: &Field<'_>) -> Result<(), Fault> {
+        if !shell::is_name(entry.key.as_bytes()) {
+            return Err(entry.fault("write one variable's whole name, such as NPM_TOKEN"));
+        }
+        let rule = Rule::new(entry.key, entry.level()?, self.origin(entry));
+        self.builder.environment().variables.insert(entry.key.into(), rule);
         Ok(())
     }
 

@@ -1,5 +1,8 @@
 //! The places that every policy has: the areas of a run, and what no session may touch.
 
+mod expand;
+mod start_up;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -8,6 +11,17 @@ use std::path::Path;
 use super::{Error, Loader, defaults};
 use crate::decide::level::Level;
 use crate::decide::policy::{Area, Guard, Origin, Place, Rule, Zone};
+use crate::os::sys;
+
+/// Where systemd-coredump stores a crash, and where ABRT, apport and DrKonqi copy it to.
+const CRASH_RECORDS: [&str; 6] = [
+    "/var/lib/systemd/coredump",
+    "/var/log/journal",
+    "/run/log/journal",
+    "/var/spool/abrt",
+    "/var/crash",
+    "~/.cache/drkonqi",
+];
 
 impl Loader<'_> {
     /// Where two areas are the same place, the later one here holds.
@@ -120,7 +134,24 @@ impl Loader<'_> {
             let origin = Origin::Implied("the loaded policy".into());
             self.builder.set_implied_rule(path, Rule { origin, ..always(&name) });
         }
+        self.protect_crash_records();
+        self.add_start_up_files();
         Ok(())
+    }
+
+    /// No limit keeps the kernel from reporting a crash to a core dump socket, so what a session has
+    /// read may be in the report.
+    fn protect_crash_records(&mut self) {
+        if !sys::setting::core_pattern().starts_with(b"@") {
+            return;
+        }
+        for key in CRASH_RECORDS {
+            let path = self.resolver.resolve_as_far_as_possible(&self.absolute(key)).path;
+            if !self.builder.has_rule(&path) {
+                let origin = Origin::Implied("it records the crashes of sessions".into());
+                self.builder.set_implied_rule(&path, Rule::new(key, Level::Restricted, origin));
+            }
+        }
     }
 
     /// Freezes a file under this name, and under its other hard links.

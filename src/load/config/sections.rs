@@ -16,6 +16,7 @@ pub(super) struct Sections<'d> {
     pub writable: Vec<Field<'d>>,
     pub hosts: Vec<Field<'d>>,
     pub deliver: Vec<Field<'d>>,
+    pub env: Vec<Field<'d>>,
 }
 
 /// What becomes of a key that taintfs does not read.
@@ -27,7 +28,7 @@ pub(super) enum Others {
 }
 
 const FILESYSTEM: [&str; 2] = ["default", "paths"];
-const TAINTFS: [&str; 4] = ["private", "writable", "hosts", "deliver"];
+const TAINTFS: [&str; 5] = ["private", "writable", "hosts", "deliver", "env"];
 const DOMAINS: [&str; 3] = ["allowlist", "denylist", "classifications"];
 
 pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
@@ -41,7 +42,8 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         keys(Some(&document), names, Others::Ignored)?;
 
     let [default, paths] = keys(filesystem.as_ref(), FILESYSTEM, Others::Refused)?;
-    let [private, writable, hosts, deliver] = keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
+    let [private, writable, hosts, deliver, env] =
+        keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
     let [nested] = keys(mcp.as_ref(), ["servers"], Others::Ignored)?;
     web.iter().try_for_each(|web| refuse_strays(web, "web.domains", &DOMAINS))?;
     let [domains] = keys(web.as_ref(), ["domains"], Others::Ignored)?;
@@ -58,6 +60,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         writable: items(writable)?,
         hosts: entries(hosts)?,
         deliver: entries(deliver)?,
+        env: entries(env)?,
     })
 }
 

@@ -1,0 +1,38 @@
+//! The model providers that taintfs knows.
+
+/// One provider's hosts, and the variables that hold a key for it.
+pub struct Provider {
+    /// Its API, and then where its agent logs in.
+    pub hosts: &'static [&'static str],
+    pub keys: &'static [&'static str],
+}
+
+pub const ANTHROPIC: Provider = Provider {
+    hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
+    keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+};
+
+pub const OPENAI: Provider = Provider {
+    hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+    keys: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+};
+
+pub const GEMINI: Provider = Provider {
+    hosts: &[
+        "generativelanguage.googleapis.com",
+        "cloudcode-pa.googleapis.com",
+        "oauth2.googleapis.com",
+    ],
+    keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+};
+
+pub const ALL: &[Provider] = &[
+    ANTHROPIC,
+    OPENAI,
+    GEMINI,
+    Provider { hosts: &["openrouter.ai"], keys: &["OPENROUTER_API_KEY"] },
+    Provider { hosts: &["api.deepseek.com"], keys: &["DEEPSEEK_API_KEY"] },
+    Provider { hosts: &["api.groq.com"], keys: &["GROQ_API_KEY"] },
+    Provider { hosts: &["api.mistral.ai"], keys: &["MISTRAL_API_KEY"] },
+    Provider { hosts: &["api.x.ai"], keys: &["XAI_API_KEY"] },
+];
