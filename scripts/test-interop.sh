@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Tries the gates with the official MCP client and filesystem server, and with Codex and Claude Code.
+# Tries the gates with the official MCP client and filesystem server, and with Codex and Claude Code,
+# and held changes with husky.
 # They are installed under target/. Needs Node.js 18 or later.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,6 +15,7 @@ tools=$(realpath -m "$(target_dir)/interop")
 [[ -x $tools/venv/bin/pip ]] || /usr/bin/python3 -m venv "$tools/venv"
 "$tools/venv/bin/pip" install --quiet --disable-pip-version-check mcp==2.4.1
 npm install --prefix "$tools" --silent --no-audit --no-fund --ignore-scripts \
-    @modelcontextprotocol/server-filesystem@2026.8.31 @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
+    @modelcontextprotocol/server-filesystem@2026.8.31 @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358 \
+    husky@9.1.7
 
-TAINTFS_TEST_INTEROP=$tools scripts/test.sh --as root --test gates --ignored "$@"
+TAINTFS_TEST_INTEROP=$tools scripts/test.sh --as root --test gates --test held --ignored "$@"

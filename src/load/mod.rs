@@ -1,3 +1,4 @@
 //! Reading what the rules depend on from disk: the policy file and git repositories.
 
 pub mod config;
+pub mod git;

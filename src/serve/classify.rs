@@ -13,7 +13,7 @@ use crate::decide::monitor::{Monitor, Objection, Place, Subject};
 use crate::decide::policy::{Guard, Policy, Zone};
 use crate::enforce::session::Session;
 use crate::load::config;
-use crate::os::mounts::{self, Kind};
+use crate::os::mounts;
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -42,14 +42,7 @@ pub enum Writes {
 
 /// What the policy says of the place that `path` leads to, also by way of a `mount --at`.
 pub fn outside_run(policy: &Policy, path: &Path) -> io::Result<Answer> {
-    let mut real = config::real_path(path, |_| true)?;
-    for mount in mounts::table()? {
-        let beside = mount.source.filter(|source| source.kind == Kind::Beside);
-        if let (Some(source), Ok(rest)) = (beside, real.strip_prefix(&mount.point)) {
-            let shown = real::shown_by(&source).map_err(|_| Errno::NOTCONN)?;
-            real = config::real_path(&shown.join(rest), |_| true)?;
-        }
-    }
+    let real = config::shown_path(path)?;
     let class = policy.classify_entry(&real, is_dir(&real));
     Ok(Answer {
         level: class.level,
@@ -66,7 +59,8 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
     // Copied, so that no raise waits for the disk reads below.
     let (policy, subject) = (&*session.policy(), session.subject());
     let workdirs = &session.consult(true, |monitor| monitor.run.unwrap_or_default().to_vec());
-    let monitor = Monitor { policy, subject, pre_reset_taint: Level::Public, run: Some(workdirs) };
+    let layout = &*session.layout();
+    let monitor = Monitor { run: Some(workdirs), layout, ..Monitor::new(policy, subject) };
     let may_see = |entry: &Path| {
         entry.parent().is_none_or(|dir| monitor.find(Place::real(dir), Place::real(entry)).is_ok())
     };

@@ -37,7 +37,7 @@ fn subject() -> impl Strategy<Value = Subject> {
 }
 
 fn monitor(policy: &Policy, subject: Subject) -> Monitor<'_> {
-    Monitor { policy, subject, pre_reset_taint: Level::Public, run: None }
+    Monitor::new(policy, subject)
 }
 
 /// The taint after a verdict, or why it was refused.

@@ -1,12 +1,22 @@
 //! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
 pub mod gate;
+mod git_config;
+mod git_files;
+mod held;
+mod layout;
 mod object;
 mod verdict;
 
 use std::path::{Path, PathBuf};
 
 pub use gate::{Flow, Outlet};
+pub use git_config::{Key, Setting, changed_keys, values};
+pub use git_files::{is_harmless_common_dir, is_harmless_index_path, is_harmless_todo, local_path};
+pub use held::{
+    DRAFT, GitFile, HOOK_MANAGERS, HOOKS, Hold, git_dir_entry, hold_in_git_dir, is_setting,
+};
+pub use layout::{GIT_DIR_ENTRIES, Layout, NoLayout, Reference, is_git_dir_with, is_named};
 pub use object::{Kind, Place};
 use object::{Object, WriteTarget};
 pub use verdict::{Cause, Objection, Reason, Verdict};
@@ -31,6 +41,14 @@ pub struct Monitor<'a> {
     pub pre_reset_taint: Level,
     /// Inside a run, the working directories of the live runs. `None` for a mount.
     pub run: Option<&'a [PathBuf]>,
+    pub layout: &'a dyn Layout,
+}
+
+impl<'a> Monitor<'a> {
+    /// The monitor of a mount that has never been reset, over a tree of which only names are known.
+    pub fn new(policy: &'a Policy, subject: Subject) -> Self {
+        Self { policy, subject, pre_reset_taint: Level::Public, run: None, layout: &NoLayout }
+    }
 }
 
 impl Monitor<'_> {
@@ -61,7 +79,7 @@ impl Monitor<'_> {
 
     /// Writing below the taint is refused. Writing does not raise.
     pub fn write(&self, place: Place) -> Verdict {
-        let object = self.object(place);
+        let object = self.object_to_change(place, place.kind());
         let frozen = |(device, inode)| self.policy.is_frozen_inode(device, inode);
         object.refuse_if(place.inode.is_some_and(frozen), Reason::Guarded)?;
         // An original in a private place is only ever copied.
@@ -74,7 +92,7 @@ impl Monitor<'_> {
 
     /// A new name is a write to the entry and its directory.
     pub fn create(&self, place: Place, kind: Kind) -> Verdict {
-        let entry = self.object_to_create(place, kind);
+        let entry = self.object_to_change(place, kind);
         // Either could change what a rule covers, or plant a policy, at the next load.
         let plants = entry.class.guard == Guard::Pinned && kind != Kind::Directory;
         let redirects = entry.class.on_rule_path && kind == Kind::Symlink;
@@ -87,7 +105,7 @@ impl Monitor<'_> {
 
     /// Removing a name is a write to the entry and its directory.
     pub fn remove(&self, place: Place) -> Verdict {
-        let entry = self.object(place);
+        let entry = self.object_to_remove(place);
         let pinned = entry.class.guard == Guard::Pinned && entry.write_target != WriteTarget::Upper;
         entry.refuse_if(pinned, Reason::Guarded)?;
         self.change_name(&entry)
@@ -108,7 +126,7 @@ impl Monitor<'_> {
     }
 
     fn keeps_level(&self, from: Place, to: Place) -> Verdict {
-        let (from, to) = (self.object(from), self.object(to));
+        let (from, to) = (self.object(from), self.object_to_change(to, to.kind()));
         let stays_upper = from.place.upper && to.write_target == WriteTarget::Upper;
         from.refuse_if(!stays_upper && to.class.level < from.class.level, Reason::MovesDown)
     }
@@ -120,13 +138,15 @@ impl Monitor<'_> {
 
     /// A hard link joins two names of one level. A file with no name yet may also go up.
     pub fn link(&self, from: Place, to: Place, kind: Kind, nameless: bool) -> Verdict {
-        let (source, target) = (self.object(from), self.object(to));
+        let (source, target) =
+            (self.object_to_change(from, from.kind()), self.object_to_change(to, kind));
         let (old, new) = (source.class.level, target.class.level);
         let joins = match (source.write_target, target.write_target) {
             (WriteTarget::Upper, WriteTarget::Upper) => from.upper,
-            (WriteTarget::Real, WriteTarget::Real | WriteTarget::ReadOnly) => {
-                old == new || (nameless && old < new)
-            }
+            (
+                WriteTarget::Real,
+                WriteTarget::Real | WriteTarget::ReadOnly | WriteTarget::Refused,
+            ) => old == new || (nameless && old < new),
             _ => false,
         };
         source.refuse_if(!joins, Reason::LinkAcrossLevels)?;
@@ -154,12 +174,12 @@ impl Monitor<'_> {
 
     /// Whether changes to this place go to the session's private store, not to the real tree.
     pub fn writes_to_upper(&self, place: Place) -> bool {
-        self.creates_in_upper(place, Kind::Other)
+        self.creates_in_upper(place, place.kind())
     }
 
     /// The same for a new entry.
     pub fn creates_in_upper(&self, place: Place, kind: Kind) -> bool {
-        self.run.is_some() && self.object_to_create(place, kind).write_target == WriteTarget::Upper
+        self.run.is_some() && self.object_to_change(place, kind).write_target == WriteTarget::Upper
     }
 
     fn change(&self, object: &Object) -> Verdict {
@@ -168,10 +188,11 @@ impl Monitor<'_> {
         match object.write_target {
             WriteTarget::Upper => Ok(()),
             WriteTarget::ReadOnly => object.refuse_if(true, Reason::ReadOnly),
-            WriteTarget::Real => {
+            WriteTarget::Real | WriteTarget::Refused => {
                 object
                     .refuse_if(object.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
-                self.flows_to(object)
+                self.flows_to(object)?;
+                object.refuse_if(object.write_target == WriteTarget::Refused, Reason::RunsOutside)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What a path is to the monitor: its class, and inside a run its standing.
+//! What a path is to the monitor: its class, and where a write to it would go.
 
 use std::path::Path;
 
@@ -37,6 +37,11 @@ impl<'a> Place<'a> {
         Self { is_dir: kind == Kind::Directory, ..self }
     }
 
+    /// As far as it is known. An existing symlink is judged as any other file.
+    pub(super) fn kind(self) -> Kind {
+        if self.is_dir { Kind::Directory } else { Kind::Other }
+    }
+
     pub(super) fn unknown_name(self, level: Level) -> Cause {
         let rule = "a hard link that was not found may be at any level".to_owned();
         Cause { object: printable(self.path), level, rule }
@@ -57,8 +62,10 @@ pub(super) enum WriteTarget {
     Real,
     /// Nowhere.
     ReadOnly,
-    /// To the session's private store.
+    /// To the session's upper layer.
     Upper,
+    /// Nowhere, because it would be held and a mount has no upper layer.
+    Refused,
 }
 
 pub(super) struct Object<'a> {
@@ -76,7 +83,7 @@ impl<'a> Monitor<'a> {
             let write_target = if exposed { WriteTarget::ReadOnly } else { WriteTarget::Real };
             return Object { place, class, write_target };
         };
-        // WriteTarget in the home directory must not exempt every dot entry in it.
+        // Standing in the home directory must not exempt every dot entry in it.
         let exempt = || {
             let in_zone = |dir: &Path| dir.components().count() > class.zone_depth;
             workdirs.iter().any(|dir| in_zone(dir) && place.path.starts_with(dir))

@@ -39,6 +39,7 @@ pub enum Reason {
     Forbidden,
     BeforeReset,
     Unrecorded,
+    RunsOutside,
 }
 
 impl fmt::Display for Reason {
@@ -53,6 +54,7 @@ impl fmt::Display for Reason {
             Self::ReadOnly => "it is read-only to sessions",
             Self::Forbidden => "the policy does not permit it at any level",
             Self::BeforeReset => "the descriptor dates from before a reset",
+            Self::RunsOutside => "the owner's git would run or obey it, outside any session",
             Self::Unrecorded => "the new taint could not be stored",
         })
     }

@@ -390,7 +390,9 @@ impl Filesystem for Adapter {
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
-        self.serve(request(req, "flush"), reply, move |vfs, _, _| vfs.close(handle.0, owner.0));
+        self.serve(request(req, "flush"), reply, move |vfs, request, _| {
+            vfs.close(request, handle.0, owner.0)
+        });
     }
 
     fn release(
@@ -403,8 +405,8 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.serve(request(req, "release"), reply, move |vfs, _, _| {
-            vfs.release(handle.0);
+        self.serve(request(req, "release"), reply, move |vfs, request, _| {
+            vfs.release(request, handle.0);
             Ok(())
         });
     }
@@ -417,7 +419,9 @@ impl Filesystem for Adapter {
         data_only: bool,
         reply: ReplyEmpty,
     ) {
-        self.serve(request(req, "fsync"), reply, move |vfs, _, _| vfs.sync(handle.0, data_only));
+        self.serve(request(req, "fsync"), reply, move |vfs, request, _| {
+            vfs.sync(request, handle.0, data_only)
+        });
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {

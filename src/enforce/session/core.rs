@@ -15,6 +15,7 @@ use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
 use crate::enforce::audit::{Event, Kind, Log};
 use crate::enforce::state::{SessionDir, Stored};
+use crate::load::git::RealLayout;
 
 pub struct Session {
     pub(super) dir: SessionDir,
@@ -34,6 +35,7 @@ pub struct Session {
 #[derive(Clone)]
 pub(super) struct Live {
     pub policy: Arc<Policy>,
+    pub layout: Arc<RealLayout>,
     pub taint: Level,
     /// While this is above `taint`, a raise is waiting for earlier requests. New writes are already
     /// judged at this level, and new reads at this level still wait.
@@ -62,6 +64,7 @@ impl Session {
         let stored = dir.load()?;
         let live = Live {
             policy: Arc::new(policy),
+            layout: Arc::default(),
             taint: stored.taint,
             rising_to: Level::Public,
             stored,
@@ -91,6 +94,11 @@ impl Session {
 
     pub fn policy(&self) -> Arc<Policy> {
         self.live.get(|live| Arc::clone(&live.policy))
+    }
+
+    /// What the session has learned of the owner's repositories and `PATH`.
+    pub fn layout(&self) -> Arc<RealLayout> {
+        self.live.get(|live| Arc::clone(&live.layout))
     }
 
     pub fn subject(&self) -> Subject {

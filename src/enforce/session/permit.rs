@@ -66,6 +66,7 @@ impl Live {
             subject: self.subject(),
             pre_reset_taint: missed.iter().copied().fold(self.pre_reset_taint, Level::max),
             run: confined.then_some(&self.workdirs),
+            layout: &*self.layout,
         }
     }
 }

@@ -26,8 +26,7 @@ impl Vfs {
         if changes.size.is_some() {
             self.settle(node)?.get_mut(node)?.pages = Pages::Unknown;
         }
-        let keeps_contents = changes.size != Some(0);
-        let (before, stat) = self.change(request, node, handle, keeps_contents, |permit| {
+        let (before, stat) = self.change(request, node, handle, changes.size, |permit| {
             Ok((permit.object.stat, permit.apply(&self.store, changes)?))
         })?;
         self.note_own_change(node, &before, &stat);
@@ -43,7 +42,7 @@ impl Vfs {
         value: Option<(&[u8], XattrFlags)>,
         drop_group_id: bool,
     ) -> Result<()> {
-        self.change(request, node, None, true, |permit| {
+        self.change(request, node, None, None, |permit| {
             permit.set_xattr(&self.store, name, value, drop_group_id)
         })
     }
@@ -53,9 +52,10 @@ impl Vfs {
         request: &Request,
         node: u64,
         handle: Option<u64>,
-        keeps_contents: bool,
+        size: Option<u64>,
         act: impl FnOnce(Permit<Change>) -> rustix::io::Result<T>,
     ) -> Result<T> {
+        let keeps_contents = size != Some(0);
         let open = self.nodes.lock().handles(node).to_vec();
         if let Some(deferred) = open.iter().find(|handle| handle.file().is_copy_on_write()) {
             return self.copy_up_handle(request, deferred, keeps_contents);
@@ -66,13 +66,17 @@ impl Vfs {
             Some(handle) => self.held_object(node, handle.file())?,
             None => self.object(request, node)?,
         };
-        if let Some(original) = self.original(node, &object)? {
+        // A copy of git's index that `chmod -R` made would hide the owner's later commits.
+        let is_harmless = size.is_none()
+            && object.stat.links == 1
+            && self.consult(|monitor| monitor.judged(object.names.place()).is_some());
+        if !is_harmless && let Some(original) = self.original(node, &object)? {
             drop(tree);
             return self.copy_up(request, &original, keeps_contents);
         }
         self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links)?;
         let epoch = handle.map(|handle| handle.epoch);
-        Ok(act(self.permit(request, Change { object: &object, epoch })?)?)
+        Ok(act(self.permit(request, Change { object: &object, epoch, is_harmless })?)?)
     }
 
     pub fn xattr(&self, request: &Request, node: u64, name: &OsStr) -> Result<Vec<u8>> {

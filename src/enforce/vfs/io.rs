@@ -220,7 +220,9 @@ impl Vfs {
         self.permit(request, Read { file: &file, names: &names })?.seek(to)?.ok_or(Error::Again)
     }
 
-    pub fn sync(&self, handle: u64, data_only: bool) -> Result<()> {
-        Ok(self.handle(handle)?.file().sync(data_only)?)
+    pub fn sync(&self, request: &Request, handle: u64, data_only: bool) -> Result<()> {
+        let handle = self.handle(handle)?;
+        self.deposit_staged(request, &handle, false)?;
+        Ok(handle.file().sync(data_only)?)
     }
 }

@@ -9,6 +9,7 @@ mod coherence;
 mod copy_up;
 mod handle;
 mod held;
+mod held_changes;
 mod io;
 mod links;
 mod locks;
@@ -169,7 +170,7 @@ impl Vfs {
     pub fn new(session: Arc<Session>, view: View) -> std::io::Result<Arc<Self>> {
         let confined = matches!(view.kind, ViewKind::Run { .. });
         let private = confined.then(|| session.dir().private()).transpose()?;
-        let store = store::Store::new(view.kind, private, session.dir().drafts());
+        let store = store::Store::new(view.kind, private, session.dir().drafts(), session.layout());
         let root = store.root(view.root, view.path)?;
         let stat = store.stat_dir(&root, &session.policy())?;
         let era = nodes::era(view.kind.predecessors());

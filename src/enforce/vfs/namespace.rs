@@ -11,7 +11,7 @@ use super::nodes::Name;
 use super::store::{ChildPath, Creator, File, Find, Found, Link, Make, New, Remove, Rename};
 use super::watch::Event;
 use super::{Entry, Error, Request, Result, Vfs};
-use crate::decide::monitor::Objection;
+use crate::decide::monitor::{Objection, git_dir_entry};
 
 impl Vfs {
     pub fn make(
@@ -35,10 +35,11 @@ impl Vfs {
         creator: Creator,
     ) -> Result<(Entry, Option<File>, usize)> {
         let tree = self.tree.read_recursive();
-        let names = self.names.lock(false)?;
+        let names = self.names.lock(git_dir_entry(name.as_ref()).is_some())?;
         let held = self.dir(parent)?;
         let child = held.dir.child(name)?;
-        let permit = self.permit(request, Make { child: &child, new })?;
+        let is_held = !self.judge_new_git_dir(request, &held.dir, &child)?;
+        let permit = self.permit(request, Make { child: &child, new, is_held })?;
         let read = permit.then_read(&permit.monitor());
         if read.is_err() && !request.may_wait {
             return Err(Error::Wait);
@@ -48,8 +49,8 @@ impl Vfs {
         });
         let file = self.unless_taken(request, &child, made)?;
         let found = match &file {
-            Some(file) => file.found(),
-            None => self.find(&child)?.ok_or(Errno::NOENT)?,
+            Some(file) if file.staged.is_none() => file.found(),
+            _ => self.find(&child)?.ok_or(Errno::NOENT)?,
         };
         let entry = self.adopt_new(parent, &held, &child, &found)?;
         let entry = if found.stat.is_dir() { self.with_watch(entry) } else { entry };
@@ -95,14 +96,14 @@ impl Vfs {
 
     pub fn link(&self, request: &Request, node: u64, parent: u64, name: &OsStr) -> Result<Entry> {
         let tree = self.tree.read_recursive();
-        let names = self.names.lock(false)?;
+        let names = self.names.lock(git_dir_entry(name.as_ref()).is_some())?;
         let object = self.complete_to_read(self.object(request, node)?);
         let held = self.dir(parent)?;
         let to = held.dir.child(name)?;
         let (from_upper, to_upper) = self.consult(|monitor| {
             (monitor.writes_to_upper(object.names.place()), to.writes_to_upper(monitor, None))
         });
-        if from_upper != to_upper {
+        if from_upper != to_upper || !self.judge_new_git_dir(request, &held.dir, &to)? {
             return Err(Errno::XDEV.into());
         }
         if let Some(original) = self.original(node, &object)? {
@@ -141,7 +142,7 @@ impl Vfs {
         wanted.then(|| self.store.pin(child, found).ok()).flatten()
     }
 
-    fn unnamed(&self, name: &Name, child: &ChildPath, found: &Found, pin: Option<File>) {
+    pub(super) fn unnamed(&self, name: &Name, child: &ChildPath, found: &Found, pin: Option<File>) {
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.find(&found.stat.identity) else { return };
         if let Ok(known) = nodes.get_mut(node) {
@@ -170,7 +171,7 @@ impl Vfs {
         let (from, to) = (old_dir.dir.child(old.1)?, new_dir.dir.child(new.1)?);
         let policy = self.session.policy();
         let crosses = from.crosses_levels(&to, &policy);
-        let names = self.names.lock(crosses)?;
+        let names = self.names.lock(crosses || git_dir_entry(to.path()).is_some())?;
         // Either may have been moved while this waited for the lock.
         if !(old_dir.dir.is_in_place()? && new_dir.dir.is_in_place()?) {
             return Err(Error::Again);
@@ -185,6 +186,20 @@ impl Vfs {
                 return Err(Errno::EXIST.into());
             }
             target = None;
+        }
+        let may_complete = target.is_none() && !source.stat.is_dir();
+        if may_complete && !self.judge_new_git_dir(request, &new_dir.dir, &to)? {
+            return Err(Errno::XDEV.into());
+        }
+        if self.consult(|monitor| to.takes_contents_of(&from, &source, monitor)) {
+            drop((names, tree));
+            let (old, new) = (Name::new(old.0, old.1), Name::new(new.0, new.1));
+            return self.rename_by_contents(
+                request,
+                (&from, source, &old),
+                (&to, target, &new),
+                flags,
+            );
         }
         let rename = Rename { from: &from, source, to: &to, target, flags };
         if let Some(original) = self.consult(|monitor| rename.original(monitor))? {
@@ -239,7 +254,13 @@ impl Vfs {
         Ok(())
     }
 
-    fn renamed(&self, child: &ChildPath, found: &Found, old: &Name, new: &Name) -> Option<u64> {
+    pub(super) fn renamed(
+        &self,
+        child: &ChildPath,
+        found: &Found,
+        old: &Name,
+        new: &Name,
+    ) -> Option<u64> {
         if found.stat.is_dir() {
             self.held.drop_below(child.path());
         }

@@ -37,6 +37,9 @@ impl Vfs {
     ) -> Result<Opened> {
         let tree = self.tree.read_recursive();
         let mut object = self.complete_to_read(self.object_to_open(request, node)?);
+        if let Some((file, epoch)) = self.stage_rewrite(request, &object, flags)? {
+            return self.register(request, node, file, flags, epoch);
+        }
         let original = if Open::changes(flags) { self.original(node, &object)? } else { None };
         // It was replaced just now. If this is the kernel's last try, a pin has the old one.
         let is_named = object.child().is_some();
@@ -123,7 +126,8 @@ impl Vfs {
         let _tree = self.tree.read_recursive();
         let child = self.dir(parent)?.dir.child(OsStr::new("#"))?;
         let new = New::File(mode, flags);
-        let permit = self.permit(request, Tmpfile(Make { child: &child, new: &new }))?;
+        let permit =
+            self.permit(request, Tmpfile(Make { child: &child, new: &new, is_held: false }))?;
         let file = permit.make(&self.store, creator)?;
         let adopted = self.nodes.lock().adopt(None, file.opened())?;
         // The kernel counts down from one link as it takes the name away.
@@ -169,7 +173,7 @@ impl Vfs {
     }
 
     fn register_new(&self, entry: &Entry, file: File, flags: OFlags, epoch: usize) -> Opened {
-        let (node, is_local) = (entry.attributes.node, file.is_local());
+        let (node, is_plain) = (entry.attributes.node, file.is_local() && file.staged.is_none());
         let (number, handle) =
             self.new_handle(node, Arc::new(file.opened_with(flags)), flags, epoch);
         let bypass_cache = handle.is_write_only();
@@ -179,7 +183,7 @@ impl Vfs {
         }
         nodes.opened(handle);
         // Nobody else can hold a lock on such a file yet, and its own go with the last close.
-        let plain_output = bypass_cache && flags.contains(OFlags::EXCL) && is_local;
+        let plain_output = bypass_cache && flags.contains(OFlags::EXCL) && is_plain;
         Opened { handle: number, keep_pages: false, bypass_cache, report_close: !plain_output }
     }
 
@@ -263,14 +267,19 @@ impl Vfs {
     }
 
     /// One of the descriptors that share a handle was closed.
-    pub fn close(&self, number: u64, owner: u64) -> Result<()> {
+    pub fn close(&self, request: &Request, number: u64, owner: u64) -> Result<()> {
         let handle = self.handle(number)?;
         self.locks.release(handle.node, |holder, _| holder == Some(owner));
+        self.deposit_staged(request, &handle, false)?;
         Ok(handle.file().flush()?)
     }
 
     /// The last descriptor and mapping of a handle are gone.
-    pub fn release(&self, number: u64) {
+    pub fn release(&self, request: &Request, number: u64) {
+        if let Ok(handle) = self.handle(number) {
+            // A mapping may have been written since the last close. Nobody is left to hear of an error.
+            let _ = self.attempt(request, || self.deposit_staged(request, &handle, true));
+        }
         if let Some((_, handle)) = self.handles.remove(&number) {
             self.locks.release(handle.node, |_, through| through == number);
             self.confirm_pages(&handle);

@@ -20,7 +20,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use error::Error;
-pub use resolve::real_path;
+pub use resolve::{real_path, real_place, shown_path};
 pub use sources::Sources;
 
 use crate::decide::level::Level;

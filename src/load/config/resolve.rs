@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use crate::decide::policy::Place;
+use crate::os::mounts;
 use crate::os::real::{self, Step};
 use crate::os::text::printable;
 
@@ -49,6 +50,24 @@ pub fn real_path(path: &Path, may_see: impl Fn(&Path) -> bool) -> io::Result<Pat
     let mut place = Place::from("/");
     Resolver::default().follow(&std::path::absolute(path)?, &mut place, &mut 0, &may_see)?;
     Ok(place.path)
+}
+
+/// As [`real_path`], but a path in a `mount --at` leads to the real file that it shows.
+pub fn shown_path(path: &Path) -> io::Result<PathBuf> {
+    let mut real = real_path(path, |_| true)?;
+    for mount in mounts::table()? {
+        let beside = mount.source.filter(|source| source.kind == mounts::Kind::Beside);
+        if let (Some(source), Ok(rest)) = (beside, real.strip_prefix(&mount.point)) {
+            let shown = real::shown_by(&source).map_err(|_| Errno::NOTCONN)?;
+            real = real_path(&shown.join(rest), |_| true)?;
+        }
+    }
+    Ok(real)
+}
+
+/// The real place of the absolute `path`, with the symlinks that lead there, as far as it resolves.
+pub fn real_place(path: &Path) -> Place {
+    Resolver::default().resolve_as_far_as_possible(path)
 }
 
 pub(super) fn is_absent(error: &io::Error) -> bool {

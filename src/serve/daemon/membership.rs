@@ -43,6 +43,12 @@ impl Daemon {
                 );
             }
         }
+        let layout = self.session.layout();
+        layout.learn_owner(&sources);
+        if let Some(workdir) = &terms.workdir {
+            layout.learn_ancestors(workdir.parent().unwrap_or(workdir));
+            layout.learn_work_tree(workdir);
+        }
         if current.fresh_for.take() != Some(terms.pid) || current.sources != sources {
             self.apply(&mut current, sources, terms.pid)?;
         }

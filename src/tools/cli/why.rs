@@ -111,6 +111,9 @@ const fn remedy(reason: Reason) -> &'static str {
              --ceiling."
         }
         Reason::MovesDown => "Move it to a place at its own level or above, or ask the owner.",
+        Reason::RunsOutside => {
+            "Ask the owner to make the change, or work in a run, which holds it."
+        }
         Reason::LinkAcrossLevels => "Copy the file instead of linking it.",
         Reason::UnknownNames => "Write a new file and rename it over the old one.",
         Reason::Guarded => "Only the owner can change this, from outside the session.",

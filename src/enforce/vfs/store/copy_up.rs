@@ -115,7 +115,12 @@ impl Permit<'_, CopyUp<'_>> {
         };
         fs::utimensat(draft.dir, &draft.name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
         if let Some(child) = name {
-            fs::renameat(draft.dir, &draft.name, store.make_upper_dir(&child.dir)?, child.name())?;
+            fs::renameat(
+                draft.dir,
+                &draft.name,
+                store.upper_dir_for(child, &self.monitor())?,
+                child.name(),
+            )?;
         }
         let found = Found { stat: Stat::of(&fd)?, layer: Layer::Upper };
         Ok(File::new(fd, found, Volume::Disk, &self.original.names.of_copy(&found.stat)))

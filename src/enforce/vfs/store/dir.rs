@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
-use rustix::fs::{self, AtFlags, FileType, OFlags, StatVfs};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatVfs};
 use rustix::io::Errno;
 
 use super::stat::Volume;
@@ -18,7 +18,30 @@ use super::{Result, Stat, Store, context, errno, list, position, spelling};
 use crate::decide::monitor::{Monitor, Place, Verdict};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::session::{Action, Permit};
+use crate::load::git::RealLayout;
 use crate::os::real::{self, Step};
+
+/// What all directories of one connection share.
+pub(super) struct Shared {
+    /// The root of the session's upper layer, which only a run has.
+    pub upper: Option<OwnedFd>,
+    /// Counts the times that a real directory may have gained a counterpart in the upper layer.
+    generation: AtomicU64,
+    pub layout: Arc<RealLayout>,
+}
+
+impl Shared {
+    pub fn new(upper: Option<OwnedFd>, layout: Arc<RealLayout>) -> Arc<Self> {
+        Arc::new(Self { upper, generation: AtomicU64::new(1), layout })
+    }
+
+    pub fn upper_dirs_changed(&self) {
+        self.generation.fetch_add(1, SeqCst);
+    }
+}
+
+pub(super) const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+pub(super) const NO_SYMLINKS: ResolveFlags = ResolveFlags::NO_SYMLINKS.union(ResolveFlags::BENEATH);
 
 /// A directory as the session sees it: a real one, one in the private store, or both, the second
 /// over the first. With neither it is empty.
@@ -26,8 +49,11 @@ pub struct Dir {
     pub(super) path: PathBuf,
     pub(super) real: Option<Arc<OwnedFd>>,
     pub(super) upper: OnceLock<OwnedFd>,
-    /// The private store may have entries for it.
-    pub(super) layered: bool,
+    /// The generation in which it was last known to have no counterpart in the upper layer.
+    no_upper_in: AtomicU64,
+    pub(super) shared: Arc<Shared>,
+    /// It is in the upper layer, or is, lies in or leads to a private place.
+    pub(super) has_private: bool,
     pub(super) volume: Volume,
     /// Every user may search it and all above it.
     pub(super) open_to_all: bool,
@@ -103,18 +129,23 @@ impl Dir {
         }
         match position::moved(real.as_fd(), &self.path)? {
             None => Ok(None),
-            Some(now) if now.deleted.is_some() || self.layered => Err(Errno::STALE),
-            Some(now) => Ok(Some(Self {
-                path: now.path,
-                real: self.real.clone(),
-                upper: OnceLock::new(),
-                open_to_all: false,
-                serial: context::Serial::next(),
-                heeds_case: AtomicBool::default(),
-                spellings: Mutex::default(),
-                listing: Mutex::default(),
-                ..*self
-            })),
+            Some(now) if now.deleted.is_some() || self.is_layered() => Err(Errno::STALE),
+            Some(now) => {
+                self.shared.layout.learn_ancestors(&now.path);
+                Ok(Some(Self {
+                    path: now.path,
+                    no_upper_in: AtomicU64::new(0),
+                    shared: Arc::clone(&self.shared),
+                    real: self.real.clone(),
+                    upper: OnceLock::new(),
+                    open_to_all: false,
+                    serial: context::Serial::next(),
+                    heeds_case: AtomicBool::default(),
+                    spellings: Mutex::default(),
+                    listing: Mutex::default(),
+                    ..*self
+                }))
+            }
         }
     }
 
@@ -130,8 +161,30 @@ impl Dir {
         self.real.as_deref().filter(|_| self.volume != Volume::Remote).map(real::proc_path)
     }
 
+    /// Whether the upper layer has entries for it, or will as soon as anything in it changes.
     pub fn is_layered(&self) -> bool {
-        self.layered
+        self.has_private || !matches!(self.upper(), Ok(None))
+    }
+
+    /// Its counterpart in the upper layer, if it has one.
+    pub(super) fn upper(&self) -> Result<Option<BorrowedFd<'_>>> {
+        let Some(root) = &self.shared.upper else { return Ok(None) };
+        if let Some(upper) = self.upper.get() {
+            return Ok(Some(upper.as_fd()));
+        }
+        let generation = self.shared.generation.load(SeqCst);
+        if !self.has_private && self.no_upper_in.load(SeqCst) == generation {
+            return Ok(None);
+        }
+        let inside = [b".", self.path.as_os_str().as_bytes()].concat();
+        match fs::openat2(root, inside, DIRECTORY, Mode::empty(), NO_SYMLINKS) {
+            Ok(upper) => return Ok(Some(self.upper.get_or_init(|| upper).as_fd())),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
+            Err(Errno::NAMETOOLONG) if !self.has_private => {}
+            Err(errno) => return Err(errno),
+        }
+        self.no_upper_in.store(generation, SeqCst);
+        Ok(None)
     }
 
     /// As they were when it was opened.
@@ -148,6 +201,11 @@ impl Dir {
 impl ChildPath {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether its directory is still where it was.
+    pub fn is_in_place(&self) -> Result<bool> {
+        self.dir.is_in_place()
     }
 
     pub fn name(&self) -> &OsStr {
@@ -174,10 +232,13 @@ impl ChildPath {
 
 impl Store {
     pub fn root(&self, fd: OwnedFd, path: PathBuf) -> Result<Dir> {
+        self.shared.layout.learn_ancestors(&path);
         Ok(Dir {
             path,
             upper: OnceLock::new(),
-            layered: self.private.is_some(),
+            no_upper_in: AtomicU64::new(0),
+            shared: Arc::clone(&self.shared),
+            has_private: self.shared.upper.is_some(),
             volume: Volume::of(&fd)?,
             open_to_all: true,
             found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
@@ -204,6 +265,7 @@ impl Store {
             if found.stat.mount_root {
                 volume = Volume::of(&fd)?;
             }
+            self.shared.layout.learn_dir(fd.as_fd(), &child.path);
             real = Some(Arc::new(fd));
         }
         let leads_to_upper = || {
@@ -214,7 +276,9 @@ impl Store {
             path: child.path.clone(),
             real,
             upper: OnceLock::new(),
-            layered: found.in_upper_layer() || (parent.layered && leads_to_upper()),
+            no_upper_in: AtomicU64::new(parent.no_upper_in.load(SeqCst)),
+            shared: Arc::clone(&self.shared),
+            has_private: found.in_upper_layer() || (parent.has_private && leads_to_upper()),
             volume: if found.in_upper_layer() { Volume::Disk } else { volume },
             open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
             found,
@@ -226,7 +290,7 @@ impl Store {
     }
 
     pub fn find(&self, child: &ChildPath, policy: &Policy) -> Result<Option<Found>> {
-        if !child.dir.layered {
+        if !child.dir.is_layered() {
             return self.find_real(child);
         }
         let mut found = self.find_layered(child, policy)?;
@@ -272,10 +336,10 @@ impl Store {
     /// A directory's attributes as they are now.
     pub fn stat_dir(&self, dir: &Dir, policy: &Policy) -> Result<Stat> {
         let Some(real) = dir.real.as_deref() else {
-            return self.upper_dir(dir)?.map_or(Ok(dir.found.stat), Stat::of);
+            return dir.upper()?.map_or(Ok(dir.found.stat), Stat::of);
         };
         let stat = self.stat_fd(real.as_fd(), dir.volume.sync(), &dir.path)?;
-        match self.upper_dir(dir)? {
+        match dir.upper()? {
             Some(upper) => Ok(super::private::merged(stat, Stat::of(upper)?, &dir.path, policy)),
             None => Ok(stat),
         }
@@ -283,7 +347,7 @@ impl Store {
 
     /// The descriptor that stands for a directory's filesystem and its newest entries.
     fn backing<'d>(&self, dir: &'d Dir) -> Result<BorrowedFd<'d>> {
-        self.upper_dir(dir)?.map_or_else(|| dir.real(), Ok)
+        dir.upper()?.map_or_else(|| dir.real(), Ok)
     }
 
     pub fn statfs(&self, dir: &Dir) -> Result<StatVfs> {
@@ -291,7 +355,7 @@ impl Store {
     }
 
     pub fn sync_dir(&self, dir: &Dir) -> Result<()> {
-        for fd in [dir.real().ok(), self.upper_dir(dir)?].into_iter().flatten() {
+        for fd in [dir.real().ok(), dir.upper()?].into_iter().flatten() {
             fs::fsync(position::reopen(fd, OFlags::DIRECTORY)?)?;
         }
         Ok(())

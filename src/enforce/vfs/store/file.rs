@@ -31,12 +31,21 @@ pub struct File {
     pub(super) volume: Volume,
     /// It is an original, open for reading, behind a handle that may write. The first write copies it.
     pub(super) copy_on_write: bool,
+    pub staged: Option<Staged>,
     /// Whether the descriptor has `O_APPEND`. A write holds it shared.
     pub(super) appends: RwLock<bool>,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
     /// As in [`Names`].
     unseen_links: Mutex<Option<Sighting>>,
+}
+
+/// A file with no name that stands in for one of git's. Its contents are judged when it is closed.
+pub struct Staged {
+    /// The session made the real file, which is empty until then.
+    pub is_new: bool,
+    /// The hash of the contents that were judged last.
+    pub deposited: Mutex<Option<u64>>,
 }
 
 /// All that is known of where a file's bytes can be seen.
@@ -135,6 +144,7 @@ impl File {
             found,
             volume,
             copy_on_write: false,
+            staged: None,
             appends: RwLock::new(false),
             world_readable,
             position,

@@ -15,6 +15,7 @@ use super::{Dir, Result, Store, position, private};
 use crate::decide::monitor::{Monitor, Verdict};
 use crate::decide::policy::Policy;
 use crate::enforce::session::{Action, Permit};
+use crate::enforce::state::upper::is_reserved;
 
 /// One entry of a listing.
 #[derive(Clone, Copy)]
@@ -81,16 +82,16 @@ pub(super) fn entries(dir: BorrowedFd) -> Result<Vec<Entry>> {
 impl Store {
     pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Merged> {
         let mut merged = dir.real().map_or(Ok(Vec::new()), entries)?;
-        if let Some(upper_dir) = self.upper_dir(dir)? {
+        if let Some(upper_dir) = dir.upper()? {
             let mut upper = entries(upper_dir)?;
-            upper.retain(|entry| !private::is_leftover(dir, &dir.path.join(&*entry.name), policy));
+            upper.retain(|entry| private::is_shown(dir, upper_dir, &entry.name, policy));
             let hidden: foldhash::HashSet<&OsStr> =
                 upper.iter().map(|entry| &*entry.name).collect();
             merged.retain(|entry| !hidden.contains(&*entry.name));
             merged.extend(upper.into_iter().filter(|entry| {
                 let maybe_link = matches!(entry.file_type, FileType::Symlink | FileType::Unknown);
                 let whiteout = maybe_link && private::is_whiteout(upper_dir, &entry.name);
-                !whiteout && !private::is_reserved(&entry.name)
+                !whiteout && !is_reserved(&entry.name)
             }));
         }
         merged.sort_unstable_by_key(|entry| entry.order);
@@ -115,7 +116,7 @@ impl Permit<'_, List<'_>> {
         mut each: impl FnMut(Listed) -> ControlFlow<()>,
     ) -> Result<()> {
         let dir = self.0;
-        if !dir.layered && !dir.is_sealed() {
+        if !dir.is_layered() && !dir.is_sealed() {
             return scan(dir.real()?, offset, each);
         }
         let merged = match dir.listing.lock().take() {

@@ -179,6 +179,8 @@ pub struct Changes {
 pub struct Change<'a> {
     pub object: &'a Object,
     pub epoch: Option<usize>,
+    /// The object is one of git's judged files, and its contents stay as they are.
+    pub is_harmless: bool,
 }
 
 impl Change<'_> {
@@ -195,7 +197,11 @@ impl Action for Change<'_> {
         if self.goes_to_upper(monitor) {
             return monitor.write(Place { upper: true, ..self.object.names.place() });
         }
-        self.object.names.write(monitor)
+        if self.is_harmless {
+            monitor.land(self.object.names.place())
+        } else {
+            self.object.names.write(monitor)
+        }
     }
 
     fn epoch(&self) -> Option<usize> {

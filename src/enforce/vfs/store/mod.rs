@@ -7,6 +7,7 @@
 mod context;
 mod copy_up;
 mod data;
+mod deposit;
 mod dir;
 mod file;
 mod links;
@@ -23,9 +24,11 @@ mod stat;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use copy_up::CopyUp;
 pub use data::{Open, Read, Write};
+pub use deposit::{Deposit, Plan, Rewrite};
 pub use dir::{ChildPath, Dir, Find, Found};
 pub use file::{File, Names};
 pub use links::{LinkRecount, LinkSearch};
@@ -38,19 +41,28 @@ pub use owner::Creator;
 pub use stat::{Identity, Stat};
 
 use super::ViewKind;
+use crate::load::git::RealLayout;
 
 type Result<T> = rustix::io::Result<T>;
 
 pub struct Store {
-    /// The session's private store, which only a run has.
-    private: Option<OwnedFd>,
+    shared: Arc<dir::Shared>,
     drafts: copy_up::Drafts,
     owners: owner::Owners,
 }
 
 impl Store {
-    pub fn new(kind: ViewKind, private: Option<OwnedFd>, drafts: PathBuf) -> Self {
-        Self { private, drafts: copy_up::Drafts::at(drafts), owners: owner::Owners::new(kind) }
+    pub fn new(
+        kind: ViewKind,
+        private: Option<OwnedFd>,
+        drafts: PathBuf,
+        layout: Arc<RealLayout>,
+    ) -> Self {
+        Self {
+            shared: dir::Shared::new(private, layout),
+            drafts: copy_up::Drafts::at(drafts),
+            owners: owner::Owners::new(kind),
+        }
     }
 
     /// Whether the real filesystem allows the server more than it would this caller.

@@ -42,6 +42,12 @@ impl ChildPath {
         monitor.writes_to_upper(found.map_or(self.vacancy(), |found| self.place(found)))
     }
 
+    /// Whether `source` must be given to this path by its contents, because a change here is held.
+    pub fn takes_contents_of(&self, from: &Self, source: &Found, monitor: &Monitor) -> bool {
+        monitor.takes_contents(self.vacancy(), source.stat.kind())
+            && !from.writes_to_upper(monitor, Some(source))
+    }
+
     /// Whether anything that moves between the two may change its level.
     pub fn crosses_levels(&self, other: &Self, policy: &Policy) -> bool {
         let (here, there) = (policy.classify(&self.path), policy.classify(&other.path));
@@ -55,14 +61,15 @@ impl ChildPath {
     /// Runs `put`, which makes an entry of this name in the directory that it is given.
     fn fill<T>(
         &self,
-        store: &Store,
+        (store, monitor): (&Store, &Monitor),
         upper: bool,
         put: impl FnOnce(BorrowedFd) -> Result<T>,
     ) -> Result<T> {
         if !upper {
             return put(self.dir.real()?);
         }
-        put(store.vacate(self)?).or_else(|errno| store.hide_original(self).and(Err(errno)))
+        put(store.vacate(self, monitor)?)
+            .or_else(|errno| store.hide_original(self, monitor).and(Err(errno)))
     }
 
     fn opened(&self, fd: OwnedFd, upper: bool, store: &Store) -> Result<File> {
@@ -79,21 +86,42 @@ impl ChildPath {
 pub struct Make<'a> {
     pub child: &'a ChildPath,
     pub new: &'a New,
+    /// It would make a git directory of one whose files are not all harmless.
+    pub is_held: bool,
 }
 
 impl Action for Make<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        monitor.create(self.child.vacancy(), self.new.kind())
+        match self.child.vacancy() {
+            place if self.is_held => monitor.hold(place),
+            place if self.lands(monitor) => monitor.land(place),
+            place => monitor.create(place, self.new.kind()),
+        }
     }
 }
 
 impl Make<'_> {
+    /// Whether the entry is real although others at its path would be held. A new file of git's is,
+    /// because it stays empty until it is closed and its contents are judged.
+    fn lands(&self, monitor: &Monitor) -> bool {
+        let place = self.child.vacancy();
+        !self.is_held
+            && match self.new {
+                New::File(..) => monitor.judged(place).is_some(),
+                New::Symlink(target) => monitor.is_symlink_trial(place, target),
+                New::Directory(_) | New::Node(..) => false,
+            }
+    }
+
+    /// Whether the new entry is in the upper layer, unless a whiteout is in the way.
+    pub fn is_upper(&self, monitor: &Monitor) -> bool {
+        self.is_held || (self.child.creates_in_upper(monitor, self.new) && !self.lands(monitor))
+    }
+
     /// Opening the new file for reading is a read, which comes after making it.
     pub fn then_read(&self, monitor: &Monitor) -> Verdict {
         match *self.new {
-            New::File(_, flags)
-                if reads(flags) && !self.child.creates_in_upper(monitor, self.new) =>
-            {
+            New::File(_, flags) if reads(flags) && !self.is_upper(monitor) => {
                 monitor.read(self.child.vacancy())
             }
             _ => Ok(()),
@@ -104,23 +132,39 @@ impl Make<'_> {
 impl Permit<'_, Make<'_>> {
     /// Gives the open file, if it is one. Never opens something that is there already.
     pub fn make(&self, store: &Store, creator: Creator) -> Result<Option<File>> {
-        let policy = self.monitor().policy;
-        let Make { child, new } = **self;
-        let (name, upper) = (child.name(), child.creates_in_upper(&self.monitor(), new));
-        child.check_new_name(policy)?;
-        if child.dir.layered && store.find(child, policy)?.is_some() {
+        let monitor = &self.monitor();
+        let Make { child, new, .. } = **self;
+        let (name, mut upper) = (child.name(), self.is_upper(monitor));
+        child.check_new_name(monitor.policy)?;
+        if child.dir.is_layered() && store.find(child, monitor.policy)?.is_some() {
             return Err(Errno::EXIST);
         }
-        child.fill(store, upper, |dir| match *new {
+        if !upper && child.is_whited_out(monitor.policy)? {
+            match store.find_real(child)? {
+                Some(real) if real.stat.is_dir() && new.kind() == Kind::Directory => {
+                    return store.restore_empty(child, real, monitor).map(|()| None);
+                }
+                Some(_) => upper = true,
+                None => drop(store.vacate(child, monitor)?),
+            }
+        }
+        child.fill((store, monitor), upper, |dir| match *new {
             New::File(mode, flags) => {
                 store.owners.check_file_mode(mode)?;
                 let flags = flags & KEPT_FLAGS | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let fd = creator.act(|| fs::openat(dir, name, flags, mode))?;
-                child.opened(fd, upper, store).map(Some)
+                let file = child.opened(fd, upper, store)?;
+                if upper || !self.lands(monitor) {
+                    return Ok(Some(file));
+                }
+                child.stage(file.found, flags, true).map(Some)
             }
             New::Directory(mode) => {
                 creator.act(|| fs::mkdirat(dir, name, mode))?;
-                if upper && store.find_real(child)?.is_some() {
+                if upper
+                    && (monitor.is_held_change(child.vacancy())
+                        || store.find_real(child)?.is_some())
+                {
                     private::make_opaque(dir, name)?;
                 }
                 Ok(None)
@@ -147,7 +191,7 @@ impl Action for Tmpfile<'_> {
 
 impl Permit<'_, Tmpfile<'_>> {
     pub fn make(&self, store: &Store, creator: Creator) -> Result<File> {
-        let Make { child, new } = self.0;
+        let Make { child, new, .. } = self.0;
         let New::File(mode, flags) = *new else { return Err(Errno::INVAL) };
         store.owners.check_file_mode(mode)?;
         let upper = child.creates_in_upper(&self.monitor(), new);
@@ -175,14 +219,10 @@ impl Permit<'_, Remove<'_>> {
     pub fn remove(&self, store: &Store) -> Result<()> {
         let Remove { child, found } = **self;
         let flags = if found.stat.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-        if !child.writes_to_upper(&self.monitor(), Some(&found)) {
-            let policy = self.monitor().policy;
-            if found.stat.is_dir()
-                && child.dir.layered
-                && policy.classify(&child.path).leads_to_private
-                && !store.merge(&store.enter(child, found, policy)?, policy)?.is_empty()
-            {
-                return Err(Errno::NOTEMPTY);
+        let monitor = &self.monitor();
+        if monitor.removes_really(child.place(&found)) {
+            if found.stat.is_dir() && child.has_upper_dir()? {
+                return store.remove_merged_dir(child, found, monitor);
             }
             return fs::unlinkat(child.dir.real()?, child.name(), flags);
         }
@@ -191,7 +231,7 @@ impl Permit<'_, Remove<'_>> {
         } else if found.in_upper_layer() {
             fs::unlinkat(store.make_upper_dir(&child.dir)?, child.name(), flags)?;
         }
-        store.hide_original(child)
+        store.hide_original(child, monitor)
     }
 }
 
@@ -217,15 +257,23 @@ impl<'a> Rename<'a> {
     /// An original that must be copied into the private store before it can move there.
     ///
     /// `EXDEV`, so that the caller copies, for a move into or out of the private store, and for a
-    /// directory that is partly in it.
+    /// directory that is partly in it or whose new name would change which of its files are held.
     pub fn original(&self, monitor: &Monitor) -> Result<Option<&'a ChildPath>> {
         let upper = self.from.writes_to_upper(monitor, Some(&self.source));
-        let is_split = |(child, found, _): (&ChildPath, Found, &ChildPath)| {
+        let is_split = |(child, found, to): (&ChildPath, Found, &ChildPath)| {
             let holds_upper =
-                || child.dir.layered && monitor.policy.classify(&child.path).leads_to_private;
-            found.stat.is_dir() && !found.in_upper_layer() && (upper || holds_upper())
+                || child.dir.has_private && monitor.policy.classify(&child.path).leads_to_private;
+            let changes_holds = || {
+                !monitor.renames_whole(&child.path, &to.path)
+                    || (self.exchanged().is_some() && child.has_upper_dir() != Ok(false))
+            };
+            found.stat.is_dir()
+                && !found.in_upper_layer()
+                && (upper || holds_upper() || changes_holds())
         };
-        if upper != self.to.writes_to_upper(monitor, self.target.as_ref())
+        let to = self.target.as_ref().map_or(self.to.vacancy(), |target| self.to.place(target));
+        if upper != monitor.creates_in_upper(to, self.source.stat.kind())
+            || (!upper && self.to.is_whited_out(monitor.policy)?)
             || self.moves().any(is_split)
         {
             return Err(Errno::XDEV);
@@ -304,17 +352,21 @@ impl Permit<'_, Rename<'_>> {
         }
         to.check_new_name(policy)?;
         if !source.in_upper_layer() {
-            return fs::renameat_with(
-                from.dir.real()?,
-                from.name(),
-                to.dir.real()?,
-                to.name(),
-                flags,
-            );
+            let rename = || {
+                fs::renameat_with(from.dir.real()?, from.name(), to.dir.real()?, to.name(), flags)
+            };
+            return if source.stat.is_dir() {
+                store.rename_merged_dir((from, to), rename)
+            } else {
+                rename()
+            };
         }
         let old_dir = store.make_upper_dir(&from.dir)?;
         for (child, found, destination) in self.moves() {
-            if found.stat.is_dir() && store.find_real(destination)?.is_some() {
+            if found.stat.is_dir()
+                && (monitor.is_held_change(destination.vacancy())
+                    || store.find_real(destination)?.is_some())
+            {
                 private::make_opaque(store.make_upper_dir(&child.dir)?, child.name())?;
             }
         }
@@ -325,8 +377,10 @@ impl Permit<'_, Rename<'_>> {
             }
             _ => {}
         }
-        to.fill(store, true, |dir| fs::renameat_with(old_dir, from.name(), dir, to.name(), flags))?;
-        store.hide_original(from)
+        to.fill((store, &monitor), true, |dir| {
+            fs::renameat_with(old_dir, from.name(), dir, to.name(), flags)
+        })?;
+        store.hide_original(from, &monitor)
     }
 }
 
@@ -352,12 +406,15 @@ impl Permit<'_, Link<'_>> {
     pub fn link(&self, store: &Store) -> Result<()> {
         let Link { object, to } = **self;
         to.check_new_name(self.monitor().policy)?;
-        if to.dir.layered && store.find(to, self.monitor().policy)?.is_some() {
+        if to.dir.is_layered() && store.find(to, self.monitor().policy)?.is_some() {
             return Err(Errno::EXIST);
+        }
+        if !object.names.place().upper && to.is_whited_out(self.monitor().policy)? {
+            return Err(Errno::XDEV);
         }
         object.with_fd(store, false, |fd| {
             let (links, link) = position::magic_link(fd)?;
-            to.fill(store, object.names.place().upper, |dir| {
+            to.fill((store, &self.monitor()), object.names.place().upper, |dir| {
                 fs::linkat(links, link, dir, to.name(), AtFlags::SYMLINK_FOLLOW)
             })
         })

@@ -1,0 +1,128 @@
+//! Which contents are harmless in the files that tell git where things are and what to do next.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+use super::{Monitor, Place, Subject};
+use crate::decide::level::Level;
+
+/// The directory that a remote's URL names, if it names one. See "GIT URLS" in git-fetch(1).
+pub fn local_path(url: &str) -> Option<&str> {
+    let before_slash = url.split('/').next().unwrap_or_default();
+    url.strip_prefix("file://")
+        .filter(|path| path.starts_with('/'))
+        .or((!before_slash.contains(':')).then_some(url))
+}
+
+/// The host and port of a remote's URL, if it has one of the usual forms and nothing that could be
+/// taken for an option, an escape or a second host.
+fn host_of(url: &str) -> Option<(&str, u16)> {
+    let is_plain = |text: &str, more: &str| {
+        !text.starts_with('-')
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || more.contains(letter))
+    };
+    let (authority, path, port) = match url.split_once("://") {
+        Some((scheme, rest)) => {
+            let ports = [("https", 443), ("http", 80), ("ssh", 22), ("git", 9418)];
+            let (_, usual) = ports.into_iter().find(|(known, _)| *known == scheme)?;
+            let (authority, path) = rest.split_once('/')?;
+            match authority.rsplit_once(':') {
+                Some((authority, port)) => (authority, path, port.parse().ok()?),
+                None => (authority, path, usual),
+            }
+        }
+        None => url.split_once(':').map(|(authority, path)| (authority, path, 22))?,
+    };
+    let (user, host) = authority.split_once('@').unwrap_or(("", authority));
+    let is_usual = is_plain(user, "._-") && is_plain(host, ".-") && is_plain(path, "._-/~+");
+    (is_usual && !host.is_empty()).then_some((host, port))
+}
+
+/// Whether git may write to this path of an index entry. It trusts its index, and checks none.
+pub fn is_harmless_index_path(path: &[u8]) -> bool {
+    let path = path.strip_suffix(b"/").unwrap_or(path);
+    let is_plain = |name: &[u8]| {
+        !matches!(name, b"" | b"." | b"..")
+            && !name.eq_ignore_ascii_case(b".git")
+            && !name.contains(&0)
+    };
+    path.split(|&byte| byte == b'/').all(is_plain)
+}
+
+/// Whether a rebase's list of steps runs no command.
+pub fn is_harmless_todo(text: &[u8]) -> bool {
+    const STEPS: &str = "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop";
+    text.split(|&byte| byte == b'\n').all(|line| {
+        line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty()).is_none_or(|word| {
+            word.starts_with(b"#") || STEPS.split(' ').any(|step| step.as_bytes() == word)
+        })
+    })
+}
+
+/// Whether `text` in a `commondir` file is what `git worktree add` writes.
+pub fn is_harmless_common_dir(text: &[u8]) -> bool {
+    matches!(text, b"" | b"../..\n")
+}
+
+impl Monitor<'_> {
+    /// The level of what a push from this repository, or a session that writes to it, could send.
+    pub(super) fn level_of_repository(&self, git_dir: &Path) -> Level {
+        let places = [git_dir.with_file_name(""), git_dir.join("objects")];
+        let levels = places.iter().map(|path| self.object(Place::real(path)).class.level);
+        levels.fold(self.subject.taint, Level::max)
+    }
+
+    /// Whether a session at `level` could itself push to `url`.
+    pub(super) fn may_push_to(&self, url: &str, git_dir: &Path, level: Level) -> bool {
+        if let Some(path) = local_path(url) {
+            // Git expands `~` and percent escapes, and starts a relative path at the work tree.
+            let is_literal =
+                !url.contains(['~', '%']) && (path.starts_with('/') || git_dir.ends_with(".git"));
+            let dir = self.layout.resolve(&git_dir.with_file_name("").join(path));
+            return is_literal && dir.is_some_and(|dir| self.may_fill(&dir, level));
+        }
+        host_of(url).is_some_and(|(name, port)| {
+            let host = self.policy.host(name, port);
+            // An address, or a name with no dot, may be this machine or its network.
+            let is_public = name.contains('.')
+                && name.ends_with(char::is_alphabetic)
+                && !name.ends_with(".localhost");
+            host.level.is_some_and(|host| host >= level) && (host.named || is_public)
+        })
+    }
+
+    /// Whether a session at `level` could store objects in the repository at `dir`. One at a path that
+    /// only a container has is nowhere that the owner's git could reach.
+    fn may_fill(&self, dir: &Path, level: Level) -> bool {
+        let subject = Subject { taint: level, ceiling: self.subject.ceiling.max(level) };
+        let top: std::path::PathBuf = dir.components().take(2).collect();
+        let is_elsewhere = self.run.is_none() && !self.layout.is_directory(&top);
+        is_elsewhere || Self { subject, ..*self }.land(Place::real(&dir.join("HEAD"))).is_ok()
+    }
+
+    /// Whether the `.git` file at `file` may really hold `text`: what `git worktree add` or
+    /// `git submodule update` writes, for a repository that the session could write to.
+    pub fn is_harmless_git_file(&self, file: &Path, text: &[u8]) -> bool {
+        let written = text.strip_prefix(b"gitdir: ").and_then(|rest| rest.strip_suffix(b"\n"));
+        let Some(written) = written.filter(|path| !path.iter().any(u8::is_ascii_control)) else {
+            return text.is_empty();
+        };
+        let written = Path::new(OsStr::from_bytes(written));
+        let mut rest = written.components().skip_while(|part| *part == Component::ParentDir);
+        let Some((work_tree, git_dir)) =
+            file.parent().zip(self.layout.resolve(&file.with_file_name("").join(written)))
+        else {
+            return false;
+        };
+        let is_linked = git_dir.ancestors().any(|dir| {
+            (dir.ends_with("worktrees") || dir.ends_with("modules"))
+                && dir != git_dir
+                && dir.parent().is_some_and(|above| self.layout.is_git_dir(above, None))
+        });
+        is_linked
+            && !rest.any(|part| part == Component::ParentDir)
+            && self.may_fill(&git_dir, self.level_of_repository(file))
+            && !self.layout.has_obeyed_files(work_tree, &git_dir)
+    }
+}

@@ -1,0 +1,275 @@
+//! Putting whole contents at a held path: in the real tree if they are harmless, else in the upper layer.
+//!
+//! The session's own file never takes the real name. The session could still write to it through a
+//! descriptor or another link, after the contents had been judged.
+
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timestamps, Uid};
+use rustix::io::Errno;
+
+use super::dir::Layer;
+use super::file::Staged;
+use super::{ChildPath, File, Found, Result, Stat, Store, errno, meta, owner};
+use crate::decide::monitor::{DRAFT, GitFile, Monitor, Verdict};
+use crate::enforce::session::{Action, Permit};
+use crate::enforce::state::random_id;
+use crate::load::git::{self, Versions};
+
+/// A file under a name that no session may touch. Dropping it deletes it.
+struct Draft {
+    dir: OwnedFd,
+    name: String,
+}
+
+impl Draft {
+    fn new(dir: BorrowedFd) -> Result<Self> {
+        let name = format!("{DRAFT}{}", random_id().map_err(errno)?);
+        Ok(Self { dir: rustix::io::fcntl_dupfd_cloexec(dir, 0)?, name })
+    }
+
+    fn create(&self, flags: OFlags) -> Result<OwnedFd> {
+        let flags = flags | OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        fs::openat(&self.dir, &self.name, flags, Mode::RUSR | Mode::WUSR)
+    }
+
+    /// A file or symlink with these contents, and the attributes of `like`.
+    fn holding(dir: BorrowedFd, contents: &[u8], like: &Stat, sync: bool) -> Result<Self> {
+        let draft = Self::new(dir)?;
+        if like.file_type == FileType::Symlink {
+            fs::symlinkat(contents, dir, &draft.name)?;
+            return Ok(draft);
+        }
+        let mut file = std::fs::File::from(draft.create(OFlags::empty())?);
+        file.write_all(contents).map_err(errno)?;
+        copy_owner_and_mode(file.as_fd(), like)?;
+        // Git compares the index's time with its entries' to find files that changed meanwhile.
+        let (last_access, last_modification) =
+            (meta::timespec(like.accessed), meta::timespec(like.modified));
+        fs::futimens(&file, &Timestamps { last_access, last_modification })?;
+        if sync {
+            fs::fdatasync(&file)?;
+        }
+        Ok(draft)
+    }
+
+    fn rename_to(&self, child: &ChildPath) -> Result<()> {
+        fs::renameat(&self.dir, &self.name, &self.dir, child.name())
+    }
+}
+
+fn copy_owner_and_mode(fd: BorrowedFd, like: &Stat) -> Result<()> {
+    if owner::is_root() {
+        fs::fchown(fd, Some(Uid::from_raw(like.uid)), Some(Gid::from_raw(like.gid)))?;
+    }
+    fs::fchmod(fd, Mode::from_raw_mode(u32::from(like.permissions) & 0o777))
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // It is gone already if it was renamed.
+        let _ = fs::unlinkat(&self.dir, &self.name, AtFlags::empty());
+    }
+}
+
+/// Where new contents for a held path will go. Nothing shows until it is committed.
+pub struct Plan {
+    real: Option<Vec<u8>>,
+    upper: Option<Vec<u8>>,
+    like: Stat,
+    /// The real file is the session's own earlier version, and must go if this one is held.
+    replaces_own: bool,
+    kind: Option<GitFile>,
+}
+
+impl Plan {
+    /// For contents that have been judged already.
+    pub fn real(contents: Vec<u8>, like: Stat) -> Self {
+        Self { real: Some(contents), upper: None, like, replaces_own: true, kind: None }
+    }
+}
+
+/// The files of a [`Plan`], written and not yet renamed.
+pub struct Drafts {
+    real: Option<Draft>,
+    upper: Option<Draft>,
+}
+
+impl Store {
+    /// Judges `contents` for `child`. With `is_new`, the session made the file, and they are judged
+    /// as a whole and not as a change.
+    pub fn plan(
+        &self,
+        monitor: &Monitor,
+        child: &ChildPath,
+        (contents, like): (Vec<u8>, Stat),
+        is_new: bool,
+    ) -> Result<Plan> {
+        let kind =
+            monitor.judged(child.vacancy()).filter(|_| like.file_type == FileType::RegularFile);
+        let mut plan = Plan { real: None, upper: None, like, replaces_own: is_new, kind };
+        let (real, seen) = (self.find_real(child)?, self.find(child, monitor.policy)?);
+        // The owner's symlink, or a directory whose removal is held, must stay.
+        let is_replaceable = real.is_none_or(|real| real.stat.file_type == FileType::RegularFile);
+        let earlier = |found: Option<Found>| match found {
+            Some(found) if kind == Some(GitFile::Config) && !is_new => {
+                self.read_whole(child, &found)
+            }
+            _ => Ok(Vec::new()),
+        };
+        let mut is_complete = false;
+        if let Some(kind) = kind.filter(|_| is_replaceable)
+            && let (Ok(real), Ok(seen)) = (earlier(real), earlier(seen))
+            && let Some(landing) = git::judge(
+                monitor,
+                &child.path,
+                kind,
+                Versions { real: &real, seen: &seen, new: &contents },
+            )
+        {
+            is_complete = landing.is_complete;
+            plan.real = Some(landing.contents.into_owned());
+        }
+        plan.upper = (!is_complete).then_some(contents);
+        Ok(plan)
+    }
+
+    /// A configuration file, which is compared and not given to the session.
+    fn read_whole(&self, child: &ChildPath, found: &Found) -> Result<Vec<u8>> {
+        if found.stat.file_type != FileType::RegularFile
+            || found.stat.size > git::size_limit(GitFile::Config)
+        {
+            return Err(Errno::INVAL);
+        }
+        let mut bytes = Vec::new();
+        let file = std::fs::File::from(self.open_found(child, found, OFlags::RDONLY)?);
+        file.take(found.stat.size).read_to_end(&mut bytes).map_err(errno)?;
+        Ok(bytes)
+    }
+}
+
+impl ChildPath {
+    /// An empty file that stands in for the real one that was found here.
+    pub(super) fn stage(&self, real: Found, flags: OFlags, is_new: bool) -> Result<File> {
+        // The draft's name goes at once. Not every filesystem has `O_TMPFILE`.
+        let fd = Draft::new(self.dir.real()?)?.create(flags & OFlags::APPEND)?;
+        copy_owner_and_mode(fd.as_fd(), &real.stat)?;
+        let found = Found { stat: Stat { size: 0, ..real.stat }, layer: Layer::Upper };
+        let mut file =
+            File::new(fd, found, self.volume(&real), &self.names(&found)).opened_with(flags);
+        file.staged = Some(Staged { is_new, deposited: Mutex::new(None) });
+        Ok(file)
+    }
+}
+
+/// Opening one of git's judged files to write it anew. The real one stays until the close.
+pub struct Rewrite<'a> {
+    pub child: &'a ChildPath,
+    pub found: Found,
+}
+
+impl Action for Rewrite<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        monitor.land(self.child.place(&self.found))
+    }
+}
+
+impl Permit<'_, Rewrite<'_>> {
+    pub fn open(&self, flags: OFlags) -> Result<File> {
+        self.child.stage(self.found, flags, false)
+    }
+}
+
+impl File {
+    /// What the session has written to a staged file. `EFBIG` if that is more than git would write.
+    pub fn staged_contents(&self) -> Result<Vec<u8>> {
+        let size = Stat::of(&self.fd)?.size;
+        if self.staged.is_none() || size > git::size_limit(GitFile::Index) {
+            return Err(Errno::FBIG);
+        }
+        let mut bytes = vec![0; size as usize];
+        let file = std::fs::File::from(rustix::io::fcntl_dupfd_cloexec(&self.fd, 0)?);
+        file.read_exact_at(&mut bytes, 0).map_err(errno)?;
+        Ok(bytes)
+    }
+}
+
+pub struct Deposit<'a> {
+    pub child: &'a ChildPath,
+    pub plan: &'a Plan,
+    /// That of the descriptor that the contents were written through.
+    pub epoch: Option<usize>,
+}
+
+impl Action for Deposit<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        let place = self.child.vacancy();
+        if self.plan.real.is_some() {
+            monitor.land(place)?;
+        }
+        if self.plan.upper.is_some() { monitor.hold(place) } else { Ok(()) }
+    }
+
+    fn epoch(&self) -> Option<usize> {
+        self.epoch
+    }
+}
+
+impl Permit<'_, Deposit<'_>> {
+    pub fn write(&self, store: &Store) -> Result<Drafts> {
+        let Deposit { child, plan, .. } = **self;
+        let write = |contents: &Vec<u8>, upper| {
+            // Git does not sync its index either, since it can be rebuilt.
+            let sync = plan.kind != Some(GitFile::Index);
+            Draft::holding(store.layer(&child.dir, upper)?, contents, &plan.like, sync)
+        };
+        Ok(Drafts {
+            real: plan.real.as_ref().map(|contents| write(contents, false)).transpose()?,
+            upper: plan.upper.as_ref().map(|contents| write(contents, true)).transpose()?,
+        })
+    }
+
+    /// Gives the file that the session now sees.
+    pub fn commit(&self, store: &Store, drafts: &Drafts) -> Result<File> {
+        let Deposit { child, plan, .. } = **self;
+        let monitor = self.monitor();
+        if let Some(draft) = &drafts.real {
+            draft.rename_to(child)?;
+        }
+        if let Some(draft) = &drafts.upper {
+            store.upper_dir_for(child, &monitor)?;
+            draft.rename_to(child)?;
+            if plan.replaces_own && monitor.land(child.vacancy()).is_ok() {
+                remove_if_present(child.dir.real()?, child)?;
+            }
+        } else if let Some(upper) = child.dir.upper()? {
+            remove_if_present(upper, child)?;
+        }
+        if drafts.real.is_some() && plan.kind != Some(GitFile::Index) {
+            // It may name a new remote or work tree.
+            store.shared.layout.learn_ancestors(&child.dir.path);
+        }
+        let found = store.find(child, monitor.policy)?.ok_or(Errno::STALE)?;
+        let access = match found.layer {
+            _ if found.stat.file_type != FileType::RegularFile => OFlags::PATH,
+            Layer::Upper => OFlags::RDWR,
+            _ => OFlags::RDONLY,
+        };
+        let fd = store
+            .open_found(child, &found, access)
+            .or_else(|_| store.open_found(child, &found, OFlags::PATH))?;
+        let mut file = File::new(fd, found, child.volume(&found), &child.names(&found));
+        file.copy_on_write = !found.in_upper_layer();
+        Ok(file)
+    }
+}
+
+fn remove_if_present(dir: impl AsFd, child: &ChildPath) -> Result<()> {
+    match fs::unlinkat(dir, child.name(), AtFlags::empty()) {
+        Err(Errno::NOENT) => Ok(()),
+        removed => removed,
+    }
+}

@@ -1,0 +1,11 @@
+//! What git would run or obey, read from its files with gitoxide's parsers. Git itself is never run,
+//! since it would obey them.
+
+pub mod config;
+mod files;
+mod judge;
+mod layout;
+mod references;
+
+pub use judge::{Landing, Versions, judge, judge_directory, size_limit};
+pub use layout::RealLayout;
