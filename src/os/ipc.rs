@@ -8,8 +8,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
@@ -17,6 +18,8 @@ use rustix::net::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::process;
 
 pub const MAX_MESSAGE: usize = 1 << 20;
 pub const MAX_DESCRIPTORS: usize = 32;
@@ -27,6 +30,11 @@ pub fn listen(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
 }
 
+/// Makes this process the one that [`Link::peer`] names to those who connect to an inherited listener.
+pub fn adopt(listener: &UnixListener) -> io::Result<()> {
+    Ok(net::listen(listener, i32::MAX)?)
+}
+
 /// The process at the other end, as the kernel recorded it when it connected or began to listen.
 #[derive(Clone, Copy, Debug)]
 pub struct Peer {
@@ -34,6 +42,10 @@ pub struct Peer {
     /// Zero when the process is outside this one's PID namespace.
     pub pid: u32,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("pid {0} is stopped; continue it with `kill -CONT {0}`, or end it with `kill -KILL {0}`")]
+pub struct Stopped(u32);
 
 #[derive(Debug)]
 pub struct Link(UnixStream);
@@ -92,6 +104,25 @@ impl Link {
             let send = || net::sendmsg(self, &bytes, &mut control, SendFlags::NOSIGNAL);
             rest = &rest[retry_on_intr(send)?..];
             control.clear();
+        }
+        Ok(())
+    }
+
+    /// Waits until the peer sends something or hangs up. Fails with [`ErrorKind::TimedOut`] after
+    /// `limit`, and with [`Stopped`] if the peer, which is a server, is stopped for about a second.
+    pub fn await_server(&self, limit: Option<Duration>) -> io::Result<()> {
+        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+        let (start, mut stopped_ticks) = (Instant::now(), 0);
+        while retry_on_intr(|| poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&TICK)))? == 0 {
+            let pid = self.peer()?.pid;
+            stopped_ticks = if process::is_stopped(pid) { stopped_ticks + 1 } else { 0 };
+            if stopped_ticks == 4 {
+                return Err(io::Error::other(Stopped(pid)));
+            }
+            if let Some(limit) = limit.filter(|limit| start.elapsed() > *limit) {
+                let problem = format!("pid {pid} was silent for {} seconds", limit.as_secs());
+                return Err(io::Error::new(ErrorKind::TimedOut, problem));
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod ipc;
 pub mod mounts;
+pub mod process;
 pub mod real;
 pub mod sys;
 pub mod text;

@@ -8,8 +8,10 @@ mod explain;
 mod mounting;
 mod recovery;
 mod reload;
+mod retention;
 mod review;
 mod state;
+mod upgrade;
 
 use common::Workspace;
 

@@ -2,15 +2,22 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 
 use crate::assert_contains;
 use crate::common::{
-    Level, Workspace, assert_disconnected, assert_refused, contents, eventually, is_alive, is_root,
-    kill, mounts_below, names, size,
+    Level, Run, Workspace, assert_disconnected, assert_refused, contents, eventually, is_alive,
+    is_root, kill, mounts_below, names, size, within,
 };
 use crate::server_pid;
 use crate::warden_of;
@@ -161,29 +168,148 @@ fn a_killed_warden_is_replaced() {
     ws.mount("b").raise(Level::Public);
 }
 
-/// Rewriting the file from outside keeps the server inside notifications, which wait for the pages that
-/// the readers' requests hold.
+/// The state of each of a process's threads, as a letter.
+fn thread_states(pid: u32) -> String {
+    let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let state = |task: fs::DirEntry| {
+        let stat = fs::read_to_string(task.path().join("stat")).ok()?;
+        stat.rsplit_once(") ")?.1.chars().next()
+    };
+    tasks.filter_map(state).collect()
+}
+
+/// Kills the server while one of its threads is inside a notification that waits for a page, which a
+/// request holds that no thread is left to answer. Readers of `public/large` must be at work.
+///
+/// The warden is stopped at first, to show that the server is stuck without it.
+fn kill_inside_a_notification(ws: &Workspace, session: &str) {
+    let server = server_pid(ws, session);
+    let warden = warden_of(server);
+    let file = fs::File::options().write(true).open(ws.real("public/large")).unwrap();
+    let all_are = |states: &str| thread_states(server).chars().all(|state| states.contains(state));
+    let is_caught = || {
+        signal(server, Signal::CONT);
+        // Each write from outside makes the server invalidate the file's pages.
+        for _ in 0..fastrand::u8(10..60) {
+            file.write_all_at(b"x", 0).unwrap();
+            thread::sleep(Duration::from_millis(1));
+        }
+        signal(server, Signal::STOP);
+        // A thread that only waits for the disk stops in the end.
+        !within(Duration::from_secs(1), || all_are("T")) && all_are("TD")
+    };
+    assert!(within(Duration::from_secs(120), is_caught), "it was never inside a notification");
+
+    signal(warden, Signal::STOP);
+    eventually("the warden stops", || thread_states(warden) == "T");
+    kill(server);
+    let is_stuck = within(Duration::from_secs(20), || all_are("ZD")) && !all_are("Z");
+    signal(warden, Signal::CONT);
+    assert!(is_stuck, "the kill did not land inside a notification");
+    eventually("the warden releases the server", || all_are("Z"));
+}
+
+/// Large enough that readers spend most of their time with requests under way.
+fn with_large_file() -> Workspace {
+    let ws = Workspace::new();
+    ws.write("public/large", vec![7; 64 << 20]);
+    ws
+}
+
 #[test]
 fn a_server_killed_inside_a_notification_leaves_no_caller_stuck() {
-    let ws = Workspace::new();
-    let bytes = vec![7; 4 << 20];
-    ws.write("public/large", &bytes);
-    for _ in 0..size("KILLS", 10) {
+    let ws = with_large_file();
+    for _ in 0..size("KILLS", 20).div_ceil(10) {
         let m = ws.mount("a");
-        let dead = AtomicBool::new(false);
         thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| while fs::read(m.path("public/large")).is_ok() {});
             }
-            scope.spawn(|| {
-                while !dead.load(Ordering::Relaxed) {
-                    ws.write("public/large", &bytes);
-                }
-            });
-            thread::sleep(std::time::Duration::from_millis(fastrand::u64(20..120)));
-            let outcome = scope.spawn(|| ws.kill_server("a")).join();
-            dead.store(true, Ordering::Relaxed);
-            outcome.unwrap();
+            kill_inside_a_notification(&ws, "a");
         });
     }
+}
+
+/// Makes the calling thread's children see a kernel from before `FUSE_NOTIFY_RESEND`, with `fusectl`
+/// mounted as distributions have it. Only root can mount that. Where it stays missing, resending is
+/// all that the warden has, so it is left on.
+fn switch_off_resend() {
+    const FUSECTL: &str = "/sys/fs/fuse/connections";
+    let is_mounted = || fs::read_to_string("/proc/thread-self/mounts").unwrap().contains(FUSECTL);
+    if is_root() && !is_mounted() {
+        nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS).unwrap();
+        let mut mount = Command::new("sh");
+        mount.args(["-ec", &format!("mount --make-rprivate /; mount -t fusectl none {FUSECTL}")]);
+        mount.outcome().ok();
+    }
+    if is_mounted() {
+        // The notification is a bare header, written with `write`.
+        let length = SeccompCondition::new(2, SeccompCmpArgLen::Qword, SeccompCmpOp::Eq, 16);
+        let rule = SeccompRule::new(vec![length.unwrap()]).unwrap();
+        let filter = SeccompFilter::new(
+            [(libc::SYS_write, vec![rule])].into(),
+            SeccompAction::Allow,
+            SeccompAction::Errno(libc::EINVAL as u32),
+            std::env::consts::ARCH.try_into().unwrap(),
+        );
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn a_run_is_released_on_a_kernel_that_cannot_resend_requests() {
+    let ws = with_large_file();
+    let script = "for _ in 1 2 3; do while cat public/large; do :; done > /dev/null & done; echo reading; wait";
+    let start = || {
+        switch_off_resend();
+        ws.run_command(&["--session", "a"], script).background()
+    };
+    let mut run = thread::scope(|scope| scope.spawn(start).join().unwrap());
+    assert_eq!(run.hear(), "reading");
+    kill_inside_a_notification(&ws, "a");
+    run.finish();
+}
+
+#[test]
+fn commands_name_a_stopped_server_and_the_cure() {
+    let ws = Workspace::new();
+    let m = ws.mount_over("a");
+    m.raise(Level::Internal);
+    let server = server_pid(&ws, "a");
+    signal(server, Signal::STOP);
+    let commands = ["status", "why", "reset", "reload", "run true", "discard x"];
+    let outcomes = thread::scope(|scope| {
+        let ask = |command: &str| {
+            let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
+            ws.sh(&format!("taintfs {name} --session a {rest}"))
+        };
+        commands.map(|command| scope.spawn(move || ask(command))).map(|thread| thread.join())
+    });
+    signal(server, Signal::CONT);
+    for outcome in outcomes {
+        assert_contains(&outcome.unwrap().fails(), &format!("kill -CONT {server}"));
+    }
+    assert_eq!(ws.taint("a"), Level::Internal);
+}
+
+#[test]
+fn a_run_that_races_a_reset_succeeds_or_names_the_reset() {
+    let ws = Workspace::new();
+    ws.run(&["--session", "a"], "true").ok();
+    thread::scope(|scope| {
+        let run = || {
+            (0..size("RACING_RUNS", 25))
+                .map(|_| ws.run(&["--session", "a"], "true"))
+                .collect::<Vec<_>>()
+        };
+        let runs = [scope.spawn(run), scope.spawn(run)];
+        while !runs.iter().all(|runs| runs.is_finished()) {
+            ws.reset("a");
+            thread::sleep(Duration::from_millis(fastrand::u64(..40)));
+        }
+        for outcome in runs.into_iter().flat_map(|runs| runs.join().unwrap()) {
+            assert!(outcome.succeeded() || outcome.stderr.contains("reset"), "{outcome:?}");
+            assert!(!outcome.stderr.contains("Cannot allocate memory"), "{outcome:?}");
+        }
+    });
 }

@@ -287,3 +287,42 @@ fn the_session_is_the_one_with_changes_or_else_they_are_listed() {
         );
     }
 }
+
+#[test]
+fn a_run_says_what_was_held_and_the_commands_that_it_prints_work() {
+    let ws = Workspace::new();
+    ws.sh("git init -q work/internal").ok();
+    assert_eq!(ws.run(&[], "echo x > internal/source").stderr, "");
+    let script = "cd internal; printf '#!/bin/sh\\necho ran\\n' > .git/hooks/pre-commit
+        chmod +x .git/hooks/pre-commit; git config core.pager evil; mkdir .vscode; echo {} > .vscode/tasks.json";
+    let notes = ws.run(&[], script).stderr;
+    let repository = ws.path("internal");
+    assert_contains(
+        &notes,
+        &format!(
+            "3 held changes have not reached your files:\n  {}/.git/config\n",
+            repository.display()
+        ),
+    );
+    let (_, rest) = notes.split_once("Review:  taintfs diff --session ").unwrap();
+    let session = rest.lines().next().unwrap();
+    assert_contains(&ws.ok(&["diff", "--session", session]), "+\tpager = evil\n");
+    assert!(!ws.exists("internal/.git/hooks/pre-commit"));
+
+    let review = "cd work/internal; taintfs apply .git/hooks .vscode; taintfs discard .git/config";
+    ws.sh(review).ok();
+    assert_eq!(ws.sh("work/internal/.git/hooks/pre-commit").ok(), "ran\n");
+    assert_eq!(ws.read("internal/.vscode/tasks.json"), "{}\n");
+    assert!(!ws.read("internal/.git/config").contains("evil"));
+    let resumed = ws.run(&["--session", session], "! git -C internal config core.pager");
+    assert_eq!(resumed.stderr, "");
+    resumed.ok();
+}
+
+#[test]
+fn held_changes_in_a_working_directory_in_a_private_place_are_announced() {
+    let ws = changed("mkdir project", "true");
+    let mut run = ws.run_command(S, "echo {} > .mcp.json");
+    let outcome = run.current_dir(ws.home().join(".cache/project")).outcome();
+    assert_contains(&outcome.stderr, "1 held change has");
+}

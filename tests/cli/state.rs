@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
-use taintfs::enforce::state::{Name, RETIRED_KEPT, SessionDir, Store, Stored};
+use taintfs::enforce::state::{Marker, Name, RETIRED_KEPT, SessionDir, Store, Stored};
 
 use crate::assert_contains;
 use crate::common::{Level, Workspace, contents, mounts_below, names};
@@ -75,7 +75,7 @@ fn only_the_oldest_retired_sessions_are_pruned() {
     let store = Store::open(&ws.state()).unwrap();
     let numbered = |n: usize| format!("run-{n:03}").parse::<Name>().unwrap();
     for n in 0..RETIRED_KEPT + 2 {
-        store.find_or_create(&numbered(n)).unwrap().set_retired(true).unwrap();
+        store.find_or_create(&numbered(n)).unwrap().set_marker(Some(Marker::Retired)).unwrap();
     }
     store.prune().unwrap();
     assert_eq!(store.names().unwrap()[..2], ["named".parse().unwrap(), numbered(2)]);

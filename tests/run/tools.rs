@@ -20,9 +20,10 @@ fn work(ws: &Workspace, script: &str) -> String {
 fn git_clones_branches_commits_and_uses_a_worktree() {
     let ws = Workspace::new();
     let origin = "git config --global user.name T; git config --global user.email t@example.org
-        cd internal; git init -q -b main; git add file; git commit -qm first";
+        git init -q -b main confidential/origin; cd confidential/origin
+        echo one > file; git add file; git commit -qm first";
     outside(&ws, origin).outcome().ok();
-    let script = "git clone -q --no-hardlinks ../internal clone; cd clone; git switch -qc topic
+    let script = "git clone -q --no-hardlinks origin clone; cd clone; git switch -qc topic
         echo more >> file; git commit -qam second
         git worktree add -q ../tree main; git -C ../tree merge -q topic; git gc -q
         git status --porcelain";

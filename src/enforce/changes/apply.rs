@@ -17,10 +17,10 @@ use super::scan::{Change, Scope};
 use super::shown::Shown;
 use super::tree::{Entry, Kind, Layers};
 use super::version::{Fingerprint, Version};
+use crate::decide::monitor::DRAFT;
 use crate::enforce::state::random_id;
 use crate::os::real;
 
-const DRAFT: &str = ".taintfs-draft-";
 const ACL: &str = "system.posix_acl_access";
 
 /// Changes that are checked and ready. Dropping this removes the drafts that were not committed.

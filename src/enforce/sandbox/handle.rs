@@ -28,11 +28,12 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `serve` gets the filter's FUSE device, and has to answer its requests from then on.
+    /// `serve` gets the filter's FUSE device and the number of its connection, and has to answer its
+    /// requests from then on.
     /// Also returns the listener on which confined processes reach the server.
     pub fn start(
         scratch: &Path,
-        serve: impl FnOnce(OwnedFd, Ids) -> io::Result<()>,
+        serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
     ) -> Result<(Self, UnixListener), Error> {
         let plan = Plan { ids: Ids::choose()?, scratch: scratch.into() };
         let (link, theirs) = Link::pair().step("make a socket pair")?;
@@ -105,14 +106,15 @@ fn set_up(
     link: &Link,
     holder: u32,
     plan: &Plan,
-    serve: impl FnOnce(OwnedFd, Ids) -> io::Result<()>,
+    serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
 ) -> Result<(Namespaces, OwnedFd, UnixListener), Error> {
     link.send(plan, &[]).step("instruct the holder of the namespaces")?;
     progress(link)?;
     plan.ids.map(holder)?;
     // If the holder has failed meanwhile, its next message says why.
     let _ = link.send(&(), &[]);
-    let served = exactly(progress(link)?).and_then(|[device]| serve(device, plan.ids));
+    let served =
+        exactly(progress(link)?).and_then(|[device]| serve(device, link.receive()?.0, plan.ids));
     if served.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
         // The mount is gone because the holder has failed, and its next message says why.
         progress(link)?;

@@ -94,7 +94,9 @@ fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
 
     // In a user namespace `allow_other` admits only that namespace's processes.
     let (root, device) = Detached::new("taintfs", true).step("mount the filter")?;
+    let (_, connection) = root.device_number().step("find the filter's connection")?;
     report(server, &[device])?;
+    server.send(&connection, &[]).step("answer the server")?;
     let parts = Parts::gather()?;
     process::chdir("/").step("leave the scratch space")?;
     Ok((root, parts))

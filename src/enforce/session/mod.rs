@@ -9,6 +9,7 @@ mod error;
 mod permit;
 mod rcu;
 mod record;
+pub mod retention;
 mod review;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! The owner's decisions about what the session has changed in its upper layer.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::core::Session;
@@ -7,7 +8,7 @@ use super::error::Error;
 use super::record::{Caller, event, event_about};
 use crate::decide::apply::Replacement;
 use crate::decide::monitor::{Cause, Kind as EntryKind, Objection, Subject};
-use crate::decide::policy::Policy;
+use crate::decide::policy::{Policy, Zone};
 use crate::enforce::audit::{Event, Kind};
 use crate::enforce::changes::{self, At, Change, Layers, Listing, Problem, Scope, Shown, Staged};
 use crate::os::text::printable;
@@ -64,6 +65,21 @@ impl Session {
         self.invalidate_upper_layer();
         discarded?;
         Ok(Listing::of(&changes))
+    }
+
+    /// The held changes, at a cost that does not grow with the session's caches. Nothing is held in a
+    /// private place, except in a working directory there, so only `workdir` is searched of those.
+    pub fn held_changes(&self, workdir: &Path) -> io::Result<Listing> {
+        let policy = self.policy();
+        let skip = |dir: &Path| {
+            let class = policy.classify(dir);
+            let is_exempt = workdir.components().count() > class.zone_depth
+                && (dir.starts_with(workdir) || workdir.starts_with(dir));
+            class.zone == Zone::Private && !is_exempt
+        };
+        let root = [PathBuf::from("/")];
+        let scope = Scope { skip: &skip, ..Scope::held(&root) };
+        Ok(Listing::of(&changes::scan(&Layers::open(&self.dir)?, scope)?))
     }
 
     fn invalidate_upper_layer(&self) {

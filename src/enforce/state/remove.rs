@@ -4,20 +4,12 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{open_dir, random_id};
+use super::directory::{entries, open_dir};
+use super::name::random_id;
 use crate::os::real;
-
-pub(super) fn entries(dir: &OwnedFd) -> io::Result<Vec<CString>> {
-    let mut names = Vec::new();
-    for entry in Dir::read_from(dir)? {
-        names.push(entry?.file_name().to_owned());
-    }
-    names.retain(|name| !matches!(name.to_bytes(), b"." | b".."));
-    Ok(names)
-}
 
 /// Deletes a subdirectory with all that is in it.
 pub fn tree(parent: &OwnedFd, name: &str) -> io::Result<()> {

@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use rustix::fs::{self, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::directory::open_dir;
+use super::error::Error;
 use super::moves::Moves;
-use super::{Error, Name, SharedNames, open_dir, remove, upper};
+use super::name::Name;
+use super::names::SharedNames;
+use super::{remove, upper};
 use crate::decide::level::Level;
 use crate::enforce::audit;
 use crate::os::real;
@@ -24,7 +28,7 @@ const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
 const SCRATCH: &str = "scratch";
 const REVIEW: &str = "review";
-const RETIRED: &str = "retired";
+const POLICY: &str = "policy";
 const MAX_SIZE: u64 = 1 << 20;
 
 /// What outlives a session's server.
@@ -42,6 +46,30 @@ struct Versioned<T> {
     stored: T,
 }
 
+/// An empty file that says how far an unnamed session is on its way to deletion. A session has at most
+/// one, and a named session has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    /// It has all its files.
+    Unnamed,
+    /// Its caches and scratch space have been deleted.
+    Trimmed,
+    /// It is kept only for its log.
+    Retired,
+}
+
+impl Marker {
+    const ALL: [Self; 3] = [Self::Unnamed, Self::Trimmed, Self::Retired];
+
+    pub(super) fn file_name(self) -> &'static str {
+        match self {
+            Self::Unnamed => "unnamed",
+            Self::Trimmed => "trimmed",
+            Self::Retired => "retired",
+        }
+    }
+}
+
 /// An exclusive lock, held until dropped.
 #[derive(Debug)]
 pub struct Lock(#[expect(dead_code, reason = "closing it unlocks")] pub(super) OwnedFd);
@@ -52,12 +80,12 @@ pub struct SessionDir {
     dir: OwnedFd,
     path: PathBuf,
     /// Held while storing. True once the directories above are known to be on disk.
-    anchored: Mutex<bool>,
+    ancestors_synced: Mutex<bool>,
 }
 
 impl SessionDir {
     pub(super) fn new(name: Name, dir: OwnedFd, path: PathBuf) -> Self {
-        Self { name, dir, path, anchored: Mutex::new(false) }
+        Self { name, dir, path, ancestors_synced: Mutex::new(false) }
     }
 
     pub fn name(&self) -> &str {
@@ -78,9 +106,9 @@ impl SessionDir {
 
     /// `None` while a server, or another command, holds the session.
     pub fn try_lock(&self) -> io::Result<Option<Lock>> {
-        let own = open_dir(&self.dir, ".")?;
-        match fs::flock(&own, FlockOperation::NonBlockingLockExclusive) {
-            Ok(()) => Ok(Some(Lock(own))),
+        let dir = open_dir(&self.dir, ".")?;
+        match fs::flock(&dir, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(Some(Lock(dir))),
             Err(Errno::WOULDBLOCK) => Ok(None),
             Err(errno) => Err(errno.into()),
         }
@@ -107,13 +135,13 @@ impl SessionDir {
 
     /// Replaces the stored taint, atomically. It is on disk when this returns.
     pub fn store(&self, stored: &Stored) -> io::Result<()> {
-        let mut anchored = self.anchored.lock();
+        let mut ancestors_synced = self.ancestors_synced.lock();
         write(&self.dir, DRAFT, stored)?.sync_data()?;
         fs::renameat(&self.dir, DRAFT, &self.dir, TAINT)?;
         fs::fsync(&self.dir)?;
-        if !*anchored {
+        if !*ancestors_synced {
             self.sync_ancestors()?;
-            *anchored = true;
+            *ancestors_synced = true;
         }
         Ok(())
     }
@@ -121,27 +149,48 @@ impl SessionDir {
     /// Deletes the private files and the scratch space, and forgets what `diff` showed. The directories
     /// themselves stay.
     pub fn wipe(&self) -> io::Result<()> {
-        for name in [SCRATCH, PRIVATE, REVIEW] {
-            match remove::unlock(&self.dir, name) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                unlocked => unlocked?,
-            }
-            let dir = open_dir(&self.dir, name)?;
-            if name == SCRATCH {
-                // Confined processes outlive a killed server by a moment. Their holder has this lock
-                // until then.
-                fs::flock(&dir, FlockOperation::LockExclusive)?;
-            }
-            remove::contents(&dir)?;
-            fs::fsync(&dir)?;
+        self.wipe_scratch()?;
+        self.empty(PRIVATE)?;
+        self.empty(REVIEW)?;
+        self.remove_if_present(upper::VERSION_LINK)
+    }
+
+    pub fn wipe_scratch(&self) -> io::Result<()> {
+        self.empty(SCRATCH)
+    }
+
+    fn empty(&self, name: &str) -> io::Result<()> {
+        match remove::unlock(&self.dir, name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            unlocked => unlocked?,
         }
-        Ok(())
+        let dir = open_dir(&self.dir, name)?;
+        if name == SCRATCH {
+            // Confined processes outlive a killed server by a moment. Their holder has this lock
+            // until then.
+            fs::flock(&dir, FlockOperation::LockExclusive)?;
+        }
+        remove::contents(&dir)?;
+        Ok(fs::fsync(&dir)?)
+    }
+
+    fn remove_if_present(&self, name: &str) -> io::Result<()> {
+        match fs::unlinkat(&self.dir, name, AtFlags::empty()) {
+            Err(Errno::NOENT) => Ok(()),
+            removed => Ok(removed?),
+        }
     }
 
     /// The directory of the copy-on-write view, made on first use.
     pub fn private(&self) -> io::Result<OwnedFd> {
         upper::check_version(&self.dir)?;
         self.subdirectory(PRIVATE)
+    }
+
+    /// In doubt it has, so that they are not deleted.
+    pub fn has_private_files(&self) -> bool {
+        let first = |dir| std::fs::read_dir(real::proc_path(&dir)).map(|mut names| names.next());
+        !matches!(self.private().and_then(first), Ok(None))
     }
 
     /// The directory where `diff` records what it showed, made on first use.
@@ -159,17 +208,38 @@ impl SessionDir {
         self.path.join(SCRATCH).join("drafts")
     }
 
-    /// Marks an unnamed session that is over, and is kept only for its log.
-    pub fn set_retired(&self, retired: bool) -> io::Result<()> {
-        let marker = real::proc_path(&self.dir).join(RETIRED);
-        match if retired { File::create(marker).map(drop) } else { std::fs::remove_file(marker) } {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            done => done,
+    /// Replaces the session's marker. A trimmed session keeps the time of its last run, and so its
+    /// place among the others.
+    pub fn set_marker(&self, new: Option<Marker>) -> io::Result<()> {
+        let path = |marker: Marker| real::proc_path(&self.dir).join(marker.file_name());
+        if new == Some(Marker::Trimmed) {
+            return std::fs::rename(path(Marker::Unnamed), path(Marker::Trimmed));
         }
+        for old in Marker::ALL.into_iter().filter(|old| Some(*old) != new) {
+            self.remove_if_present(old.file_name())?;
+        }
+        new.map_or(Ok(()), |marker| File::create(path(marker))?.set_modified(SystemTime::now()))
     }
 
-    pub fn retired_at(&self) -> Option<SystemTime> {
-        real::proc_path(&self.dir).join(RETIRED).metadata().ok()?.modified().ok()
+    pub fn marked_at(&self, marker: Marker) -> Option<SystemTime> {
+        real::proc_path(&self.dir).join(marker.file_name()).metadata().ok()?.modified().ok()
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.marked_at(Marker::Retired).is_some()
+    }
+
+    /// The policy file that the session last ran under, if that was not the built-in policy.
+    pub fn policy_file(&self) -> Option<PathBuf> {
+        std::fs::read_link(real::proc_path(&self.dir).join(POLICY)).ok()
+    }
+
+    pub fn set_policy_file(&self, file: Option<&Path>) -> io::Result<()> {
+        if self.policy_file().as_deref() != file {
+            self.remove_if_present(POLICY)?;
+            file.map_or(Ok(()), |file| fs::symlinkat(file, &self.dir, POLICY))?;
+        }
+        Ok(())
     }
 
     /// When the session last logged anything, such as the start of a run.
@@ -195,10 +265,10 @@ impl SessionDir {
 
     /// Creating the session synced nothing, and may have made any of the user's directories above it.
     fn sync_ancestors(&self) -> io::Result<()> {
-        let own = fs::fstat(&self.dir)?;
+        let device = fs::fstat(&self.dir)?.st_dev;
         for ancestor in self.path.ancestors().skip(1) {
             let Ok(dir) = real::open(ancestor).and_then(|dir| open_dir(dir, ".")) else { break };
-            if fs::fstat(&dir)?.st_dev != own.st_dev {
+            if fs::fstat(&dir)?.st_dev != device {
                 break;
             }
             fs::fsync(&dir)?;

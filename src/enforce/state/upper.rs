@@ -29,7 +29,7 @@ pub const RESERVED_PREFIX: &str = ".taintfs-";
 /// Version 1 had no held changes and no version link. It is a valid layer of version 2.
 pub const VERSION: u32 = 2;
 /// A symlink in the session's directory whose target is the version, so it is written in one step.
-const VERSION_LINK: &str = "private.version";
+pub(super) const VERSION_LINK: &str = "private.version";
 
 /// Whether the name belongs to taintfs in the upper layer, so that no session may create it there.
 pub fn is_reserved(name: &OsStr) -> bool {

@@ -20,7 +20,7 @@ use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, mount_change};
 
-use crate::os::ipc::Link;
+use crate::os::ipc::{self, Link, Stopped};
 use crate::os::mounts::{self, Mount, Source};
 use crate::os::text::printable;
 
@@ -49,6 +49,8 @@ pub fn keep_namespaces(received: impl IntoIterator<Item = OwnedFd>) -> io::Resul
 /// Hands `dir` to each caller that is this user or root, until the listener is shut down.
 pub fn lend(listener: &UnixListener, dir: BorrowedFd<'_>) {
     let owner = rustix::process::geteuid().as_raw();
+    // If this fails, a caller only learns later that this process is stopped.
+    let _ = ipc::adopt(listener);
     loop {
         let link = match listener.accept() {
             Ok((stream, _)) => Link::from(stream),
@@ -71,6 +73,11 @@ pub(super) fn directory(source: &Source, point: &Path) -> io::Result<OwnedFd> {
         borrowed => borrowed,
     };
     found.map_err(|error| {
+        if error.get_ref().is_some_and(|cause| cause.is::<Stopped>()) {
+            let point = printable(point);
+            let problem = format!("the server of the mount at {point} did not answer: {error}");
+            return io::Error::new(ErrorKind::NotConnected, problem);
+        }
         log::debug!("cannot reach the directory beneath {}: {error}", printable(point));
         Errno::NOTCONN.into()
     })
@@ -84,6 +91,7 @@ pub fn shown_by(source: &Source) -> io::Result<std::path::PathBuf> {
 fn request_from_server(source: &Source) -> io::Result<OwnedFd> {
     let link = Link::connect(&source.lender(), source.uid)?.ok_or(Errno::CONNREFUSED)?;
     link.set_timeout(Some(REQUEST_TIMEOUT))?;
+    link.await_server(Some(REQUEST_TIMEOUT))?;
     let mut fds = link.receive::<()>()?.1.into_iter();
     let dir = fds.next().ok_or(Errno::BADMSG)?;
     keep_namespaces(fds)?;

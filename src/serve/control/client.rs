@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::{Greeting, INSIDE_RUN, PROTOCOL, Request, address, socket_name};
+use super::address::{INSIDE_RUN, address, socket_name};
+use super::protocol::{Greeting, PROTOCOL, Request};
+use super::run::RunSummary;
 use crate::enforce::state::{Name, Store};
 use crate::os::ipc::Link;
 use crate::os::mounts::Source;
 
-const GREETING_PATIENCE: Duration = Duration::from_secs(30);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -69,7 +71,8 @@ impl Client {
 
     /// Waits for the greeting. `None` when the server exited before it came to this connection.
     pub fn greeted(link: Link) -> Result<Option<Self>, Error> {
-        link.set_timeout(Some(GREETING_PATIENCE))?;
+        link.set_timeout(Some(GREETING_TIMEOUT))?;
+        link.await_server(Some(GREETING_TIMEOUT))?;
         let greeting: Greeting = match receive(&link) {
             Err(Error::Link(error))
                 if matches!(
@@ -106,6 +109,12 @@ impl Client {
         receive(&self.link)
     }
 
+    /// Tells the server that the command of the run on this connection is over.
+    pub fn end_run(&self) -> Result<RunSummary, Error> {
+        self.link.send(&(), &[])?;
+        Ok(receive(&self.link)?.0)
+    }
+
     /// Sends the bytes that the last request announced, and waits for the answer to them.
     pub fn upload<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, Error> {
         let mut stream = self.link.into_stream();
@@ -117,13 +126,14 @@ impl Client {
         &self.link
     }
 
-    /// For a request that turns the connection into a stream or a lease.
+    /// For a request that turns the connection into a stream.
     pub fn into_link(self) -> Link {
         self.link
     }
 }
 
 fn receive<T: DeserializeOwned>(link: &Link) -> Result<(T, Vec<OwnedFd>), Error> {
+    link.await_server(None)?;
     let (answer, fds) = link.receive::<Result<T, String>>()?;
     Ok((answer.map_err(Error::Refused)?, fds))
 }

@@ -12,12 +12,13 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use super::{Client, Error, address};
+use super::address::address;
+use super::client::{Client, Error};
 use crate::enforce::state::{Name, Store};
 use crate::os::ipc::{self, Link};
 use crate::os::real;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Takes the session's socket. `None` when a server, or a command that is starting one, has it.
 pub fn claim(store: &Store, session: &Name) -> io::Result<Option<UnixListener>> {
@@ -35,7 +36,7 @@ impl Client {
         session: &Name,
         config: Option<&Path>,
     ) -> Result<Self, Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             if let Some(listener) = claim(store, session).map_err(Error::Launch)? {
                 let uid = rustix::process::geteuid().as_raw();

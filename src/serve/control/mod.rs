@@ -1,136 +1,15 @@
 //! What commands ask of a session's server, and how they reach it.
-//!
-//! The server greets each connection, then answers its requests one after another. A greeting and an
-//! answer are both a `Result<T, String>`.
 
+mod address;
 mod client;
 mod launch;
+mod protocol;
 mod report;
 mod run;
 
-use std::ffi::OsString;
-use std::io;
-use std::os::fd::BorrowedFd;
-
-use serde::{Deserialize, Serialize};
-
+pub use address::{INSIDE_RUN, address};
 pub use client::{Client, Error};
 pub use launch::claim;
+pub use protocol::{Greeting, Mcp, Mount, Origin, PROTOCOL, Post, Request, reply};
 pub use report::{Mounted, Status, Why};
 pub use run::{Admitted, Run, RunSummary};
-
-use crate::decide::level::Level;
-use crate::enforce::state::{Name, Store};
-use crate::load::config::Sources;
-use crate::os::ipc::Link;
-use crate::os::mounts::Source;
-
-/// Where a run sees its session's restricted listener.
-pub const INSIDE_RUN: &str = "/dev/.taintfs/control";
-pub const PROTOCOL: u32 = 1;
-
-/// The abstract socket of a session's server. It stays reachable when a mount covers the state
-/// directory, and is out of reach from a run's network namespace.
-pub fn address(store: &Store, session: &Name) -> String {
-    socket_name(rustix::process::geteuid().as_raw(), &store.id(), session.as_str())
-}
-
-fn socket_name(uid: u32, store: &str, session: &str) -> String {
-    format!("taintfs/{uid}/{store}/{session}")
-}
-
-/// Sends the server's answer. An error travels as its message, with its causes.
-pub fn reply<T: Serialize>(
-    link: &Link,
-    answer: anyhow::Result<T>,
-    fds: &[BorrowedFd<'_>],
-) -> io::Result<()> {
-    link.send(&answer.map_err(|error| format!("{error:#}")), fds)
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Greeting {
-    pub protocol: u32,
-    pub pid: u32,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
-    /// Answered by [`Status`].
-    Status,
-    /// Answered by [`Why`].
-    Why,
-    /// Answered by `Some(Why)` when something was refused since this was last asked.
-    WhyIfNew,
-    /// The level of an absolute path inside a run. Answered by [`crate::serve::classify::Answer`].
-    Classify(OsString),
-    /// Answered by a [`Listing`](crate::enforce::changes::Listing) of the held changes that it deleted.
-    Reset,
-    /// Makes the changes at these real paths real. Answered by a listing of them.
-    Apply(Vec<OsString>),
-    /// Deletes the changes at these real paths. Answered by a listing of them.
-    Discard(Vec<OsString>),
-    /// Loads the policy again, from the session's own sources unless others are given. Answered by
-    /// whether it changed.
-    Reload(Option<Box<Sources>>),
-    Run(Box<Run>),
-    Mount(Box<Mount>),
-    /// Answered once the server has let go of a mount, named by its id, that was just removed.
-    Unmounted(String),
-    /// Answered by why the server is barred, if it is. The connection then carries MCP.
-    Mcp(Box<Mcp>),
-    /// Answered once when the server is ready for the message's bytes, and again after delivery.
-    Send(Box<Post>),
-}
-
-impl Request {
-    /// Whether a confined process may ask this. Whatever is not listed is the owner's alone.
-    pub fn is_open_to_runs(&self) -> bool {
-        matches!(
-            self,
-            Self::Status
-                | Self::Classify(_)
-                | Self::Why
-                | Self::WhyIfNew
-                | Self::Mcp(_)
-                | Self::Send(_)
-        )
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Mcp {
-    pub sources: Sources,
-    pub server: String,
-    pub timeout_seconds: u32,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Post {
-    pub sources: Sources,
-    pub channel: String,
-    pub to: Option<String>,
-    pub length: usize,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Mount {
-    pub sources: Sources,
-    pub source: Source,
-    pub point: OsString,
-    pub ceiling: Level,
-    pub allow_other: bool,
-    pub origin: Origin,
-}
-
-/// Where a mount's device comes from.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Origin {
-    /// The request carries the device, the real directory, the lender's and the heirs' sockets, then
-    /// namespaces to keep. `connection` is the filesystem's minor number.
-    New { connection: u32, heritable: bool },
-    /// The mount is dead, and its warden has all that.
-    Inherited,
-    /// The server has it already. The command joins the session and changes nothing else.
-    Served,
-}

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::level::Level;
 use crate::enforce::audit::Event;
+use crate::enforce::changes::Listing;
 use crate::enforce::gate::net::{Ports, Upstream};
 use crate::enforce::sandbox::{Ids, Places};
+use crate::enforce::session::retention::Expiring;
 use crate::load::config::Sources;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,4 +51,10 @@ pub struct RunSummary {
     pub cut_short: Option<String>,
     /// An unnamed session is kept, because it has private files.
     pub kept: bool,
+    /// The session's held changes.
+    #[serde(default)]
+    pub held: Listing,
+    /// The old unnamed sessions whose files are deleted to make room for this one.
+    #[serde(default)]
+    pub expiring: Vec<Expiring>,
 }

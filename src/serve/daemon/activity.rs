@@ -14,7 +14,7 @@ use rustix::io::Errno;
 const IDLE_VARIABLE: &str = "TAINTFS_IDLE_SECONDS";
 const IDLE_DEFAULT: u32 = 60;
 
-pub(super) struct Activity {
+pub struct Activity {
     state: Mutex<State>,
     /// Signalled when the last user leaves.
     left: OwnedFd,

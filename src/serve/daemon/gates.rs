@@ -1,55 +1,20 @@
 //! The requests that lead to a gate. Each turns its connection into a stream.
 
 use std::io::{self, Read};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::dispatch::Caller;
-use super::{Daemon, Member};
+use super::caller::Caller;
+use super::membership::Member;
+use super::server::Daemon;
 use crate::decide::level::Level;
 use crate::enforce::gate::channel::{self, MAX_MESSAGE};
-use crate::enforce::gate::mcp::{self, Entry, Servers};
-use crate::enforce::session::{Attachment, Session, Terms};
+use crate::enforce::gate::mcp::{self, Entry};
+use crate::enforce::session::Terms;
 use crate::load::config::Sources;
 use crate::os::ipc::Link;
 use crate::serve::control::{self, Mcp, Post};
-
-pub(super) struct Gates {
-    session: Weak<Session>,
-    servers: Servers,
-}
-
-impl Gates {
-    pub(super) fn attach(session: &Arc<Session>) -> Arc<Self> {
-        let gates =
-            Arc::new(Self { session: Arc::downgrade(session), servers: Servers::default() });
-        session.attach(Arc::<Self>::downgrade(&gates));
-        gates
-    }
-
-    pub(super) fn close(&self) {
-        self.servers.end_all("the session's server is exiting");
-    }
-}
-
-impl Attachment for Gates {
-    fn reloaded(&self) {
-        if let Some(session) = self.session.upgrade() {
-            self.servers.follow(&session.policy());
-        }
-    }
-
-    fn resetting(&self) {
-        self.servers.end_all("the session was reset");
-    }
-
-    /// For a server that was started while the reset was under way.
-    fn lowered(&self) {
-        self.resetting();
-    }
-}
 
 pub(super) fn mcp(daemon: &Daemon, caller: Caller, request: Mcp) -> io::Result<()> {
     let Mcp { sources, server, timeout_seconds } = request;
@@ -62,7 +27,7 @@ pub(super) fn mcp(daemon: &Daemon, caller: Caller, request: Mcp) -> io::Result<(
     caller.reply(Ok(entry.disabled_reason()))?;
     let timeout = Duration::from_secs(timeout_seconds.into());
     let options = mcp::ClientOptions { server, timeout, outlives_reset: !caller.confined };
-    let served = daemon.gates.servers.serve(caller.pass, &options, caller.link.into_stream());
+    let served = daemon.mcp.servers.serve(caller.pass, &options, caller.link.into_stream());
     if !caller.confined {
         // As with a named run, a client that comes back finds the same instance.
         daemon.keep_warm();

@@ -5,11 +5,12 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use rustix::net::Shutdown;
 
-use super::dispatch::{self, Caller};
-use super::{Daemon, spawn};
+use super::caller::{Caller, owner_pid};
+use super::server::Daemon;
+use super::thread::spawn;
 use crate::enforce::gate::Pass;
 use crate::os::ipc::Link;
 use crate::serve::control::{self, Greeting, PROTOCOL};
@@ -42,24 +43,13 @@ impl Drop for Listening {
     }
 }
 
-impl Daemon {
-    /// Serves the requests that are open to runs. Whoever can reach `listener` is taken to be in one.
-    pub fn serve_confined(self: &Arc<Self>, listener: UnixListener) -> io::Result<Listening> {
-        let door = Door::new(self, true);
-        Listening::start(listener, "confined", move |listener| while door.accept(listener) {})
-    }
+type Handler = dyn Fn(&Arc<Daemon>, Caller) -> io::Result<()> + Send + Sync;
 
-    /// Serves the owner until the server is idle.
-    pub(super) fn serve_owner(self: &Arc<Self>, listener: &UnixListener) -> io::Result<()> {
-        let door = Door::new(self, false);
-        while self.activity.await_caller(listener)? && door.accept(listener) {}
-        Ok(())
-    }
-}
-
-struct Door {
+/// Checks and greets each connection to one socket, then gives it to the handler on a new thread.
+pub(super) struct Acceptor {
     daemon: Arc<Daemon>,
     confined: bool,
+    handler: Arc<Handler>,
     /// A restricted socket belongs to processes that the next reset ends, so even a connection that
     /// is accepted after that reset dates from before it.
     pass: Pass,
@@ -67,14 +57,24 @@ struct Door {
     open: Arc<()>,
 }
 
-impl Door {
-    fn new(daemon: &Arc<Daemon>, confined: bool) -> Self {
+impl Acceptor {
+    pub fn new(
+        daemon: &Arc<Daemon>,
+        confined: bool,
+        handler: impl Fn(&Arc<Daemon>, Caller) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let pass = Pass::new(Arc::clone(&daemon.session), 0);
-        Self { daemon: Arc::clone(daemon), confined, pass, open: Arc::new(()) }
+        Self {
+            daemon: Arc::clone(daemon),
+            confined,
+            handler: Arc::new(handler),
+            pass,
+            open: Arc::new(()),
+        }
     }
 
     /// Takes one connection. False once the listener is shut down.
-    fn accept(&self, listener: &UnixListener) -> bool {
+    pub fn accept(&self, listener: &UnixListener) -> bool {
         match listener.accept().and_then(|(stream, _)| self.greet(stream.into())) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::InvalidInput => return false,
@@ -88,7 +88,7 @@ impl Door {
     }
 
     fn greet(&self, link: Link) -> io::Result<()> {
-        let pid = match self.vet(&link) {
+        let pid = match self.authenticate(&link) {
             Ok(pid) => pid,
             Err(refusal) => {
                 let _ = control::reply::<()>(&link, Err(refusal), &[]);
@@ -99,24 +99,24 @@ impl Door {
             // A caller that never reads must not keep the server up.
             link.set_send_timeout(Duration::from_secs(120))?;
         }
-        let held = (self.daemon.busy(), Arc::clone(&self.open));
+        let guards = (self.daemon.busy(), Arc::clone(&self.open));
         let greeting = Greeting { protocol: PROTOCOL, pid: std::process::id() };
         if control::reply(&link, Ok(greeting), &[]).is_err() {
             return Ok(());
         }
-        let daemon = Arc::clone(&self.daemon);
+        let (daemon, handler) = (Arc::clone(&self.daemon), Arc::clone(&self.handler));
         let pass = self.pass.for_process(pid);
         let pass = if self.confined { pass } else { pass.renewed() };
         let caller = Caller { link, pid, confined: self.confined, pass };
         spawn("control", move || {
-            if let Err(error) = dispatch::converse(&daemon, caller) {
+            if let Err(error) = handler(&daemon, caller) {
                 log::debug!("a control connection ended: {error}");
             }
-            drop(held);
+            drop(guards);
         })
     }
 
-    fn vet(&self, link: &Link) -> Result<u32> {
+    fn authenticate(&self, link: &Link) -> Result<u32> {
         let pid = if self.confined { link.peer()?.pid } else { owner_pid(link)? };
         let limit = if self.confined { CONFINED_LIMIT } else { OWNER_LIMIT };
         ensure!(
@@ -125,11 +125,4 @@ impl Door {
         );
         Ok(pid)
     }
-}
-
-/// Any user can connect to an abstract socket, so the kernel is asked who did.
-pub(super) fn owner_pid(link: &Link) -> Result<u32> {
-    let peer = link.peer()?;
-    let is_owner = peer.uid == rustix::process::geteuid().as_raw();
-    is_owner.then_some(peer.pid).ok_or_else(|| anyhow!("this session belongs to another user"))
 }

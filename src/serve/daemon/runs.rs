@@ -11,13 +11,17 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use self::ceiling::{Ceiling, Ceilings};
-use super::dispatch::Caller;
-use super::{Daemon, Listening, Served, spawn};
+use super::caller::Caller;
+use super::confined;
+use super::listen::Listening;
+use super::server::Daemon;
+use super::thread::spawn;
 use crate::decide::level::Level;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
 use crate::enforce::sandbox::{self, Descendants, Ids, Sandbox};
+use crate::enforce::session::retention::{self, Expiring};
 use crate::enforce::session::{Attachment, Session, Terms};
 use crate::load::config;
 use crate::os::ipc::Link;
@@ -38,6 +42,8 @@ struct State {
     resets_begun: u64,
     /// Whether any run has asked for the session by name.
     named: bool,
+    /// The old sessions whose deletion a run has been told to announce.
+    announced: Vec<Expiring>,
 }
 
 /// A sandbox with what serves it.
@@ -71,17 +77,13 @@ impl Runs {
         runs
     }
 
-    /// Whether any run has asked for the session by name, even after its first one ended.
-    pub fn is_named(&self) -> bool {
-        self.state.lock().named
-    }
-
-    /// Lets uploads finish that outlast the processes that made them.
-    pub fn close(&self) {
+    /// Lets uploads finish that outlast the processes that made them. Returns the deletions that were announced.
+    pub fn close(&self) -> Vec<Expiring> {
         let last = self.state.lock().current.take();
         if let Some(confinement) = last {
             confinement.proxy.drain();
         }
+        std::mem::take(&mut self.state.lock().announced)
     }
 }
 
@@ -110,17 +112,24 @@ struct Admission {
 }
 
 /// Serves one run from its admission until its last process has gone.
-pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Result<()> {
-    daemon.runs.state.lock().named |= run.named;
+pub(super) fn serve(
+    daemon: &Arc<Daemon>,
+    runs: &Runs,
+    caller: &Caller,
+    run: &Run,
+) -> io::Result<()> {
+    runs.state.lock().named |= run.named;
     let mut active = None;
-    let attended = match admit(daemon, run, caller) {
-        Ok((begun, admission)) => attend(daemon, caller, active.insert(begun), admission),
+    let attended = match admit(daemon, runs, run, caller) {
+        Ok((begun, admission)) => {
+            attend(daemon, runs, run, caller, active.insert(begun), admission)
+        }
         Err(error) => caller.reply::<()>(Err(error)),
     };
     let _ = rustix::net::shutdown(&caller.link, rustix::net::Shutdown::Both);
     let ceiling = active.map(|active| active.ceiling);
     let (named, space) = {
-        let state = daemon.runs.state.lock();
+        let state = runs.state.lock();
         (state.named, state.current.as_ref().map(|current| Arc::clone(&current.space)))
     };
     if named {
@@ -129,15 +138,14 @@ pub(super) fn serve(daemon: &Arc<Daemon>, caller: &Caller, run: &Run) -> io::Res
         daemon.keep_warm();
     } else {
         space.inspect(|space| space.end("the session's first run ended"));
-        if !has_private_files(&daemon.session) {
-            daemon.retire();
-        }
     }
     attended
 }
 
 fn attend(
     daemon: &Daemon,
+    runs: &Runs,
+    run: &Run,
     caller: &Caller,
     active: &mut ActiveRun,
     Admission { admitted, tracker }: Admission,
@@ -150,13 +158,20 @@ fn attend(
     drop(tracker);
     caller.link.receive::<()>()?;
     let (count, refusal) = session.refusals();
-    let named = daemon.runs.state.lock().named;
+    let named = runs.state.lock().named;
+    let kept = !named && session.dir().has_private_files();
+    let held = session.held_changes(Path::new(&run.workdir));
+    let expiring = if kept { retention::expiring(&daemon.store) } else { Ok(Vec::new()) };
     let summary = RunSummary {
         refusals: count - before,
         refusal: refusal.filter(|_| count > before),
         cause: session.cause(),
         cut_short: active.space.ended_because.get().cloned(),
-        kept: !named && has_private_files(session),
+        kept,
+        held: held
+            .inspect_err(|error| log::warn!("cannot list held changes: {error}"))
+            .unwrap_or_default(),
+        expiring: expiring.unwrap_or_default(),
     };
     // Before the answer, so that the caller's next run finds the ceiling lifted and the ports free.
     active.forwards.clear();
@@ -164,12 +179,19 @@ fn attend(
     if named {
         active.ceiling.lift_if_gone();
     }
-    caller.reply(Ok(summary))
+    caller.reply(Ok(&summary))?;
+    runs.state.lock().announced.extend(summary.expiring);
+    Ok(())
 }
 
-fn admit(daemon: &Arc<Daemon>, run: &Run, caller: &Caller) -> Result<(ActiveRun, Admission)> {
+fn admit(
+    daemon: &Arc<Daemon>,
+    runs: &Runs,
+    run: &Run,
+    caller: &Caller,
+) -> Result<(ActiveRun, Admission)> {
     let pid = caller.pid;
-    daemon.runs.ceilings.lift_ended();
+    runs.ceilings.lift_ended();
     let channel = |name| channel_level(&config::load(&run.sources)?, name);
     let channel_ceiling = run.channel.as_deref().map(channel).transpose()?;
     let terms = Terms {
@@ -183,9 +205,9 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, caller: &Caller) -> Result<(ActiveRun,
     let (member, space) = loop {
         // Joining waits for a reset in progress. One that begins later must not find a new sandbox
         // reading the scratch space that it is about to wipe.
-        let resets_begun = daemon.runs.state.lock().resets_begun;
+        let resets_begun = runs.state.lock().resets_begun;
         let member = daemon.join(run.sources.clone(), terms.clone())?;
-        let mut state = daemon.runs.state.lock();
+        let mut state = runs.state.lock();
         if state.resets_begun == resets_begun {
             break (member, state.space(daemon, run, pid)?);
         }
@@ -203,7 +225,7 @@ fn admit(daemon: &Arc<Daemon>, run: &Run, caller: &Caller) -> Result<(ActiveRun,
         own_loopback: net::run_loopback_names(&policy),
     };
     let (descendants, tracker) = Descendants::track(Arc::clone(&space.sandbox))?;
-    let ceiling = daemon.runs.ceilings.hold(member, descendants, &caller.link)?;
+    let ceiling = runs.ceilings.hold(member, descendants, &caller.link)?;
     Ok((ActiveRun { space, forwards, channel, ceiling }, Admission { admitted, tracker }))
 }
 
@@ -215,35 +237,28 @@ impl State {
         }
         self.current = None;
         let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
-        let (sandbox, control) =
-            Sandbox::start(&scratch, |device, ids| serve_root(daemon, device, ids))?;
+        let (sandbox, control) = Sandbox::start(&scratch, |device, connection, ids| {
+            serve_root(daemon, device, connection, ids)
+        })?;
         let space = Arc::new(Space { sandbox: Arc::new(sandbox), ended_because: OnceLock::new() });
         let session = Arc::clone(&daemon.session);
         self.current = Some(Confinement {
             proxy: Proxy::serve(session, space.sockets(), run.upstream.clone(), pid)
                 .context("cannot start the run's proxy")?,
-            _control: daemon.serve_confined(control)?,
+            _control: confined::serve(daemon, control)?,
             space: Arc::clone(&space),
         });
         Ok(space)
     }
 }
 
-fn serve_root(daemon: &Daemon, device: OwnedFd, ids: Ids) -> io::Result<()> {
+fn serve_root(daemon: &Daemon, device: OwnedFd, connection: u32, ids: Ids) -> io::Result<()> {
     let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped() };
     let view = View { root: real::open(Path::new("/"))?, path: "/".into(), kind };
-    // An empty sandbox does not keep the server up.
-    let Served { connection, ward, .. } = daemon.serve_fuse(device, view)?;
-    spawn("sandbox", move || {
-        connection.wait();
-        drop(ward);
-    })
-}
-
-/// In doubt it has, so that they are not deleted.
-fn has_private_files(session: &Session) -> bool {
-    let first = |dir| std::fs::read_dir(real::proc_path(&dir)).map(|mut names| names.next());
-    !matches!(session.dir().private().and_then(first), Ok(None))
+    let registration = daemon.warden.watch(&device, connection, None)?;
+    let served = daemon.serve_fuse(device, view, registration)?;
+    // An empty sandbox does not keep the server up, so this thread does not count as busy.
+    spawn("sandbox", move || served.wait())
 }
 
 fn channel_level(policy: &Policy, name: &str) -> Result<Level> {

@@ -2,7 +2,6 @@
 
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,17 +9,23 @@ use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::listen::owner_pid;
-use super::{Activity, Daemon, PolicySource};
-use crate::enforce::session::Session;
-use crate::enforce::state::{Lock, Name, SessionDir, Store};
+use super::activity::Activity;
+use super::caller::owner_pid;
+use super::mcp_servers::McpServers;
+use super::membership::PolicySource;
+use super::mount_table::MountTable;
+use super::owner;
+use super::runs::Runs;
+use super::server::Daemon;
+use crate::enforce::session::{Session, retention};
+use crate::enforce::state::{Lock, Marker, Name, SessionDir, Store};
 use crate::load::config::{self, Sources};
-use crate::os::ipc::Link;
+use crate::os::ipc::{self, Link};
 use crate::os::sys;
 use crate::serve::control;
 
 /// How long the session's last server, or a reset, may take to let go of it.
-const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 const USUAL_DESCRIPTORS: u64 = 4096;
 
 /// Makes this process fit to be a server. Call it before starting any thread.
@@ -43,31 +48,37 @@ pub fn prepare_process() -> Result<()> {
 
 /// Serves a session until it is idle. `starter` is the command that is already waiting on `listener`.
 pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32) -> Result<()> {
-    let (daemon, store, _lock) = open(name, sources, starter).inspect_err(|error| {
-        if let Err(error) = turn_away(&listener, starter, error) {
+    ipc::adopt(&listener)?;
+    let (daemon, _lock) = open(name, sources, starter).inspect_err(|error| {
+        if let Err(error) = report_failure(&listener, starter, error) {
             log::warn!("cannot report why the server did not start: {error}");
         }
     })?;
-    daemon.serve_owner(&listener)?;
+    let runs = Runs::attached_to(&daemon.session);
+    owner::serve(&daemon, &runs, &listener)?;
     drop(listener);
-    daemon.gates.close();
-    daemon.runs.close();
+    daemon.mcp.close();
+    let announced = runs.close();
     daemon.session.flush()?;
-    if daemon.retiring.load(Ordering::Relaxed) && !daemon.runs.is_named() {
-        daemon.session.dir().wipe()?;
-        daemon.session.dir().set_retired(true)?;
-        store.prune()?;
+    let dir = daemon.session.dir();
+    if dir.marked_at(Marker::Unnamed).is_some() {
+        match dir.has_private_files() {
+            // Its place among the others is that of its end.
+            true => dir.set_marker(Some(Marker::Unnamed))?,
+            false => retention::retire(dir)?,
+        }
+        retention::prune(&daemon.store, daemon.session.policy().home(), &announced)?;
     }
     Ok(())
 }
 
-fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Store, Lock)> {
+fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Lock)> {
     let activity = Activity::new()?;
     let policy = config::load(&sources)?;
     let store = Store::open(sources.state_dir())?;
     let dir = store.find_or_create(name)?;
     let lock = lock(&dir)?;
-    let log = dir.set_retired(false).and_then(|()| dir.log()).with_context(|| {
+    let log = dir.log().with_context(|| {
         format!(
             "cannot open the log of session {name}; check that its disk is writable and not full"
         )
@@ -75,21 +86,20 @@ fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Sto
     let source = PolicySource { sources, fresh_for: Some(starter), members: Arc::new(()) };
     let session = Session::open(dir, log, policy)?;
     let daemon = Daemon {
-        gates: super::gates::Gates::attach(&session),
-        runs: super::runs::Runs::attached_to(&session),
+        mcp: McpServers::attach(&session),
+        store,
         session,
         activity,
         policy_source: Mutex::new(source),
         warden: Arc::default(),
-        mounts: super::mounts::Table::default(),
+        mounts: MountTable::default(),
         explained: 0.into(),
-        retiring: false.into(),
     };
-    Ok((Arc::new(daemon), store, lock))
+    Ok((Arc::new(daemon), lock))
 }
 
 fn lock(dir: &SessionDir) -> Result<Lock> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         if let Some(lock) = dir.try_lock()? {
             return Ok(lock);
@@ -106,7 +116,11 @@ fn lock(dir: &SessionDir) -> Result<Lock> {
 
 /// Tells the starter why there will be no server. Any other command finds none, and goes on from there:
 /// it may have another policy, or be the reset that repairs the session.
-fn turn_away(listener: &UnixListener, starter: u32, cause: &anyhow::Error) -> std::io::Result<()> {
+fn report_failure(
+    listener: &UnixListener,
+    starter: u32,
+    cause: &anyhow::Error,
+) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
     loop {
         let link = Link::from(listener.accept()?.0);

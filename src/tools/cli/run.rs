@@ -10,8 +10,10 @@ use anyhow::{Context as _, Result};
 
 use super::Context;
 use crate::decide::level::Level;
+use crate::enforce::changes::Listing;
 use crate::enforce::gate::net::{self, Ports, Upstream};
 use crate::enforce::sandbox::{self, Ended, Invocation, Namespaces, Status};
+use crate::enforce::session::retention::Expiring;
 use crate::enforce::state::Name;
 use crate::os::real;
 use crate::os::sys;
@@ -98,7 +100,8 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
     let invocation =
         Invocation { program, arguments: command.collect(), variables, workdir, places };
     let mut ended =
-        sandbox::run(Namespaces::new(ids, fds)?, invocation, tracker, server.server_pid())?;
+        sandbox::run(Namespaces::new(ids, fds)?, invocation, tracker, server.server_pid())
+            .map_err(|error| explain_failure(&server, error))?;
 
     // Another run's process may have got hold of the pipes, and outlive this run's ceiling.
     if to_channel {
@@ -120,6 +123,14 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
     Ok(ended)
 }
 
+/// A reset takes the sandbox away under a run that is starting, and any step may be the one to fail.
+fn explain_failure(server: &Client, error: sandbox::Error) -> anyhow::Error {
+    match server.end_run().ok().and_then(|summary| summary.cut_short) {
+        Some(why) => anyhow::anyhow!("the command was cut short because {why}; try again"),
+        None => error.into(),
+    }
+}
+
 /// Tells the server that the command has ended, and returns what the owner should know.
 fn finish(server: &Client, session: &Name, ended: &Ended) -> Vec<String> {
     let link = server.link();
@@ -135,13 +146,37 @@ fn finish(server: &Client, session: &Name, ended: &Ended) -> Vec<String> {
     let mut notes =
         Vec::from_iter(summary.cut_short.as_ref().map(|why| format!("ended because {why}")));
     notes.extend(refusal_note(&summary, session));
-    if summary.kept {
+    notes.extend(summary.expiring.iter().map(expiry_note));
+    if summary.held.count > 0 {
+        notes.push(held_note(&summary.held, session));
+    } else if summary.kept {
         notes.push(format!(
             "private files were kept; resume with `taintfs run --session {session}`, or delete them \
              with `taintfs reset --session {session}`"
         ));
     }
     notes
+}
+
+fn held_note(held: &Listing, session: &Name) -> String {
+    format!(
+        "{} not reached your files:{held}\n\
+         Review:  taintfs diff --session {session}\n\
+         Then:    taintfs apply --session {session} PATH, or taintfs discard --session {session} PATH",
+        held.counted("held change") + if held.count == 1 { " has" } else { " have" }
+    )
+}
+
+fn expiry_note(Expiring { session, held }: &Expiring) -> String {
+    let with = if held.count > 0 {
+        format!(", with {}:{held}", held.counted("held change"))
+    } else {
+        String::new()
+    };
+    format!(
+        "too many unnamed sessions have files; deleting the conversations and other private files of \
+         session {session}{with}"
+    )
 }
 
 fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {

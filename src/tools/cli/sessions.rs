@@ -46,7 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let table = mounts::table()?;
     let mut rows = Vec::new();
     for name in store.names()? {
-        if store.find(&name)?.is_some_and(|dir| args.all || dir.retired_at().is_none()) {
+        if store.find(&name)?.is_some_and(|dir| args.all || !dir.is_retired()) {
             rows.push(Row::new(&store, &name, &table));
         }
     }
@@ -87,8 +87,8 @@ impl Row {
         }
         for mount in table {
             let Some(source) = mount.source.as_ref() else { continue };
-            let in_upper_layer = source.session == row.session && source.store == store.id();
-            if in_upper_layer && !live.iter().any(|live| live.id == source.id) {
+            let is_ours = source.session == row.session && source.store == store.id();
+            if is_ours && !live.iter().any(|live| live.id == source.id) {
                 row.dead_mounts.push(printable(&mount.point));
             }
         }

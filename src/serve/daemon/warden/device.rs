@@ -1,8 +1,8 @@
 //! The little of the FUSE protocol that it takes to fail a dead server's requests.
 
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -16,20 +16,17 @@ const BUFFER_SIZE: usize = (16 << 20) + 4096;
 
 pub(super) struct Device {
     fd: OwnedFd,
-    connection: Option<u32>,
+    connection: u32,
 }
 
 impl Device {
-    pub fn new(fd: OwnedFd, connection: Option<u32>) -> Self {
+    pub fn new(fd: OwnedFd, connection: u32) -> Self {
         Self { fd, connection }
     }
 
     /// Ends the connection through the `fusectl` filesystem. False where that is not mounted.
     pub fn abort(&self) -> bool {
-        let Some(number) = self.connection.or_else(|| self.reported_connection()) else {
-            return false;
-        };
-        let path = format!("/sys/fs/fuse/connections/{number}/abort");
+        let path = format!("/sys/fs/fuse/connections/{}/abort", self.connection);
         let Ok(mut switch) = OpenOptions::new().write(true).open(path) else { return false };
         // Checked after opening: once a connection has ended, its number may be another's.
         self.has_ended() || switch.write_all(b"1").is_ok()
@@ -74,12 +71,6 @@ impl Device {
     fn has_ended(&self) -> bool {
         let mut fds = [PollFd::new(&self.fd, PollFlags::empty())];
         poll(&mut fds, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
-    }
-
-    /// Linux 6.16 and later say which connection a device belongs to.
-    fn reported_connection(&self) -> Option<u32> {
-        let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", self.fd.as_raw_fd())).ok()?;
-        info.lines().find_map(|line| line.strip_prefix("fuse_connection:"))?.trim().parse().ok()
     }
 }
 

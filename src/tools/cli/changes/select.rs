@@ -59,7 +59,7 @@ pub fn session(store: &Store, paths: &[PathBuf]) -> Result<Option<Name>> {
     for scope in scopes {
         let mut candidates = Vec::new();
         for name in &names {
-            let Some(dir) = store.find(name)?.filter(|dir| dir.retired_at().is_none()) else {
+            let Some(dir) = store.find(name)?.filter(|dir| !dir.is_retired()) else {
                 continue;
             };
             let changes = Layers::open(&dir).and_then(|layers| scan(&layers, scope));

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -19,8 +20,11 @@ use crate::os::ipc::Link;
 use crate::os::mounts::{self, Mount, Source};
 use crate::os::real;
 use crate::serve::control;
-use crate::serve::daemon::listen::owner_pid;
-use crate::serve::daemon::spawn;
+use crate::serve::daemon::caller::owner_pid;
+use crate::serve::daemon::thread::spawn;
+
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(30);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The facts about a mount that outlive its server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,15 +37,15 @@ pub struct MountInfo {
 }
 
 pub struct MountHandover {
-    pub deed: MountInfo,
+    pub info: MountInfo,
     /// The real directory.
     pub directory: OwnedFd,
     pub lender: UnixListener,
     /// Where the next server asks for the connection.
-    pub heirs: UnixListener,
+    pub successors: UnixListener,
 }
 
-/// What a successor must have in common with the dead server: both went into the connection's terms.
+/// What a successor must have in common with the dead server: both were fixed when the connection was set up.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Claim {
     version: String,
@@ -56,31 +60,31 @@ impl Claim {
 
 impl MountHandover {
     /// Takes the directory and the two sockets from `fds`. The rest are namespaces to keep.
-    pub fn from_fds(deed: MountInfo, mut fds: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
+    pub fn from_fds(info: MountInfo, mut fds: impl Iterator<Item = OwnedFd>) -> io::Result<Self> {
         let mut next = || fds.next().ok_or_else(|| io::Error::other("a descriptor is missing"));
-        let estate =
-            Self { deed, directory: next()?, lender: next()?.into(), heirs: next()?.into() };
+        let handover =
+            Self { info, directory: next()?, lender: next()?.into(), successors: next()?.into() };
         real::keep_namespaces(fds)?;
-        Ok(estate)
+        Ok(handover)
     }
 
     pub(super) fn fds(&self) -> Vec<BorrowedFd<'_>> {
-        let own = [self.directory.as_fd(), self.lender.as_fd(), self.heirs.as_fd()];
-        own.into_iter().chain(real::namespaces()).collect()
+        let ours = [self.directory.as_fd(), self.lender.as_fd(), self.successors.as_fd()];
+        ours.into_iter().chain(real::namespaces()).collect()
     }
 
-    /// Takes a dead mount's device and estate from its warden.
+    /// Takes a dead mount's device and handover from its warden.
     pub fn inherit(source: &Source, allow_other: bool) -> Result<(OwnedFd, Self)> {
         let ask = || {
             let link = Link::connect(&source.heirs(), source.uid)?.context("no warden keeps it")?;
-            link.set_timeout(Some(super::HANDOVER_PATIENCE))?;
+            link.set_timeout(Some(HANDOVER_TIMEOUT))?;
             link.send(&Claim::new(allow_other), &[])?;
-            let (deed, fds) =
+            let (info, fds) =
                 link.receive::<Result<MountInfo, String>>().context("no warden keeps it")?;
             let mut fds = fds.into_iter();
-            let deed = deed.map_err(|refusal| anyhow!(refusal))?;
+            let info = info.map_err(|refusal| anyhow!(refusal))?;
             let device = fds.next().context("a descriptor is missing")?;
-            anyhow::Ok((device, Self::from_fds(deed, fds)?))
+            anyhow::Ok((device, Self::from_fds(info, fds)?))
         };
         ask().map_err(|cause| {
             anyhow!(
@@ -97,14 +101,14 @@ impl MountHandover {
         spawn("lender", move || real::lend(&lender, directory.as_fd()))
     }
 
-    /// The warden's last duty. It ends when a new server has `device`, or the mount is gone.
-    pub(super) fn settle(self, device: Option<Device>) -> io::Result<()> {
-        if device.is_some_and(|device| self.await_heir(&device).is_ok()) {
+    /// Looks after a dead mount. It returns when a new server has `device`, or the mount is gone.
+    pub(super) fn keep_mount(self, device: Option<Device>) -> io::Result<()> {
+        if device.is_some_and(|device| self.await_successor(&device).is_ok()) {
             return Ok(());
         }
-        drop(self.heirs);
+        drop(self.successors);
         let changes = File::open("/proc/self/mountinfo")?;
-        let is_ours = |mount: &Mount| mount.source.as_ref().is_some_and(|s| s.id == self.deed.id);
+        let is_ours = |mount: &Mount| mount.source.as_ref().is_some_and(|s| s.id == self.info.id);
         while mounts::table()?.iter().any(is_ours) {
             retry_on_intr(|| poll(&mut [PollFd::new(&changes, PollFlags::PRI)], None))?;
         }
@@ -112,21 +116,21 @@ impl MountHandover {
     }
 
     /// An error when the connection ends first.
-    fn await_heir(&self, device: &Device) -> io::Result<()> {
+    fn await_successor(&self, device: &Device) -> io::Result<()> {
         device.resend()?;
         // Again, for names that the dying server answered after the first time.
         device.expire_names()?;
         loop {
             let mut fds =
-                [PollFd::new(device, PollFlags::IN), PollFd::new(&self.heirs, PollFlags::IN)];
+                [PollFd::new(device, PollFlags::IN), PollFd::new(&self.successors, PollFlags::IN)];
             retry_on_intr(|| poll(&mut fds, None))?;
             device.refuse_waiting()?;
             if !fds[1].revents().is_empty() {
-                let link = Link::from(self.heirs.accept()?.0);
-                let deed = self.vet(&link);
-                let granted = deed.is_ok();
+                let link = Link::from(self.successors.accept()?.0);
+                let info = self.check_claim(&link);
+                let granted = info.is_ok();
                 let fds = [vec![device.as_fd()], self.fds()].concat();
-                if control::reply(&link, deed, if granted { &fds } else { &[] }).is_ok() && granted
+                if control::reply(&link, info, if granted { &fds } else { &[] }).is_ok() && granted
                 {
                     return Ok(());
                 }
@@ -134,15 +138,15 @@ impl MountHandover {
         }
     }
 
-    fn vet(&self, link: &Link) -> Result<MountInfo> {
+    fn check_claim(&self, link: &Link) -> Result<MountInfo> {
         owner_pid(link)?;
-        link.set_timeout(Some(super::PATIENCE))?;
+        link.set_timeout(Some(CLAIM_TIMEOUT))?;
         ensure!(
-            link.receive::<Claim>()?.0 == Claim::new(self.deed.allow_other),
+            link.receive::<Claim>()?.0 == Claim::new(self.info.allow_other),
             "it was made with a different --allow-other, or by another version of taintfs"
         );
-        let predecessors = self.deed.predecessors.and_then(|count| count.checked_add(1));
+        let predecessors = self.info.predecessors.and_then(|count| count.checked_add(1));
         ensure!(predecessors.is_some(), "it has been revived {} times", u8::MAX);
-        Ok(MountInfo { predecessors, ..self.deed.clone() })
+        Ok(MountInfo { predecessors, ..self.info.clone() })
     }
 }
