@@ -87,16 +87,16 @@ prepare() {
     (cd "$root" && find . | cpio --quiet --create --format newc --owner 0:0) >"$stage/initramfs.cpio"
 }
 
-# boot KERNEL. An emulated CPU needs no mitigations, and they would make each system call several times slower.
+# boot KERNEL. The guest does without mitigations and random addresses, which make emulation several times slower.
 boot() {
     local tools=$cache/tools libraries=$cache/tools/usr/lib/x86_64-linux-gnu
     PATH=$tools/usr/bin:$PATH LD_LIBRARY_PATH=$libraries:$tools/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
         timeout --foreground "${TAINTFS_TEST_GUEST_SECONDS:-7200}" nice qemu-system-x86_64 \
         -L "$tools/usr/share/qemu" -L "$tools/usr/share/seabios" \
         -nodefaults -no-user-config -no-reboot -display none -nic none -serial stdio \
-        -accel tcg -cpu Nehalem -smp 2 -m 2G \
+        -accel tcg -cpu Nehalem -smp "${TAINTFS_TEST_GUEST_CPUS:-2}" -m 2G \
         -kernel "$cache/$1/image" -initrd "$stage/initramfs.cpio" \
-        -append "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check tsc=reliable nowatchdog init_on_alloc=0 cryptomgr.notests" \
+        -append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check tsc=reliable nowatchdog init_on_alloc=0 cryptomgr.notests" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
         -drive "file=${stage//,/,,}/disk,format=raw,if=virtio,cache=unsafe" </dev/null
 }
