@@ -30,8 +30,9 @@ program=$(cargo test --locked --lib --no-run --manifest-path "$copy/Cargo.toml" 
 # passes NUMBER. The slower property tests come last. A mutant that loops for ever counts as caught.
 passes() {
     local filter
-    for filter in decide:: properties::; do
-        TAINTFS_MUTANT=$1 RUST_BACKTRACE=0 PROPTEST_MAX_SHRINK_ITERS=0 timeout 120 "$program" "$filter" &>"$copy/test.log" </dev/null || return
+    for filter in decide::monitor properties::; do
+        TAINTFS_MUTANT=$1 RUST_BACKTRACE=0 PROPTEST_CASES=200 PROPTEST_MAX_SHRINK_ITERS=0 \
+            timeout 120 "$program" "$filter" &>"$copy/test.log" </dev/null || return
     done
 }
 

@@ -2,9 +2,10 @@
 # Runs the tests on the distribution's kernels and on several filesystems, under QEMU's software emulation.
 # The guest has no network, and can only read the host's files.
 #
-# Usage: scripts/test-kernels.sh [--kernel SERIES]... [--fs FILESYSTEM]... [the arguments of scripts/test.sh]
+# Usage: scripts/test-kernels.sh [--kernel SERIES]... [--fs FILESYSTEM]... [--short] [the arguments of scripts/test.sh]
 #   --kernel   such as 6.1; by default the oldest and the newest that apt offers, on Debian 12 6.1 and 6.12
 #   --fs       ext4, overlayfs, xfs or btrfs; by default all
+#   --short    only the tests in scripts/kernels/short.txt, which take a few minutes
 #   --test     by default mount, run and mirror
 #
 #   scripts/test-kernels.sh --kernel 6.1 --fs overlayfs --as user --test mirror append
@@ -17,7 +18,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/kernels/unpack.sh
 . scripts/kernels/unpack.sh
 
-kernels=() filesystems=() rest=()
+kernels=() filesystems=() short=() rest=()
 while (($#)); do
     case $1 in
     --kernel)
@@ -30,11 +31,12 @@ while (($#)); do
         filesystems+=("$2")
         shift
         ;;
+    --short) mapfile -t short <scripts/kernels/short.txt ;;
     *) rest+=("$1") ;;
     esac
     shift
 done
-parse_test_arguments "${rest[@]}"
+parse_test_arguments "${rest[@]}" "${short[@]}"
 ((${#filesystems[@]})) || filesystems=(ext4 overlayfs xfs btrfs)
 [[ " ${build[*]} " == *" --test "* ]] || build+=(--test mount --test run --test mirror)
 
@@ -49,6 +51,10 @@ need_emulator
 ((${#kernels[@]})) || choose_kernels
 for kernel in "${kernels[@]}"; do need_kernel "$kernel"; done
 build_tests "${build[@]}"
+for name in "${short[@]}"; do
+    [[ $(for program in "${programs[@]}"; do "$program" --list "$name"; done) == *": test"* ]] ||
+        die "no test matches '$name' in scripts/kernels/short.txt"
+done
 
 # The guests run copies, so that a build in the meantime changes nothing for them.
 stage=$cache/stage
@@ -91,10 +97,10 @@ prepare() {
 boot() {
     local tools=$cache/tools libraries=$cache/tools/usr/lib/x86_64-linux-gnu
     PATH=$tools/usr/bin:$PATH LD_LIBRARY_PATH=$libraries:$tools/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
-        timeout --foreground "${TAINTFS_TEST_GUEST_SECONDS:-7200}" nice qemu-system-x86_64 \
+        timeout --foreground "${TAINTFS_TEST_GUEST_SECONDS:-7200}" nice -n 5 qemu-system-x86_64 \
         -L "$tools/usr/share/qemu" -L "$tools/usr/share/seabios" \
         -nodefaults -no-user-config -no-reboot -display none -nic none -serial stdio \
-        -accel tcg -cpu Nehalem -smp "${TAINTFS_TEST_GUEST_CPUS:-2}" -m 2G \
+        -accel tcg -cpu Nehalem -smp 2 -m 2G \
         -kernel "$cache/$1/image" -initrd "$stage/initramfs.cpio" \
         -append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check tsc=reliable nowatchdog init_on_alloc=0 cryptomgr.notests" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
