@@ -18,7 +18,7 @@ cargo build --quiet --locked --manifest-path scripts/mutants/Cargo.toml --target
 rm -rf "$copy"
 mkdir -p "$copy"
 cp -r Cargo.toml Cargo.lock src scripts docs "$copy"
-cp tests/policy/monitor.rs "$copy/src/properties.rs"
+cp -r tests/policy/monitor.rs tests/policy/monitor "$copy/src"
 cat scripts/mutants/switch.rs >>"$copy/src/lib.rs"
 (cd "$copy" && "$target/mutants/tool/debug/mutate" "${files[@]}") >"$copy/mutants.tsv"
 
@@ -27,12 +27,13 @@ program=$(cargo test --locked --lib --no-run --manifest-path "$copy/Cargo.toml" 
     --message-format json-render-diagnostics 2>"$copy/build.log" | jq -r '.executable // empty') ||
     die "the build failed: see $copy/build.log"
 
-# passes NUMBER. The slower property tests come last. A mutant that loops for ever counts as caught.
+# passes NUMBER. A mutant that loops for ever counts as caught. The property tests are slower than the rest, so they
+# come last, and with fewer cases.
 passes() {
-    local filter
-    for filter in decide::monitor properties::; do
-        TAINTFS_MUTANT=$1 RUST_BACKTRACE=0 PROPTEST_CASES=200 PROPTEST_MAX_SHRINK_ITERS=0 \
-            timeout 120 "$program" "$filter" &>"$copy/test.log" </dev/null || return
+    local cases
+    for cases in 0 200; do
+        TAINTFS_MUTANT=$1 RUST_BACKTRACE=0 PROPTEST_CASES=$cases PROPTEST_MAX_SHRINK_ITERS=0 \
+            timeout 120 "$program" monitor:: &>"$copy/test.log" </dev/null || return
     done
 }
 

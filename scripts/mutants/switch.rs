@@ -11,4 +11,4 @@ pub fn mutant(number: usize) -> bool {
 #[cfg(test)]
 extern crate self as taintfs;
 #[cfg(test)]
-mod properties;
+mod monitor;

@@ -1,4 +1,10 @@
-//! Properties of the monitor, under random policies.
+//! Properties of the monitor under random policies, and tables of examples. `scripts/mutants.sh` runs these.
+
+mod files;
+mod gates;
+mod git;
+mod held;
+mod world;
 
 use std::path::{Path, PathBuf};
 
