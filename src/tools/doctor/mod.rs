@@ -15,6 +15,10 @@ use crate::os::text::printable;
 
 /// The first with `mount_setattr`.
 const OLDEST_KERNEL: (u32, u32) = (5, 12);
+/// The oldest that `scripts/test-kernels.sh` boots. It is also the first with `FUSE_TMPFILE`.
+const OLDEST_TESTED_KERNEL: (u32, u32) = (6, 1);
+/// The first on which a new server can take over a dead one's connection.
+const TAKES_OVER: (u32, u32) = (6, 16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -73,7 +77,7 @@ pub fn examine(config: Option<&std::path::Path>) -> Vec<Check> {
     let sources = Sources::from_env(config.map(Into::into));
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
 
-    let kernel = Check::new("kernel", kernel(&release));
+    let kernel = kernel(&release);
     let fuse = Check::new("fuse", mounts::open_device().map(|_| "/dev/fuse opens"));
     let helper = Check::new("fusermount3", helper());
     let namespaces = Check::new("namespaces", sandbox::check_namespaces().map(|()| "switched on"));
@@ -94,6 +98,7 @@ pub fn examine(config: Option<&std::path::Path>) -> Vec<Check> {
         apparmor,
         cores,
         Check::advice("fusectl", limits::fusectl(version(&release))),
+        Check::advice("recovery", Ok(recovery(version(&release), mounts::privileged()).to_owned())),
         Check::advice("open-files", limits::open_files()),
         Check::advice("inotify", limits::inotify()),
         policy,
@@ -108,12 +113,30 @@ fn version(release: &str) -> (u32, u32) {
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
-fn kernel(release: &str) -> Result<String, String> {
-    let (major, minor) = OLDEST_KERNEL;
+fn kernel(release: &str) -> Check {
+    let lacking = |status, detail: &str, (major, minor): (u32, u32)| Check {
+        name: "kernel",
+        status,
+        detail: format!("Linux {release} {detail}"),
+        cure: Some(format!("Boot Linux {major}.{minor} or later.")),
+    };
     if version(release) < OLDEST_KERNEL {
-        return Err(format!("Linux {release} is too old\nBoot Linux {major}.{minor} or later."));
+        lacking(Status::Problem, "is too old", OLDEST_KERNEL)
+    } else if version(release) < OLDEST_TESTED_KERNEL {
+        let detail = "is older than any that is tested, and has no O_TMPFILE in a mount or run";
+        lacking(Status::Warning, detail, OLDEST_TESTED_KERNEL)
+    } else {
+        Check::advice("kernel", Ok(format!("Linux {release}")))
     }
-    Ok(format!("Linux {release}"))
+}
+
+/// What brings back a mount whose server has died.
+fn recovery(kernel: (u32, u32), privileged: bool) -> &'static str {
+    if privileged || kernel >= TAKES_OVER {
+        "after a crash, mount again"
+    } else {
+        "after a crash, unmount and then mount again; from Linux 6.16, mounting again is enough"
+    }
 }
 
 fn helper() -> std::io::Result<String> {
@@ -135,11 +158,20 @@ mod tests {
 
     #[test]
     fn releases_compare_by_number() {
-        for old in ["4.18.0-553.el8", "5.4.0-216-generic", "5.11"] {
-            assert!(kernel(old).is_err(), "{old}");
+        for (status, releases) in [
+            (Status::Problem, ["4.18.0-553.el8", "5.4.0-216-generic", "5.11"]),
+            (Status::Warning, ["5.12-rc1", "5.15.167.4-microsoft-standard-WSL2", "6.0.19"]),
+            (Status::Ok, ["6.1.0-37-amd64", "6.12.9+deb12-amd64", "10.0+"]),
+        ] {
+            assert_eq!(releases.map(|release| kernel(release).status), [status; 3]);
         }
-        for new in ["5.12-rc1", "5.15.167.4-microsoft-standard-WSL2", "6.1.0-37-amd64", "10.0+"] {
-            assert!(kernel(new).is_ok(), "{new}");
-        }
+    }
+
+    #[test]
+    fn only_an_ordinary_user_on_an_older_kernel_must_unmount_first() {
+        let cases = [((6, 12), false), ((6, 12), true), ((6, 16), false)];
+        let must =
+            cases.map(|(kernel, privileged)| recovery(kernel, privileged).contains("unmount"));
+        assert_eq!(must, [true, false, false]);
     }
 }
