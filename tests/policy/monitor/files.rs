@@ -1,6 +1,8 @@
 //! An example on each side of each rule for files, in the notation of [`super::world`].
 
-use taintfs::decide::monitor::Monitor;
+use taintfs::decide::level::Level;
+use taintfs::decide::monitor::{Monitor, Subject};
+use taintfs::decide::policy::{Area, Policy};
 
 use super::world::{check, kind, place, shown};
 
@@ -142,6 +144,8 @@ fn renaming() {
     let table = "
         mount PUBLIC:
         rename /w/f /w/secret/f => ok
+        rename /w/f /w/g => ok
+        rename /w/secret/d/ /w/.env/ => MovesDown
         rename /w/secret/f /w/f => MovesDown
         rename /w/.env/ /w/venv/ => MovesDown
         rename /w/pinned/ /w/other/ => Guarded
@@ -174,4 +178,11 @@ fn linking() {
         run CONFIDENTIAL:
         link /w/f /w/g => WriteDown";
     check(table, ask);
+}
+
+#[test]
+fn a_mount_may_write_to_a_system_directory_that_is_public() {
+    let policy = Policy::builder(Level::Public, "/h").area("/usr", Area::System).build();
+    let monitor = Monitor::new(&policy, Subject { taint: Level::Public, ceiling: Level::Public });
+    assert_eq!(monitor.write(place("/usr/f")), Ok(()));
 }

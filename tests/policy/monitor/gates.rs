@@ -65,6 +65,10 @@ fn only_an_unlisted_name_for_a_higher_address_is_forbidden() {
     assert!(is_forbidden(&[("192.0.2.7", None, Confidential)]));
     assert!(!is_forbidden(&[("192.0.2.7", None, Confidential), ("a.example", None, Internal)]));
     assert!(!is_forbidden(&[("192.0.2.7", None, Public)]));
+    // A denied name has no level at all. Its own rule refuses it, and the address is not blamed.
+    let mut denying = Policy::builder(Internal, "/h");
+    denying.gates().denylist.push(HostPattern::new("a.example", None, String::new()));
+    assert_eq!(host::forbidding_rule(&denying.build(), &target("a.example"), address), None);
 }
 
 #[test]

@@ -34,6 +34,7 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
     let answer = match *words {
         ["config", git_dir, ref change @ ..] => is_harmless(git_dir, change, true),
         ["config-with-no-index", git_dir, ref change @ ..] => is_harmless(git_dir, change, false),
+        ["config-file", file] => monitor.is_harmless_config(file.as_ref(), (&[], &[]), true),
         ["url", git_dir, url] => {
             is_harmless(git_dir, &["->", &format!("submodule.a.url={url}")], true)
         }
@@ -54,6 +55,8 @@ fn keys_that_run_nothing() {
         run PUBLIC:
         config /w/r/.git core.pager=x -> core.pager=x user.name=a => true
         config /w/r/.git -> user.name=a core.pager=x => false
+        config-file /w/r/.git/config => true
+        config-file / => false
         config /w/r/.git core.pager=x -> => false
         config /w/r/.git -> alias.name=x => false
         config /w/r/.git -> user.signingkey=x => false
