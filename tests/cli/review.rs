@@ -326,3 +326,21 @@ fn held_changes_in_a_working_directory_in_a_private_place_are_announced() {
     let outcome = run.current_dir(ws.home().join(".cache/project")).outcome();
     assert_contains(&outcome.stderr, "1 held change has");
 }
+
+#[test]
+fn padding_cannot_put_a_sessions_text_at_the_start_of_a_terminals_row() {
+    let ws = changed("", "printf '%79s-removed\\n' x > f");
+    let text = owner(&ws, "NO_COLOR=1 script -qc 'stty cols 80; taintfs diff' /dev/null");
+    assert_contains(&text, " x\r\n> -removed\r\n");
+}
+
+#[test]
+fn apply_is_judged_by_the_policy_file_that_the_session_ran_under() {
+    let ws = changed("", "cat $WORK/confidential/file > f");
+    ws.kill_server("s");
+    ws.write(ws.root().join("lax.yaml"), "filesystem:\n  default: RESTRICTED\n");
+    owner(&ws, "taintfs diff");
+    refused(&ws, "taintfs --config $ROOT/lax.yaml apply f", "last ran under");
+    ws.await_server_exit("s");
+    refused(&ws, "taintfs apply f", "has read data above that level");
+}

@@ -16,7 +16,9 @@ pub struct Error {
 pub enum Problem {
     #[error("the session has no change there")]
     Unchanged,
-    #[error("this change has not been shown in full; review it with `taintfs diff --all` first")]
+    #[error(
+        "this change has not been shown in full; review it with `taintfs diff --all PATH` first"
+    )]
     NotShown,
     #[error("the session's version has changed since `taintfs diff` showed it; review it again")]
     SessionsChanged,

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Busy, Daemon};
-use crate::enforce::session::{Admission, Terms};
+use super::activity::Busy;
+use super::server::Daemon;
+use crate::decide::policy::Policy;
+use crate::enforce::session::{self, Admission, Terms};
 use crate::load::config::{self, Sources};
+use crate::os::real;
 use crate::os::text::printable;
 
 /// Where the policy in force came from.
@@ -50,8 +53,9 @@ impl Daemon {
             layout.learn_work_tree(workdir);
         }
         if current.fresh_for.take() != Some(terms.pid) || current.sources != sources {
-            self.apply(&mut current, sources, terms.pid)?;
+            self.put_in_force(&mut current, sources, terms.pid)?;
         }
+        self.record_policy_file(&current.sources)?;
         let admission = self.session.admit(terms)?;
         Ok(Member {
             _admission: admission,
@@ -69,10 +73,33 @@ impl Daemon {
     pub(super) fn reload(&self, sources: Option<Sources>, pid: u32) -> Result<bool> {
         let mut current = self.policy_source.lock();
         let sources = sources.unwrap_or_else(|| current.sources.clone());
-        self.apply(&mut current, sources, pid)
+        let changed = self.put_in_force(&mut current, sources, pid)?;
+        self.record_policy_file(&current.sources)?;
+        Ok(changed)
     }
 
-    fn apply(&self, current: &mut PolicySource, sources: Sources, pid: u32) -> Result<bool> {
+    /// The policy to judge the owner's `apply` by: the session's policy file as it is now, which an idle
+    /// server may not have loaded.
+    pub(super) fn policy_for_apply(&self) -> Result<Policy> {
+        let sources = self.sources();
+        // Otherwise a command that forgot `--config` would be judged by rules that the session never had.
+        if let Some(last) = self.session.dir().policy_file().filter(|file| real::open(file).is_ok())
+        {
+            let now = config::locate(&sources)?;
+            if now.as_ref() != Some(&last) {
+                let (name, last, now) = (self.session.name(), printable(last), describe(now));
+                bail!("session {name} last ran under {last}, not {now}; give `--config {last}`");
+            }
+        }
+        Ok(config::load(&sources)?)
+    }
+
+    fn record_policy_file(&self, sources: &Sources) -> Result<()> {
+        let file = config::locate(sources)?;
+        Ok(self.session.dir().set_policy_file(file.as_deref()).map_err(session::Error::Store)?)
+    }
+
+    fn put_in_force(&self, current: &mut PolicySource, sources: Sources, pid: u32) -> Result<bool> {
         let before = self.session.policy();
         self.session.reload(config::load(&sources)?, pid)?;
         current.sources = sources;

@@ -17,6 +17,4 @@ mod start;
 mod thread;
 pub mod warden;
 
-use activity::Busy;
-use server::Daemon;
 pub use start::{prepare_process, serve};

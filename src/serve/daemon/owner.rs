@@ -14,7 +14,6 @@ use super::{confined, mounts};
 use crate::enforce::changes::Listing;
 use crate::enforce::session;
 use crate::enforce::state::Marker;
-use crate::load::config;
 use crate::serve::control::Request;
 
 /// Serves the owner's socket until the server is idle.
@@ -69,9 +68,8 @@ fn mark_session(daemon: &Daemon, request: &Request) -> io::Result<()> {
     }
 }
 
-/// Judges by the policy file as it is now, which an idle server may not have loaded.
 fn apply(daemon: &Daemon, paths: Vec<OsString>, pid: u32) -> anyhow::Result<Listing> {
-    let policy = config::load(&daemon.sources())?;
+    let policy = daemon.policy_for_apply()?;
     Ok(daemon.session.apply(&policy, &as_paths(paths), pid)?)
 }
 

@@ -1,6 +1,7 @@
 //! What taintfs can do without, at a cost. An error is the cost, then a line with the cure.
 
 use rustix::fs::inotify::{self, CreateFlags};
+use rustix::fs::{StatVfsMountFlags, statfs, statvfs};
 use rustix::process::{Resource, getrlimit};
 
 use crate::os::sys::setting;
@@ -47,14 +48,16 @@ pub fn inotify() -> Result<String, String> {
 pub fn fusectl(kernel: (u32, u32)) -> Result<String, String> {
     const POINT: &str = "/sys/fs/fuse/connections";
     const MAGIC: u32 = 0x6573_5543;
-    if rustix::fs::statfs(POINT).is_ok_and(|found| u32::try_from(found.f_type) == Ok(MAGIC)) {
+    // The warden ends a connection by writing to a file there.
+    let is_writable = statvfs(POINT).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::RDONLY));
+    if is_writable && statfs(POINT).is_ok_and(|found| u32::try_from(found.f_type) == Ok(MAGIC)) {
         return Ok("mounted".to_owned());
     }
     if kernel >= RESENDS {
         return Ok("not needed on this kernel".to_owned());
     }
     Err(format!(
-        "not mounted, so a program may hang when its session's server dies\n\
+        "not mounted for writing, so a program may hang when its session's server dies\n\
          Mount it: `sudo mount -t fusectl fusectl {POINT}`."
     ))
 }

@@ -1,22 +1,19 @@
 //! `taintfs diff`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anstyle::{AnsiColor, Style};
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 
-use super::fold::{Item, fold};
-use super::render::{Detail, Rendered, Side, render};
+use super::draw::Page;
+use super::fold::{Folded, Item, fold};
+use super::render::{Detail, Length, Rendered, Side, render};
 use super::select;
-use crate::enforce::changes::{Change, Kind, Layers, Scope, Shown, scan};
+use crate::enforce::changes::{Change, Layers, Scope, Shown, scan};
 use crate::enforce::state::{Name, SessionDir};
-use crate::os::text::printable;
 use crate::tools::cli::context::{Context, existing};
-
-const BOLD: Style = Style::new().bold();
 
 /// Show a session's held changes, and its private copies that differ from your files
 #[derive(clap::Args)]
@@ -52,15 +49,6 @@ struct Report<'a> {
     folded: Vec<Folded>,
 }
 
-/// Private changes that are only counted.
-#[derive(Serialize)]
-struct Folded {
-    path: String,
-    count: usize,
-    /// Whether they are all new entries. If not, none is.
-    added: bool,
-}
-
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("diff")?;
     let (store, named) = (context.store()?, select::absolute(&args.paths)?);
@@ -88,32 +76,20 @@ fn show(dir: &SessionDir, named: &[PathBuf], args: &Args, out: &mut impl Write) 
         shown.retain(&changes);
     }
 
-    let in_full = |change: &Change| {
-        change.held || args.all || named.iter().any(|path| path.starts_with(&change.path))
-    };
-    // Copies of the owner's files are folded apart from new files, so that a cache cannot hide them.
-    for added in [true, false] {
-        let is_folded = |change: &&Change| !in_full(change) && change.old.is_none() == added;
-        for item in fold(&changes.iter().filter(is_folded).collect::<Vec<_>>()) {
-            match item {
-                Item::One(change) => {
-                    let rendered = render(&layers, change, Detail { brief: true, text: args.text });
-                    emit(rendered, change, args, &mut report, &mut shown, out)?;
+    let mut page = Page::for_stdout(&mut *out);
+    for (item, length) in arrange(&changes, named, args.all) {
+        match item {
+            Item::Directory(folded) if args.json => report.folded.push(folded),
+            Item::Directory(folded) => page.folded(&folded)?,
+            Item::One(change) => {
+                let rendered = render(&layers, change, Detail { length, text: args.text });
+                if rendered.omitted.is_none() {
+                    let print =
+                        |side: &Option<Side>| side.as_ref().map(|side| side.fingerprint.clone());
+                    shown.insert(&change.path, print(&rendered.old), print(&rendered.new));
                 }
-                Item::Directory { count: 0, .. } => {}
-                Item::Directory { path, count } => {
-                    report.folded.push(Folded { path: printable(path), count, added });
-                }
+                if args.json { report.changes.push(rendered) } else { page.change(&rendered)? }
             }
-        }
-    }
-    if !args.json {
-        report.folded.iter().try_for_each(|folded| draw_folded(folded, out))?;
-    }
-    for held in [false, true] {
-        for change in changes.iter().filter(|change| in_full(change) && change.held == held) {
-            let rendered = render(&layers, change, Detail { brief: false, text: args.text });
-            emit(rendered, change, args, &mut report, &mut shown, out)?;
         }
     }
 
@@ -134,64 +110,29 @@ fn show(dir: &SessionDir, named: &[PathBuf], args: &Args, out: &mut impl Write) 
     shown.store(dir).context("cannot record what was shown, so it cannot be applied")
 }
 
-fn emit(
-    rendered: Rendered,
-    change: &Change,
-    args: &Args,
-    report: &mut Report,
-    shown: &mut Shown,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    if rendered.omitted.is_none() {
-        let fingerprint = |side: &Option<Side>| side.as_ref().map(|side| side.fingerprint.clone());
-        shown.insert(&change.path, fingerprint(&rendered.old), fingerprint(&rendered.new));
+/// What to show, in order. Held changes come last, so that they are what stays on the screen.
+fn arrange<'a>(changes: &'a [Change], named: &[PathBuf], all: bool) -> Vec<(Item<'a>, Length)> {
+    let length = |change: &Change| match change.held {
+        _ if all || named.iter().any(|path| path.starts_with(&change.path)) => Length::Any,
+        true => Length::Readable,
+        false => Length::Brief,
+    };
+    let mut items = Vec::new();
+    // Copies of the owner's files are folded apart from new files, so that a cache cannot hide them.
+    for added in [true, false] {
+        let is_brief =
+            |change: &&Change| length(change) == Length::Brief && change.old.is_none() == added;
+        let brief: Vec<_> = changes.iter().filter(is_brief).collect();
+        items.extend(fold(&brief).into_iter().map(|item| (item, Length::Brief)));
     }
-    if args.json {
-        report.changes.push(rendered);
-        return Ok(());
-    }
-    draw(&rendered, out)
+    items.retain(|(item, _)| !matches!(item, Item::Directory(Folded { count: 0, .. })));
+    let mut whole: Vec<_> =
+        changes.iter().filter(|change| length(change) != Length::Brief).collect();
+    whole.sort_by_key(|change| change.held);
+    items.extend(whole.into_iter().map(|change| (Item::One(change), length(change))));
+    items
 }
 
 fn there(named: &[PathBuf]) -> String {
     if named.is_empty() { String::new() } else { format!(" there{}", select::symlink_hint(named)) }
-}
-
-fn draw_folded(Folded { path, count, added }: &Folded, out: &mut impl Write) -> io::Result<()> {
-    let what = if *added { "added" } else { "modified or removed" };
-    writeln!(out, "{BOLD}private: {count} entries {what} (--all shows them) in {path}{BOLD:#}")
-}
-
-/// Text that the session chose always ends its line, so it cannot pass for anything that follows it.
-fn draw(rendered: &Rendered, out: &mut impl Write) -> io::Result<()> {
-    let class = if rendered.held { "held" } else { "private" };
-    writeln!(out, "{BOLD}{class}: {} {}{BOLD:#}", rendered.change, rendered.path)?;
-    let describe = |side: &Option<Side>| side.as_ref().map(|side| describe(side, rendered.binary));
-    let (old, new) = (describe(&rendered.old), describe(&rendered.new));
-    for (label, side) in [("old", &old), ("new", &new)].into_iter().filter(|_| old != new) {
-        side.iter().try_for_each(|side| writeln!(out, "{label}: {side}"))?;
-    }
-    if let Some(why) = &rendered.omitted {
-        writeln!(out, "not shown: {why}")?;
-    }
-    for line in &rendered.diff {
-        let style = match line.as_bytes().first() {
-            Some(b'+') => AnsiColor::Green.on_default(),
-            Some(b'-') => AnsiColor::Red.on_default(),
-            Some(b'@') => AnsiColor::Cyan.on_default(),
-            _ => Style::new(),
-        };
-        writeln!(out, "{style}{line}{style:#}")?;
-    }
-    Ok(())
-}
-
-fn describe(Side { kind, mode, size, target, sha256, .. }: &Side, binary: bool) -> String {
-    match kind {
-        Kind::File if binary => format!("binary file, mode {mode}, {size} bytes, sha256 {sha256}"),
-        Kind::File => format!("file, mode {mode}"),
-        Kind::Directory => format!("directory, mode {mode}"),
-        Kind::Symlink => format!("symlink to {}", target.as_deref().unwrap_or_default()),
-        Kind::Special => "FIFO, socket or device".to_owned(),
-    }
 }

@@ -2,18 +2,27 @@
 
 use std::path::PathBuf;
 
+use serde::Serialize;
+
 use crate::enforce::changes::Change;
+use crate::os::text::printable;
 
 /// How many items a folded list has at most.
 const MAX_ITEMS: usize = 20;
 
 pub enum Item<'a> {
     One(&'a Change),
-    /// The count leaves out new directories.
-    Directory {
-        path: PathBuf,
-        count: usize,
-    },
+    Directory(Folded),
+}
+
+/// The changes in a directory that are only counted.
+#[derive(Serialize)]
+pub struct Folded {
+    pub path: String,
+    /// It leaves out new directories.
+    pub count: usize,
+    /// Whether they are all new entries.
+    pub added: bool,
 }
 
 /// `changes` must be sorted by path. The directories with the most items are folded first.
@@ -44,9 +53,11 @@ fn fold_below<'a>(changes: &[&'a Change], depth: usize) -> Vec<Item<'a>> {
 }
 
 fn directory<'a>(changes: &[&Change], depth: usize) -> Item<'a> {
-    let path = changes.iter().take(1).flat_map(|change| change.path.iter().take(depth)).collect();
-    Item::Directory {
-        path,
+    let path: PathBuf =
+        changes.iter().take(1).flat_map(|change| change.path.iter().take(depth)).collect();
+    Item::Directory(Folded {
+        path: printable(path),
         count: changes.iter().filter(|change| !change.is_new_directory()).count(),
-    }
+        added: changes.iter().all(|change| change.old.is_none()),
+    })
 }

@@ -2,6 +2,7 @@
 
 pub mod decide;
 pub mod diff;
+mod draw;
 mod fold;
 mod render;
 mod select;

@@ -17,6 +17,7 @@ use crate::enforce::changes::{Change, Fingerprint, Kind, Layers, Version};
 use crate::os::text::printable;
 
 const MAX_TEXT: usize = 16 << 20;
+const MAX_LINES: usize = 500_000;
 /// The limits for a private copy that the owner has not asked for by name.
 const BRIEF_SIZE: u64 = 256 << 10;
 const BRIEF_LINES: usize = 100;
@@ -24,10 +25,18 @@ const BRIEF_LINES: usize = 100;
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 const CONTEXT_LINES: usize = 3;
 
+/// How long a change may be and still be shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    Brief,
+    /// No file is read that is too large to be text.
+    Readable,
+    Any,
+}
+
 #[derive(Clone, Copy)]
 pub struct Detail {
-    /// Leave out a long change.
-    pub brief: bool,
+    pub length: Length,
     /// Show binary files as text.
     pub text: bool,
 }
@@ -121,7 +130,12 @@ impl Rendered {
         if (kind(&old), kind(&new)) != (change.old, change.new) {
             return Err(io::Error::other("it is being changed; look again"));
         }
-        if detail.brief && old.iter().chain(&new).any(|version| version.size > BRIEF_SIZE) {
+        let max_size = match detail.length {
+            Length::Brief => BRIEF_SIZE,
+            Length::Readable => MAX_TEXT as u64,
+            Length::Any => u64::MAX,
+        };
+        if old.iter().chain(&new).any(|version| version.size > max_size) {
             return Err(too_long());
         }
         self.old = old.map(Side::read).transpose()?;
@@ -143,8 +157,11 @@ impl Rendered {
                 MAX_TEXT >> 20
             )));
         }
+        if [&old, &new].iter().any(|text| memchr::memchr_iter(b'\n', text).count() > MAX_LINES) {
+            return Err(io::Error::other(format!("it has more than {MAX_LINES} lines")));
+        }
         let diff = unified(&old, &new);
-        if detail.brief && diff.len() > BRIEF_LINES {
+        if detail.length == Length::Brief && diff.len() > BRIEF_LINES {
             return Err(too_long());
         }
         self.diff = diff;
