@@ -5,4 +5,6 @@ mod common;
 
 mod crashes;
 mod disks;
+mod load;
+mod mounts;
 mod races;

@@ -7,6 +7,7 @@ mod guarded;
 mod held;
 mod interleavings;
 mod laundering;
+mod links;
 mod nameless;
 mod races;
 mod reads;

@@ -8,6 +8,7 @@ mod channel;
 mod copy_up;
 mod files;
 mod host;
+mod old_kernels;
 mod private;
 mod process;
 mod sessions;

@@ -3,9 +3,11 @@
 pub mod gate;
 mod git_config;
 mod git_files;
+mod hard_links;
 mod held;
 mod layout;
 mod object;
+mod renames;
 mod verdict;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use std::path::{Path, PathBuf};
 pub use gate::{Flow, Outlet};
 pub use git_config::{Key, Setting, changed_keys, values};
 pub use git_files::{is_harmless_common_dir, is_harmless_index_path, is_harmless_todo, local_path};
+pub use hard_links::Links;
 pub use held::{
     DRAFT, GitFile, HOOK_MANAGERS, HOOKS, Hold, git_dir_entry, hold_in_git_dir, is_setting,
 };

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use fuser::*;
 use rustix::fs::{self, SeekFrom};
 
-use super::answer::{Answer, Xattr};
+use super::answer::{Answer, Xattr, add_item};
 use super::convert;
-use super::pool::Pool;
+use super::pool::{Pool, Turn};
 use super::root::{Root, inward};
 use crate::enforce::session::Caller;
-use crate::enforce::vfs::{self, Item, Lock, New, Vfs, WriteMode};
+use crate::enforce::vfs::{self, Lock, New, Vfs, WriteMode};
 
 const MAX_WRITE: u32 = 1 << 20;
 
@@ -40,8 +40,8 @@ impl Adapter {
         mut reply: R,
         operation: impl Fn(&Vfs, &vfs::Request, &mut R) -> vfs::Result<T> + Send + 'static,
     ) {
-        let _turn = self.pool.turn(request.caller.pid);
-        let result = self.vfs.attempt(&request, || operation(&self.vfs, &request, &mut reply));
+        let turn = self.pool.turn(request.caller.pid);
+        let result = self.attempt(&turn, &request, || operation(&self.vfs, &request, &mut reply));
         if !matches!(result, Err(vfs::Error::Wait)) {
             log::trace!(
                 "{} by {}: {:?}",
@@ -52,6 +52,16 @@ impl Adapter {
             return reply.answer(result);
         }
         self.serve_on_new_thread(request, reply, operation);
+    }
+
+    /// The pool's last free thread serves nothing itself, since the request may hang as the others' did.
+    fn attempt<T>(
+        &self,
+        turn: &Turn,
+        request: &vfs::Request,
+        operation: impl FnMut() -> vfs::Result<T>,
+    ) -> vfs::Result<T> {
+        if turn.is_last { Err(vfs::Error::Wait) } else { self.vfs.attempt(request, operation) }
     }
 
     fn serve_on_new_thread<T, R: Answer<T>>(
@@ -362,7 +372,7 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let _turn = self.pool.turn(req.pid());
+        let turn = self.pool.turn(req.pid());
         let mode = WriteMode {
             append: flags.0 & libc::O_APPEND != 0,
             from_mapping: how.contains(WriteFlags::FUSE_WRITE_CACHE),
@@ -370,7 +380,8 @@ impl Filesystem for Adapter {
         };
         // Most writes do not wait, and so can borrow their bytes.
         let request = request(req, "write");
-        match self.vfs.attempt(&request, || self.vfs.write(&request, handle.0, offset, data, mode))
+        match self
+            .attempt(&turn, &request, || self.vfs.write(&request, handle.0, offset, data, mode))
         {
             Err(vfs::Error::Wait) => {
                 let data = data.to_vec();
@@ -437,40 +448,9 @@ impl Filesystem for Adapter {
         offset: u64,
         reply: ReplyDirectoryPlus,
     ) {
-        self.serve(
-            request(req, "list"),
-            reply,
-            move |vfs, request, reply: &mut ReplyDirectoryPlus| {
-                vfs.list(
-                    request,
-                    inward(node),
-                    offset,
-                    |Item { name, inode, file_type, next, entry }| {
-                        let full = match entry {
-                            Some(vfs::Entry { attributes, generation, ttl }) => {
-                                let (attr, generation) =
-                                    (convert::attr(&attributes), Generation(generation.into()));
-                                reply.add_with_ttls(
-                                    next,
-                                    name,
-                                    &attributes.ttl,
-                                    &ttl,
-                                    &attr,
-                                    generation,
-                                )
-                            }
-                            None => reply.add_without_attr(
-                                INodeNo(inode),
-                                next,
-                                convert::file_type(file_type),
-                                name,
-                            ),
-                        };
-                        !full
-                    },
-                )
-            },
-        );
+        self.serve(request(req, "list"), reply, move |vfs, request, reply| {
+            vfs.list(request, inward(node), offset, |item| add_item(reply, item))
+        });
     }
 
     fn fsyncdir(&self, req: &Request, node: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {

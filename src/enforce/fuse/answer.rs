@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use fuser::{
-    Errno, FileHandle, Generation, LockType, ReplyAttr, ReplyCopyFileRange, ReplyCreate, ReplyData,
-    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs,
-    ReplyWrite, ReplyXattr,
+    Errno, FileHandle, Generation, INodeNo, LockType, ReplyAttr, ReplyCopyFileRange, ReplyCreate,
+    ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen,
+    ReplyStatfs, ReplyWrite, ReplyXattr,
 };
 use rustix::fs::StatVfs;
 
 use super::convert;
-use crate::enforce::vfs::{Attributes, Buffer, Entry, Lock, Opened, Result};
+use crate::enforce::vfs::{Attributes, Buffer, Entry, Item, Lock, Opened, Result};
 
 pub trait Answer<T>: Send + 'static {
     fn answer(self, result: Result<T>);
@@ -43,17 +43,17 @@ answers! {
     ReplyLseek, u64: |reply, offset| reply.offset(offset);
     ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &convert::attr(&found));
     ReplyOpen, Opened: |reply, opened| reply.opened(FileHandle(opened.handle), convert::open_reply(&opened));
-    ReplyEntry, Entry: |reply, Entry { attributes, generation, ttl }| {
-        reply.entry_with_ttls(&attributes.ttl, &ttl, &convert::attr(&attributes), Generation(generation.into()));
+    ReplyEntry, Entry: |reply, Entry { attributes, ttl }| {
+        reply.entry_with_ttls(&attributes.ttl, &ttl, &convert::attr(&attributes), Generation(0));
     };
     ReplyEntry, std::result::Result<Entry, Duration>: |reply, found| match found {
         Ok(entry) => reply.answer(Ok(entry)),
         Err(ttl) => reply.entry(&ttl, &convert::ABSENT, Generation(0)),
     };
-    ReplyCreate, (Entry, Opened): |reply, (Entry { attributes, generation, ttl }, opened)| {
-        let (attr, generation) = (convert::attr(&attributes), Generation(generation.into()));
+    ReplyCreate, (Entry, Opened): |reply, (Entry { attributes, ttl }, opened)| {
+        let attr = convert::attr(&attributes);
         let (handle, flags) = (FileHandle(opened.handle), convert::open_reply(&opened));
-        reply.created_with_ttls(&attributes.ttl, &ttl, &attr, generation, handle, flags);
+        reply.created_with_ttls(&attributes.ttl, &ttl, &attr, Generation(0), handle, flags);
     };
     ReplyXattr, Xattr: |reply, Xattr(bytes, room)| match room {
         0 => reply.size(bytes.len() as u32),
@@ -68,4 +68,23 @@ answers! {
         let (block, name, fragment) = (of.f_bsize as u32, of.f_namemax as u32, of.f_frsize as u32);
         reply.statfs(of.f_blocks, of.f_bfree, of.f_bavail, of.f_files, of.f_ffree, block, name, fragment);
     };
+}
+
+/// Says whether it fitted.
+pub fn add_item(
+    reply: &mut ReplyDirectoryPlus,
+    Item { name, inode, file_type, next, entry }: Item,
+) -> bool {
+    let is_full = match entry {
+        Some(Entry { attributes, ttl }) => reply.add_with_ttls(
+            next,
+            name,
+            &attributes.ttl,
+            &ttl,
+            &convert::attr(&attributes),
+            Generation(0),
+        ),
+        None => reply.add_without_attr(INodeNo(inode), next, convert::file_type(file_type), name),
+    };
+    !is_full
 }

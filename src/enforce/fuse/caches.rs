@@ -1,37 +1,55 @@
-//! Notices to the kernel.
+//! FUSE's notifications, which change what the kernel has cached.
 
 use std::ffi::OsStr;
 use std::io;
 
-use fuser::Notifier;
+use fuser::{INodeNo, Notifier};
 
 use super::root::Root;
 use crate::enforce::vfs::Caches;
 
+/// Set it to behave as on a kernel without `FUSE_HAS_EXPIRE_ONLY`.
+const NO_EXPIRE_VARIABLE: &str = "TAINTFS_NO_EXPIRE_ONLY";
+
 pub struct Kernel {
-    pub notifier: Notifier,
-    pub root: Root,
+    notifier: Notifier,
+    root: Root,
+    can_expire: bool,
 }
 
-/// A notice fails when the connection has ended, and then there is no cache to be wrong.
+impl Kernel {
+    pub fn new(notifier: Notifier, root: Root) -> Self {
+        // No node has the number 0, so this changes nothing and waits for no lock.
+        let probe = notifier.expire_entry(INodeNo(0), OsStr::new("probe"));
+        let is_missing = probe.is_err_and(|error| error.raw_os_error() == Some(libc::ENOTSUP));
+        Self {
+            notifier,
+            root,
+            can_expire: !is_missing && std::env::var_os(NO_EXPIRE_VARIABLE).is_none(),
+        }
+    }
+}
+
+/// A notification fails when the connection has ended, and then there is no cache to be wrong.
 fn sent(outcome: io::Result<()>) {
     if let Err(error) = outcome {
-        log::trace!("a notice to the kernel failed: {error}");
+        log::trace!("a notification to the kernel failed: {error}");
     }
 }
 
 impl Caches for Kernel {
-    fn expire_entry(&self, parent: u64, name: &OsStr) {
-        // Only expiring an entry keeps the mounts below it and the working directories in it.
-        sent(match self.notifier.expire_entry(self.root.outward(parent), name) {
-            Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
-                self.notifier.inval_entry(self.root.outward(parent), name)
-            }
-            outcome => outcome,
-        });
+    fn can_expire(&self) -> bool {
+        self.can_expire
     }
 
-    fn drop_entry(&self, parent: u64, name: &OsStr) {
+    fn expire_dentry(&self, parent: u64, name: &OsStr) {
+        match self.can_expire {
+            true => sent(self.notifier.expire_entry(self.root.outward(parent), name)),
+            false => self.drop_dentry(parent, name),
+        }
+    }
+
+    fn drop_dentry(&self, parent: u64, name: &OsStr) {
         sent(self.notifier.inval_entry(self.root.outward(parent), name));
     }
 

@@ -36,7 +36,7 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
     let is_resumed = kind.predecessors() > 0;
     let connection =
         if is_resumed { resume::resume(&device, handshake)? } else { handshake(device)? };
-    let caches = caches::Kernel { notifier: connection.notifier(), root };
+    let caches = caches::Kernel::new(connection.notifier(), root);
     if is_resumed {
         // The root is the one node that this server shares with the last.
         caches.invalidate_data(ROOT);

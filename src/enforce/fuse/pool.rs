@@ -67,7 +67,11 @@ impl Drop for Member {
 thread_local!(static MEMBER: RefCell<Option<Member>> = const { RefCell::new(None) });
 
 /// The serving of one request. Dropping it decides what the thread does next, and may block.
-pub struct Turn<'a>(&'a Pool);
+pub struct Turn<'a> {
+    pool: &'a Pool,
+    /// Every other thread of the pool is serving a request.
+    pub is_last: bool,
+}
 
 impl Pool {
     pub fn new(device: OwnedFd) -> Arc<Self> {
@@ -105,14 +109,14 @@ impl Pool {
             Some(_) => drop(self.listening.fetch_sub(1, SeqCst)),
             None => *member = Some(Member(Arc::clone(self))),
         });
-        self.working.fetch_add(1, Relaxed);
+        let is_last = self.working.fetch_add(1, Relaxed) + 1 >= self.size();
         self.turns.fetch_add(1, SeqCst);
         if self.dozing.load(SeqCst) {
             let _rest = self.rest.lock();
             self.dozing.store(false, SeqCst);
             self.alarm.notify_one();
         }
-        Turn(self)
+        Turn { pool: self, is_last }
     }
 
     fn has_request(&self) -> bool {
@@ -181,7 +185,7 @@ impl Pool {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let pool = self.0;
+        let pool = self.pool;
         pool.working.fetch_sub(1, Relaxed);
         let has_room = |now| (now < pool.listeners.load(Relaxed)).then_some(now + 1);
         if pool.listening.fetch_update(SeqCst, SeqCst, has_room).is_ok() {

@@ -30,7 +30,7 @@ impl Root {
     /// root's usual inode number.
     pub fn entry(attributes: Attributes) -> Entry {
         let attributes = Attributes { node: SECOND.0, ttl: Duration::ZERO, ..attributes };
-        Entry { attributes, generation: 0, ttl: Duration::ZERO }
+        Entry { attributes, ttl: Duration::ZERO }
     }
 
     /// The kernel's number for a node.

@@ -70,6 +70,7 @@ impl Drop for Admission {
                 remove_one(&mut live.workdirs, workdir);
             }
         });
+        self.session.notify(|attachment| attachment.left());
     }
 }
 

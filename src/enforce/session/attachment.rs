@@ -15,6 +15,8 @@ pub trait Attachment: Send + Sync {
     fn upper_layer_changed(&self) {
         self.reloaded();
     }
+    /// A mount or run has left the session.
+    fn left(&self) {}
     /// A reset begins: end every process. The private files are deleted next.
     fn resetting(&self) {}
     /// The taint has dropped: forget all that was released under the old one.

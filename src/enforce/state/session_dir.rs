@@ -15,7 +15,7 @@ use super::directory::open_dir;
 use super::error::Error;
 use super::moves::Moves;
 use super::name::Name;
-use super::names::SharedNames;
+use super::namespace_lock::NamespaceLocks;
 use super::{remove, upper};
 use crate::decide::level::Level;
 use crate::enforce::audit;
@@ -96,8 +96,8 @@ impl SessionDir {
         &self.path
     }
 
-    pub fn shared_names(&self) -> io::Result<SharedNames> {
-        SharedNames::new(open_dir(&self.dir, "..")?)
+    pub fn namespace_locks(&self) -> io::Result<NamespaceLocks> {
+        NamespaceLocks::new(open_dir(&self.dir, "..")?)
     }
 
     pub fn moves(&self) -> io::Result<Moves> {

@@ -5,15 +5,15 @@ use std::ffi::OsStr;
 use rustix::fs::{StatVfs, XattrFlags};
 use rustix::io::Errno;
 
-use super::nodes::Pages;
+use super::Vfs;
 use super::store::{Change, Changes, Fetched, Follow, Inspect, Object};
-use super::{Attributes, Error, ROOT, Request, Result, Vfs};
+use super::types::{Attributes, Error, ROOT, Request, Result};
 use crate::enforce::session::Permit;
 
 impl Vfs {
     pub fn attributes(&self, request: &Request, node: u64) -> Result<Attributes> {
-        let _tree = self.tree.read_recursive();
-        Ok(self.attributes_of(node, self.object(request, node)?.stat))
+        let guard = self.lock_node(node);
+        Ok(self.attributes_to_send(node, self.object(&guard, request, node)?.stat))
     }
 
     pub fn set_attributes(
@@ -24,13 +24,13 @@ impl Vfs {
         changes: &Changes,
     ) -> Result<Attributes> {
         if changes.size.is_some() {
-            self.settle(node)?.get_mut(node)?.pages = Pages::Unknown;
+            self.wait_for_pages(node)?.get_mut(node)?.cache.distrust();
         }
         let (before, stat) = self.change(request, node, handle, changes.size, |permit| {
             Ok((permit.object.stat, permit.apply(&self.store, changes)?))
         })?;
-        self.note_own_change(node, &before, &stat);
-        Ok(self.attributes_of(node, stat))
+        self.nodes.lock().get_mut(node)?.cache.changed_by_session(before.version(), stat.version());
+        Ok(self.attributes_to_send(node, stat))
     }
 
     /// With no value, removes it.
@@ -55,26 +55,32 @@ impl Vfs {
         size: Option<u64>,
         act: impl FnOnce(Permit<Change>) -> rustix::io::Result<T>,
     ) -> Result<T> {
+        self.follow_mounts();
         let keeps_contents = size != Some(0);
         let open = self.nodes.lock().handles(node).to_vec();
         if let Some(deferred) = open.iter().find(|handle| handle.file().is_copy_on_write()) {
             return self.copy_up_handle(request, deferred, keeps_contents);
         }
-        let tree = self.tree.read_recursive();
-        let handle = handle.map(|handle| self.handle(handle)).transpose()?;
+        let guard = self.lock_node(node);
+        let handle = handle.map(|handle| self.handles.get(handle)).transpose()?;
         let mut object = match &handle {
-            Some(handle) => self.held_object(node, handle.file())?,
-            None => self.object(request, node)?,
+            Some(handle) => self.file_object(&guard, node, handle.file())?,
+            None => self.object(&guard, request, node)?,
         };
         // A copy of git's index that `chmod -R` made would hide the owner's later commits.
         let is_harmless = size.is_none()
             && object.stat.links == 1
-            && self.consult(|monitor| monitor.judged(object.names.place()).is_some());
-        if !is_harmless && let Some(original) = self.original(node, &object)? {
-            drop(tree);
-            return self.copy_up(request, &original, keeps_contents);
+            && self.consult(|monitor| monitor.judged(object.paths.place()).is_some());
+        if !is_harmless && let Some(original) = self.original(&guard, node, &object)? {
+            return self.copy_up(guard, request, &original, keeps_contents);
         }
-        self.complete_to_write(&mut object.names, &object.stat.identity, object.stat.links)?;
+        let disk = object.disk();
+        self.find_links_to_write(&guard, &mut object.paths, &object.stat, disk)?;
+        if handle.is_none()
+            && let Some(shared) = self.name_to_unshare(&guard, node, &object)?
+        {
+            return self.unshare(guard, request, &shared, &object);
+        }
         let epoch = handle.map(|handle| handle.epoch);
         Ok(act(self.permit(request, Change { object: &object, epoch, is_harmless })?)?)
     }
@@ -95,46 +101,49 @@ impl Vfs {
         node: u64,
         fetch: impl FnOnce(&Object) -> rustix::io::Result<Option<Fetched>>,
     ) -> Result<Vec<u8>> {
-        let _tree = self.tree.read_recursive();
-        let object = self.object(request, node)?;
+        let guard = self.lock_node(node);
+        let mut object = self.object(&guard, request, node)?;
         let fetched = fetch(&object)?.ok_or(Error::Again)?;
-        let object = if fetched.is_data() { self.complete_to_read(object) } else { object };
+        if fetched.is_data() {
+            self.find_links_to_read(&mut object);
+        }
         Ok(self.permit(request, Inspect { object: &object, fetched })?.bytes())
     }
 
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {
-        let _tree = self.tree.read_recursive();
-        let object = self.complete_to_read(self.object(request, node)?);
+        let guard = self.lock_node(node);
+        let mut object = self.object(&guard, request, node)?;
+        self.find_links_to_read(&mut object);
         self.permit(request, Follow(&object))?.target(&self.store)?.ok_or(Error::Again)
     }
 
     pub fn statfs(&self, node: u64) -> Result<StatVfs> {
-        let _tree = self.tree.read_recursive();
+        let guard = self.lock_node(node);
         let dir = {
             let nodes = self.nodes.lock();
             let known = nodes.get(node)?;
             if known.file_type.is_dir() {
                 node
             } else {
-                known.name().map_or(ROOT, |name| name.parent)
+                known.dentry().map_or(ROOT, |dentry| dentry.parent)
             }
         };
-        let of = |dir| Ok(self.store.statfs(&self.dir(dir)?.dir)?);
+        let of = |dir| Ok(self.store.statfs(&self.dir(&guard, dir)?.dir)?);
         of(dir).or_else(|_: Error| of(ROOT))
     }
 
     pub fn sync_dir(&self, node: u64) -> Result<()> {
-        let tree = self.tree.read_recursive();
-        let held = match self.dir(node) {
+        let guard = self.lock_node(node);
+        let cached = match self.dir(&guard, node) {
             // It has been removed, and has nothing left to write.
             Err(Error::Os(Errno::STALE)) => return Ok(()),
-            held => held?,
+            cached => cached?,
         };
-        drop(tree);
-        Ok(self.store.sync_dir(&held.dir)?)
+        drop(guard);
+        Ok(self.store.sync_dir(&cached.dir)?)
     }
 
     pub fn sync_filesystem(&self) -> Result<()> {
-        Ok(self.store.sync_filesystem(&self.dir(ROOT)?.dir)?)
+        Ok(self.store.sync_filesystem(&self.dir(&self.lock_node(ROOT), ROOT)?.dir)?)
     }
 }

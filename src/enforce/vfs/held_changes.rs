@@ -10,14 +10,15 @@ use foldhash::quality::FixedState;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::coherence::Job;
-use super::handle::Handle;
-use super::nodes::Name;
+use super::Vfs;
+use super::coherence::Task;
 use super::store::{
-    ChildPath, Deposit, Dir, File, Follow, Found, Object, Open, Plan, Read, Remove, Rewrite,
+    ChildPath, Deposit, Dir, EntryStat, File, Follow, Object, Open, Plan, Read, Remove, Rewrite,
 };
-use super::{Error, Request, Result, Vfs};
+use super::tables::{Dentry, Handle, PathGuard, Scope};
+use super::types::{Error, Request, Result};
 use crate::decide::monitor::{GitFile, Place};
+use crate::enforce::state::NamespaceGuard;
 use crate::load::git;
 
 /// A larger file is copied on a thread of its own.
@@ -25,14 +26,16 @@ const SMALL: u64 = 1 << 20;
 
 impl Vfs {
     /// Renames a real file onto a held path, by depositing its contents there and then removing it.
-    /// The caller holds no lock.
+    /// The locks are dropped for the copy.
     pub(super) fn rename_by_contents(
         &self,
+        locks: (NamespaceGuard, PathGuard),
         request: &Request,
-        (from, source, old): (&ChildPath, Found, &Name),
-        (to, target, new): (&ChildPath, Option<Found>, &Name),
+        (from, source, old): (&ChildPath, EntryStat, &Dentry),
+        (to, target, new): (&ChildPath, Option<EntryStat>, &Dentry),
         flags: RenameFlags,
     ) -> Result<()> {
+        drop(locks);
         let kind = self.consult(|monitor| monitor.judged(Place::real(to.path())));
         match target {
             Some(_) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
@@ -51,8 +54,9 @@ impl Vfs {
         let deposit = || Deposit { child: to, plan: &plan, epoch: None };
         let drafts = self.permit(request, deposit())?.write(&self.store)?;
 
-        let _tree = self.tree.write();
-        let _names = self.names.lock(false)?;
+        let guard = self
+            .lock_exclusively([old, new].map(|dentry| Scope::dentry(dentry.parent, &dentry.name)));
+        let _namespace = self.lock_namespace(&guard, new.parent, false)?;
         if !(self.is_unchanged(from, Some(source))? && self.is_unchanged(to, target)?) {
             return Err(Error::Again);
         }
@@ -60,17 +64,17 @@ impl Vfs {
         let file = Arc::new(self.permit(request, deposit())?.commit(&self.store, &drafts)?);
         // The source goes last. It is git's lock, which has kept the owner's git away so far.
         remove.remove(&self.store)?;
-        self.watcher.note_present(new.parent, &new.name);
+        self.negative.remove(new.parent, &new.name);
         if let Some(target) = target {
-            self.unnamed(new, to, &target, None);
+            self.note_unlinked(&guard, new, to, &target, None);
         }
-        let Some(node) = self.renamed(from, &source, old, new) else { return Ok(()) };
-        if source.stat.has_several_names() {
+        let Some(node) = self.note_renamed(&guard, from, &source, old, new) else { return Ok(()) };
+        if source.stat.has_other_links() {
             // The node stays with the other names, and the next lookup finds the new file.
-            self.nodes.lock().remove_name(node, new);
-            self.watcher.queue(Job::Name(new.clone()));
+            self.nodes.lock().remove_dentry(node, new);
+            self.queue.push(Task::Expire { dentry: new.clone(), is_dir: false });
         } else {
-            self.replace_file(node, &file);
+            self.replace_file(&guard, node, &file);
         }
         Ok(())
     }
@@ -86,7 +90,7 @@ impl Vfs {
                 drop(open);
                 let mut bytes = vec![0; object.stat.size as usize];
                 let read = self
-                    .permit(request, Read { file: &file, names: &object.names })?
+                    .permit(request, Read { file: &file, paths: &object.paths })?
                     .read(0, &mut bytes)?;
                 if read == Some(bytes.len()) { Ok(bytes) } else { Err(Error::Again) }
             }
@@ -94,20 +98,9 @@ impl Vfs {
         }
     }
 
-    fn is_unchanged(&self, child: &ChildPath, was: Option<Found>) -> Result<bool> {
-        let stamp = |found: Option<Found>| found.map(|found| found.stat.stamp());
-        Ok(child.is_in_place()? && stamp(self.find(child)?) == stamp(was))
-    }
-
-    /// The node and its handles now stand for another file, with the same contents or nearly so.
-    fn replace_file(&self, node: u64, file: &Arc<File>) {
-        let mut nodes = self.nodes.lock();
-        nodes.replace(node, file.opened());
-        for handle in nodes.handles(node).iter().filter(|handle| handle.file().staged.is_none()) {
-            *handle.file.lock() = Arc::clone(file);
-        }
-        drop(nodes);
-        self.tell_kernel(|caches| caches.invalidate_attributes(node));
+    fn is_unchanged(&self, child: &ChildPath, was: Option<EntryStat>) -> Result<bool> {
+        let version = |found: Option<EntryStat>| found.map(|found| found.stat.version());
+        Ok(child.is_in_place()? && version(self.find(child)?) == version(was))
     }
 
     /// A staged file and its epoch, if this open would empty one of the files that git writes in place.
@@ -120,7 +113,7 @@ impl Vfs {
         let empties = flags & (OFlags::ACCMODE | OFlags::TRUNC) == OFlags::WRONLY | OFlags::TRUNC;
         let is_judged = |_: &&ChildPath| {
             // A mount must refuse a change to the configuration at the open, where every program notices.
-            self.consult(|monitor| monitor.judged(object.names.place()))
+            self.consult(|monitor| monitor.judged(object.paths.place()))
                 .is_some_and(|kind| kind != GitFile::Config)
         };
         let Some(child) = object.child().filter(|_| empties).filter(is_judged) else {
@@ -147,10 +140,11 @@ impl Vfs {
         if *deposited == Some(hash) || (contents.is_empty() && !is_last) {
             return Ok(());
         }
-        let named = {
-            let _tree = self.tree.read_recursive();
-            self.named(handle.node)?.0.into_iter().next()
-        };
+        let named = self
+            .confirm_dentries(&self.lock_node(handle.node), handle.node)?
+            .entries
+            .into_iter()
+            .next();
         // If it has been removed or replaced, nobody can see what was written.
         let Some((child, found)) = named else { return Ok(()) };
         let plan = self
@@ -163,29 +157,30 @@ impl Vfs {
                     // An empty file would make git fail, where a missing one does not.
                     self.permit(request, Remove { child: &child, found })?.remove(&self.store)?;
                 }
-                self.watcher.queue(Job::Contents(handle.node));
+                self.queue.push(Task::InvalidateData(handle.node));
                 return Err(Error::Refused(reason));
             }
             permit => permit?.write(&self.store)?,
         };
-        let _tree = self.tree.write();
-        let _names = self.names.lock(false)?;
+        let guard = self.lock_file(handle.node, true);
+        let _namespace = self.namespace.lock(child.disk(), false)?;
         if !self.is_unchanged(&child, Some(found))? {
             return Err(Error::Again);
         }
         let file = self.permit(request, deposit())?.commit(&self.store, &drafts)?;
-        self.replace_file(handle.node, &Arc::new(file));
+        self.replace_file(&guard, handle.node, &Arc::new(file));
         *deposited = Some(hash);
         Ok(())
     }
 
     /// Says whether a new entry at `child` may be real, as far as making a git directory of `dir` goes.
-    /// The caller holds the names lock exclusively.
+    /// The namespace lock must be exclusive.
     ///
     /// Each file that needed judging is replaced by a copy of the bytes that were judged, so that a
     /// write which is already under way cannot change it.
     pub(super) fn judge_new_git_dir(
         &self,
+        _: &NamespaceGuard,
         request: &Request,
         dir: &Arc<Dir>,
         child: &ChildPath,

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::{FallocateFlags, SeekFrom};
 
-use super::coherence::Job;
-use super::handle::Handle;
-use super::nodes::Pages;
-use super::store::{File, Names, Read, Write};
-use super::{Error, Request, Result, Vfs};
+use super::Vfs;
+use super::coherence::Task;
+use super::store::{File, FilePaths, Read, Write};
+use super::tables::Handle;
+use super::types::{Error, Request, Result};
 use crate::enforce::session::{Action, Permit};
 
 const COPY_STEP: usize = 1 << 20;
@@ -65,11 +65,11 @@ pub struct WriteMode {
 
 impl Vfs {
     pub fn read(&self, request: &Request, handle: u64, offset: u64, size: usize) -> Result<Buffer> {
-        let handle = self.handle(handle)?;
-        self.confirm_pages(&handle);
+        let handle = self.handles.get(handle)?;
+        self.confirm_reload(&handle);
         let file = handle.file();
-        let names = self.names_to_read(handle.node, &file)?;
-        let permit = match self.permit(request, Read { file: &file, names: &names }) {
+        let paths = self.paths_to_read(handle.node, &file)?;
+        let permit = match self.permit(request, Read { file: &file, paths: &paths }) {
             // The owner may have moved it down since it was last seen.
             Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
             Err(Error::Raise(cause)) if request.may_wait => {
@@ -83,25 +83,26 @@ impl Vfs {
         };
         let mut buffer = Buffer::of(size);
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
-        if names.is_deleted() {
+        if paths.is_deleted() {
             // Its other names may have moved too.
             drop(permit);
-            let read = Read { file: &file, names: &self.names_to_read(handle.node, &file)? };
+            let read = Read { file: &file, paths: &self.paths_to_read(handle.node, &file)? };
             self.consult(|monitor| read.verdict(monitor)).map_err(|_| Error::Again)?;
         }
         Ok(buffer)
     }
 
-    fn names_to_read(&self, node: u64, file: &Arc<File>) -> Result<Names> {
-        let names = file.last_names();
-        if !names.is_deleted() {
-            return Ok(names);
+    fn paths_to_read(&self, node: u64, file: &Arc<File>) -> Result<FilePaths> {
+        let paths = file.last_paths();
+        if !paths.is_deleted() {
+            return Ok(paths);
         }
-        let _tree = self.tree.read_recursive();
-        Ok(self.complete_to_read(self.held_object(node, Arc::clone(file))?).names)
+        let mut object = self.file_object(&self.lock_node(node), node, Arc::clone(file))?;
+        self.find_links_to_read(&mut object);
+        Ok(object.paths)
     }
 
-    /// Calls `act` with leave to write and the file's size.
+    /// Calls `act` with a permit to write and the file's size.
     fn writing<T>(
         &self,
         request: &Request,
@@ -109,23 +110,37 @@ impl Vfs {
         epoch: usize,
         act: impl FnOnce(Permit<Write>, u64) -> rustix::io::Result<T>,
     ) -> Result<T> {
-        let file = handle.file();
+        let (node, file) = (handle.node, handle.file());
         if file.is_copy_on_write() {
             return self.copy_up_handle(request, handle, true);
         }
-        let mut names = file.names()?;
+        let mut paths = file.paths()?;
         let (links, size) = file.links_and_size()?;
-        names.count(links);
-        if names.is_incomplete() || links == 0 {
-            let _tree = self.tree.read_recursive();
-            self.add_known_names(handle.node, &mut names, links)?;
-            self.complete_to_write(&mut names, &file.opened().identity, links)?;
+        paths.count(links);
+        if paths.is_incomplete() || links == 0 {
+            let guard = self.lock_node(node);
+            self.add_known_links(&guard, node, &mut paths, links)?;
+            self.find_links_to_write(
+                &guard,
+                &mut paths,
+                &self.store.stat_file(&file)?,
+                file.disk(),
+            )?;
         }
-        let permit = self.permit(request, Write { file: &file, names: &names, epoch })?;
-        match handle.is_write_only() {
-            true => Ok(act(permit, size)?),
-            false => self.change_with_pages(handle.node, &file, || act(permit, size)),
+        let write = || -> Result<T> {
+            Ok(act(self.permit(request, Write { file: &file, paths: &paths, epoch })?, size)?)
+        };
+        // A remote file sends no events, and asking for its times would flush it.
+        if handle.is_write_only() || !file.is_local() {
+            return write();
         }
+        // The kernel makes this change to its own pages too, so its event should invalidate nothing.
+        // If a version cannot be read, the change counts as one from outside.
+        let version = || self.store.stat_file(&file).ok().map(|stat| stat.version());
+        self.wait_for_pages(node)?.get_mut(node)?.cache.lock_for_change();
+        let (before, outcome) = (version(), write());
+        self.unlock_pages(node, before.filter(|_| outcome.is_ok()).zip(version()));
+        outcome
     }
 
     pub fn write(
@@ -136,7 +151,7 @@ impl Vfs {
         data: &[u8],
         mode: WriteMode,
     ) -> Result<usize> {
-        let handle = self.handle(handle)?;
+        let handle = self.handles.get(handle)?;
         let mut epoch = handle.epoch;
         if mode.from_mapping {
             // The kernel sends a page through any handle, whichever mapping dirtied it.
@@ -154,13 +169,13 @@ impl Vfs {
             permit.write((!append).then_some(offset), data)
         });
         if misplaced {
-            self.tell_kernel(|caches| caches.invalidate_attributes(handle.node));
+            self.kernel().invalidate_attributes(handle.node);
         }
         let failed = matches!(written, Err(Error::Os(_) | Error::Refused(_)));
         if (misplaced || failed) && !handle.is_write_only() {
             // The kernel has these bytes in its pages, where they do not belong.
-            self.set_pages(handle.node, Pages::Unknown);
-            self.watcher.queue(Job::Contents(handle.node));
+            self.nodes.lock().get_mut(handle.node)?.cache.distrust();
+            self.queue.push(Task::InvalidateData(handle.node));
         }
         written
     }
@@ -173,8 +188,7 @@ impl Vfs {
         offset: u64,
         length: u64,
     ) -> Result<()> {
-        let handle = self.handle(handle)?;
-
+        let handle = self.handles.get(handle)?;
         self.writing(request, &handle, handle.epoch, |permit, _| {
             permit.allocate(mode, offset, length)
         })
@@ -188,7 +202,7 @@ impl Vfs {
         to: (u64, u64),
         length: u64,
     ) -> Result<u64> {
-        let target = self.handle(to.0)?;
+        let target = self.handles.get(to.0)?;
         let length = length.min(COPY_LIMIT);
         let mut done = 0;
         while done < length {
@@ -213,15 +227,15 @@ impl Vfs {
 
     /// Where the holes are is a read of the file.
     pub fn seek(&self, request: &Request, handle: u64, to: SeekFrom) -> Result<u64> {
-        let handle = self.handle(handle)?;
+        let handle = self.handles.get(handle)?;
         let file = handle.file();
         file.follow()?;
-        let names = self.names_to_read(handle.node, &file)?;
-        self.permit(request, Read { file: &file, names: &names })?.seek(to)?.ok_or(Error::Again)
+        let paths = self.paths_to_read(handle.node, &file)?;
+        self.permit(request, Read { file: &file, paths: &paths })?.seek(to)?.ok_or(Error::Again)
     }
 
     pub fn sync(&self, request: &Request, handle: u64, data_only: bool) -> Result<()> {
-        let handle = self.handle(handle)?;
+        let handle = self.handles.get(handle)?;
         self.deposit_staged(request, &handle, false)?;
         Ok(handle.file().sync(data_only)?)
     }

@@ -1,43 +1,136 @@
-//! Finding all the names of a file that has several. Callers hold the tree lock.
+//! Finding all the names of a file that has several.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-use super::store::{ChildPath, File, Identity, LinkRecount, LinkSearch, Names, Object, Stat};
-use super::{Error, Result, Vfs};
-use crate::decide::monitor::{Objection, Place};
-use crate::enforce::state::Moved;
+use super::Vfs;
+use super::coherence::Task;
+use super::store::{ChildPath, File, FilePaths, Identity, LinkSearch, Object, Stat};
+use super::tables::PathGuard;
+use super::types::{Error, Result};
+use crate::enforce::state::{Disk, Moved};
 
-/// How many entries a search looks at around the file, and how many the shared survey does.
-const NEARBY: usize = 500;
-const FAR: usize = 200_000;
-/// A tool that touches thousands of linked files pays for one survey in this time.
-const SURVEY_TTL: Duration = Duration::from_secs(10);
-const MAX_REMEMBERED: usize = 256;
+const MAX_FILES: usize = 256;
+/// A search's memory is given back after this long. Its results never depend on its age.
+const SEARCH_LIFETIME: Duration = Duration::from_secs(60);
 
+/// Hints from earlier searches. Each is checked before it counts.
 #[derive(Default)]
-pub struct Searches {
-    /// All the names of some files, to be checked at each use.
-    complete: HashMap<Identity, Vec<PathBuf>>,
-    survey: Option<(Instant, LinkSearch)>,
+pub struct KnownLinks {
+    /// All the names of some files.
+    files: Mutex<HashMap<Identity, Vec<PathBuf>>>,
+    /// A thread takes the search out while it goes on with it, so nobody waits for a walk.
+    search: Mutex<Option<(Instant, LinkSearch)>>,
+}
+
+impl KnownLinks {
+    pub(super) fn forget_search(&self) {
+        let _freed_after_the_unlock = self.search.lock().take();
+    }
 }
 
 impl Vfs {
-    /// Adds a held file's other names, as far as the kernel has looked them up.
-    pub(super) fn add_known_names(&self, node: u64, names: &mut Names, links: u32) -> Result<()> {
-        if links > u32::from(!names.is_deleted()) {
-            let known = self.named(node)?.0.into_iter().map(|(child, _)| child.path().to_owned());
-            names.others =
-                known.filter(|path| names.is_deleted() || path != names.path()).collect();
+    /// Adds a descriptor's other names, as far as the kernel has looked them up.
+    pub(super) fn add_known_links(
+        &self,
+        guard: &PathGuard,
+        node: u64,
+        paths: &mut FilePaths,
+        links: u32,
+    ) -> Result<()> {
+        if links > u32::from(!paths.is_deleted()) {
+            let known = self.confirm_dentries(guard, node)?.entries.into_iter();
+            let known = known.map(|(child, _)| child.path().to_owned());
+            paths.others =
+                known.filter(|path| paths.is_deleted() || path != paths.path()).collect();
         }
         match links {
-            0 => names.count_lost(|file| self.moves_up.may_have_moved_up(file)),
-            _ => names.count(links),
+            0 => paths.count_lost(|file| self.moves_up.may_have_moved_up(file)),
+            _ => paths.count(links),
         }
         Ok(())
+    }
+
+    /// Searches for missing names where they could decide a read or a new link.
+    pub(super) fn find_links_to_read(&self, Object { paths, stat, .. }: &mut Object) {
+        if paths.is_deleted() && paths.is_incomplete() && stat.links > 0 {
+            // If this fails, the names stay incomplete.
+            let _ =
+                self.find_links(paths, stat, |paths| Ok(paths.recount(&stat.identity)?), |_| false);
+        }
+    }
+
+    /// Searches for missing names where they could decide a change in place.
+    pub(super) fn find_links_to_write(
+        &self,
+        _: &PathGuard,
+        paths: &mut FilePaths,
+        stat: &Stat,
+        disk: Disk,
+    ) -> Result<()> {
+        let has_others = stat.links > 0 && (paths.is_incomplete() || !paths.others.is_empty());
+        if !has_others || self.consult(|monitor| monitor.write_unknown_name(paths.place())).is_ok()
+        {
+            return Ok(());
+        }
+        let recount = |paths: &mut FilePaths| {
+            // A name that was added or moved meanwhile must not stand in for one that was not found.
+            let _namespace = self.namespace.lock(disk, true)?;
+            paths.recount(&stat.identity).map_err(Error::again_if_stale)
+        };
+        self.find_links(paths, stat, recount, |name| {
+            self.consult(|monitor| monitor.is_protected_cache_entry(name))
+        })
+    }
+
+    /// Once a name is known that `decides` the request, the others are not searched for.
+    fn find_links(
+        &self,
+        paths: &mut FilePaths,
+        stat: &Stat,
+        recount: impl Fn(&mut FilePaths) -> Result<()>,
+        decides: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let known = self.known_links.files.lock().get(&stat.identity).cloned();
+        paths.others.extend(known.unwrap_or_default());
+        recount(paths)?;
+        if paths.is_incomplete() && !paths.others.iter().any(|name| decides(name)) {
+            let found = self.search_links(paths.path(), stat, decides);
+            paths.others.extend(found);
+            recount(paths)?;
+        }
+        let mut files = self.known_links.files.lock();
+        if files.len() >= MAX_FILES {
+            files.clear();
+        }
+        files.insert(
+            stat.identity,
+            paths.others.iter().cloned().chain([paths.path().to_owned()]).collect(),
+        );
+        Ok(())
+    }
+
+    fn search_links(
+        &self,
+        near: &Path,
+        file: &Stat,
+        decides: impl Fn(&Path) -> bool,
+    ) -> Vec<PathBuf> {
+        let earlier = self.known_links.search.lock().take();
+        let (expiry, mut search) = earlier.unwrap_or_else(|| {
+            self.queue.push(Task::ForgetLinkSearch.after(SEARCH_LIFETIME));
+            (Instant::now() + SEARCH_LIFETIME, LinkSearch::default())
+        });
+        let searchable = |dir: &Path| self.consult(|monitor| monitor.may_search(dir));
+        let found = search.find(file, (near, self.session.policy().home()), searchable, decides);
+        if Instant::now() < expiry {
+            let _freed_after_the_unlock = self.known_links.search.lock().replace((expiry, search));
+        }
+        found
     }
 
     /// The session has removed the name at `path` of a file that was as `before` says.
@@ -56,9 +149,8 @@ impl Vfs {
 
     /// A file that was made with no name is about to be given one.
     pub(super) fn note_first_name(&self, node: u64, object: &Object, to: &Path) -> Result<()> {
-        self.open_files(node).iter().for_each(|file| file.expect_names());
-        let policy = self.session.policy();
-        if policy.classify(object.names.path()).level < policy.classify(to).level {
+        self.open_files(node).iter().for_each(|file| file.expect_links());
+        if self.consult(|monitor| monitor.moves_up(object.paths.place(), to, |_| None)) {
             let inode = object.stat.identity.inode;
             self.moves_up.record(&Moved::File { inode, has_other_links: false })?;
         }
@@ -77,88 +169,5 @@ impl Vfs {
 
     fn open_files(&self, node: u64) -> Vec<Arc<File>> {
         self.nodes.lock().handles(node).iter().map(|handle| handle.file()).collect()
-    }
-
-    /// Searches for missing names where they could decide a read or a new link.
-    pub(super) fn complete_to_read(&self, mut object: Object) -> Object {
-        if object.names.is_deleted() {
-            self.complete(&mut object.names, &object.stat.identity, object.stat.links);
-        }
-        object
-    }
-
-    /// Searches for missing names where they could decide a change in place.
-    pub(super) fn complete_to_write(
-        &self,
-        names: &mut Names,
-        identity: &Identity,
-        links: u32,
-    ) -> Result<()> {
-        let has_others = links > 0 && (names.is_incomplete() || !names.others.is_empty());
-        if has_others && self.consult(|monitor| monitor.write_unknown_name(names.place())).is_err()
-        {
-            self.complete(names, identity, links);
-            let recount = LinkRecount::of(names).ok_or(Error::Again)?;
-            // A name that was added or moved meanwhile must not stand in for one that was not found.
-            let _still = self.names.lock(true)?;
-            recount.recount(names, identity).ok_or(Error::Again)?;
-        }
-        Ok(())
-    }
-
-    fn complete(&self, names: &mut Names, identity: &Identity, links: u32) {
-        if !names.is_incomplete() || links == 0 {
-            return;
-        }
-        let first = (!names.is_deleted()).then(|| names.path().to_owned());
-        let found = self.search(names.path(), identity, links).into_iter();
-        names.others.extend(found.filter(|path| Some(path) != first.as_ref()));
-        names.others.sort_unstable();
-        names.others.dedup();
-        names.count(links);
-    }
-
-    fn search(&self, near: &Path, identity: &Identity, links: u32) -> Vec<PathBuf> {
-        let wanted = links as usize;
-        let checked = |mut names: Vec<PathBuf>| {
-            names.retain(|path| self.store.is_name_of(path, identity));
-            names
-        };
-        // A refusal could disclose a name that the session may not read.
-        let searchable = |dir: &Path| {
-            !matches!(
-                self.consult(|monitor| monitor.read(Place::real(dir))),
-                Err(Objection::Deny(..))
-            )
-        };
-        let mut searches = self.searches.lock();
-        let mut found = checked(searches.complete.remove(identity).unwrap_or_default());
-        if found.len() < wanted {
-            found = checked(LinkSearch::around(near, identity.mount, NEARBY).names(
-                identity.inode,
-                wanted,
-                searchable,
-            ));
-        }
-        if found.len() < wanted {
-            searches.survey.take_if(|(made, survey)| {
-                made.elapsed() > SURVEY_TTL || survey.mount != identity.mount
-            });
-            let fresh = || (Instant::now(), LinkSearch::around(near, identity.mount, FAR));
-            found.extend(checked(searches.survey.get_or_insert_with(fresh).1.names(
-                identity.inode,
-                wanted,
-                searchable,
-            )));
-            found.sort_unstable();
-            found.dedup();
-        }
-        if searches.complete.len() >= MAX_REMEMBERED {
-            searches.complete.clear();
-        }
-        if found.len() >= wanted {
-            searches.complete.insert(*identity, found.clone());
-        }
-        found
     }
 }

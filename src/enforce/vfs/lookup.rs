@@ -1,186 +1,190 @@
-//! Giving the kernel names, and taking them back.
+//! `LOOKUP` and `FORGET`: giving the kernel nodes, with the TTLs that they can have.
 
 use std::ffi::OsStr;
-use std::ops::ControlFlow;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::coherence::Job;
-use super::held::HeldDir;
-use super::nodes::Name;
-use super::store::{ChildPath, Dir, Find, Found, List, Listed, Stat};
-use super::{Attributes, Entry, Error, ROOT, Request, Result, Vfs};
-use crate::decide::policy::Guard;
+use super::Vfs;
+use super::coherence::{REPEAT_DELAY, Task};
+use super::store::{ChildPath, EntryStat, Find, Stat};
+use super::tables::{CachedDir, Dentry, DirectoryAnswer, PathGuard, RETRY_TIMEOUT};
+use super::types::{Attributes, Entry, Error, LONG_TTL, ROOT, Request, Result, SHORT_TTL};
 use crate::enforce::session::Action;
 
-/// For what a watch would report changes to.
-const LONG: Duration = Duration::from_secs(24 * 3600);
-/// For all else. With the kernel's rounding it keeps the promise of 100 ms.
-const SHORT: Duration = Duration::from_millis(60);
-
-/// The offset that ext4 gives after a listing's last entry. No entry can follow it anywhere.
-const END_OF_LISTING: u64 = i64::MAX as u64;
-
-/// The kernel's second try of a system call comes within this time.
-const AT_ONCE: Duration = Duration::from_millis(20);
-
-/// Which thread was told of which moved directory, and when.
-pub type Moves = Vec<(u32, u64, Instant)>;
-
-/// One entry of a listing, with its node where the kernel may have that.
-pub struct Item<'a> {
-    pub name: &'a OsStr,
-    pub inode: u64,
-    pub file_type: FileType,
-    pub next: u64,
-    pub entry: Option<Entry>,
-}
-
 fn ttl(watched: bool) -> Duration {
-    if watched { LONG } else { SHORT }
+    if watched { LONG_TTL } else { SHORT_TTL }
 }
 
 impl Vfs {
-    /// The entry, or else how long the kernel may remember that there is none.
+    /// The entry, or else the TTL of a negative dentry.
     pub fn lookup(
         &self,
         request: &Request,
         parent: u64,
         name: &OsStr,
     ) -> Result<std::result::Result<Entry, Duration>> {
-        let _tree = self.tree.read_recursive();
-        // Its place is checked after the look: if it is still there, it cannot have been moved up and
-        // filled in between.
-        let held = self.held.dir(parent).map_or_else(|| self.dir(parent), Ok)?;
-        let child = held.dir.child(name)?;
+        let guard = self.lock_dentry(parent, name);
+        // The directory's place is checked after the look. If it is still there, it cannot have been
+        // moved up and filled in between.
+        let cached = self.unchecked_dir(&guard, parent)?;
+        let child = cached.dir.child(name)?;
         let found = self.find(&child);
-        if !held.dir.is_in_place()? {
-            return self.dir(parent).and(Err(Error::Again));
+        if !cached.dir.is_in_place()? {
+            return self.dir(&guard, parent).and(Err(Error::Again));
         }
-        let pid = request.caller.pid;
         let Some(mut found) = found? else {
-            if held.watched {
-                self.watcher.note_absent(Name::new(parent, name));
+            if cached.watched && self.negative.insert(parent, name) {
+                self.queue.push(Task::ExpireNegative);
             }
-            return Ok(Err(ttl(held.watched)));
+            return Ok(Err(ttl(cached.watched)));
         };
         if child.is_misspelled(&found)? {
             return Err(Errno::NOENT.into());
         }
         let mut pin = None;
-        if !found.stat.is_dir() && self.held.is_retrying(pid) {
+        if !found.stat.is_dir() && self.is_retrying(request) {
             match self.store.pin(&child, found) {
                 Err(Errno::STALE) => return Err(Error::Again),
                 pinned => pin = pinned.ok(),
             }
         }
         found = self.permit(request, Find { child: &child, found: &found })?.found();
-        let moved = found.stat.is_dir() && self.check_move(pid, parent, &found.stat);
-        let entry = self.adopt(parent, &held, name, &found.stat)?;
-        if moved {
-            self.moves.lock().push((pid, entry.attributes.node, Instant::now()));
+        let thread = request.caller.pid;
+        let has_moved = found.stat.is_dir() && self.will_move_dentry(thread, parent, &found.stat);
+        let (entry, old_dentry) =
+            self.register_entry(&guard, parent, &cached, name, &found.stat)?;
+        let entry = self.with_watch(&guard, entry);
+        drop(guard);
+        old_dentry.inspect(|old| self.drop_old_dentry(old));
+        let node = entry.attributes.node;
+        if has_moved {
+            self.retries.lock().sent_moved_directory(thread, node, Instant::now());
         }
         if let Some(pin) = pin {
-            self.held.pin_for_retry(pid, entry.attributes.node, pin);
+            self.retries.lock().pin(thread, node, Arc::new(pin), Instant::now());
+            self.queue.push(Task::ExpireRetries.after(RETRY_TIMEOUT));
         }
-        Ok(Ok(if found.stat.is_dir() { self.with_watch(entry) } else { entry }))
+        Ok(Ok(entry))
     }
 
-    /// Says whether the kernel is about to move its entry for this directory to another parent.
-    ///
-    /// In the middle of a rename it cannot, if the old entry is in use. It then asks again at once,
-    /// and for the last time, so that answer is a new node.
-    fn check_move(&self, pid: u32, parent: u64, stat: &Stat) -> bool {
+    /// Whether the reply will make the kernel move its dentry for this directory to another parent.
+    fn will_move_dentry(&self, thread: u32, parent: u64, dir: &Stat) -> bool {
         let mut nodes = self.nodes.lock();
-        let Some(node) = nodes.find(&stat.identity) else { return false };
-        let mut moves = self.moves.lock();
-        moves.retain(|(.., when)| when.elapsed() < AT_ONCE);
-        let elsewhere = nodes.names(node).any(|name| name.parent != parent);
-        let asks_again = moves.iter().any(|&(asker, moved, _)| (asker, moved) == (pid, node));
-        if asks_again {
-            // The rename's other end may have moved too.
-            self.held.expect_retry(pid);
+        let Some(node) = nodes.find(&dir.identity).filter(|node| *node != ROOT) else {
+            return false;
+        };
+        let has_moved = nodes.dentries(node).any(|dentry| dentry.parent != parent);
+        let answer = self.retries.lock().directory_lookup(thread, node, has_moved, Instant::now());
+        if answer == DirectoryAnswer::Fresh {
+            nodes.detach(node);
         }
-        let is_last_try = asks_again || (elsewhere && self.held.is_retrying(pid));
-        if is_last_try && node != ROOT {
-            nodes.set_aside(node);
-        }
-        elsewhere && !is_last_try
+        answer == DirectoryAnswer::Moved
     }
 
-    /// Opens and watches a directory at once, so that its attributes can be kept for long.
-    pub(super) fn with_watch(&self, mut entry: Entry) -> Entry {
-        let Attributes { node, ttl, .. } = entry.attributes;
-        if ttl != LONG
-            && let Ok(held) = self.dir(node)
-            && let Ok(stat) = self.store.stat_dir(&held.dir, &self.session.policy())
+    /// The kernel has one dentry for a directory, and cannot move it to another parent in the middle of
+    /// a rename: the rename would fail with `ESTALE`. So the old one is dropped before the reply.
+    pub(super) fn drop_old_dentry(&self, old: &Dentry) {
+        let successor = || {
+            let guard = self.lock_dentry(old.parent, &old.name);
+            self.find(&self.dir(&guard, old.parent).ok()?.dir.child(&old.name).ok()?).ok()?
+        };
+        if successor().is_some_and(|found| self.nodes.lock().find(&found.stat.identity).is_some()) {
+            return;
+        }
+        let (kernel, old, (done, finished)) =
+            (Arc::clone(self.kernel()), old.clone(), mpsc::channel::<()>());
+        // The caller may hold the kernel's lock on the old parent, so this must not wait for long.
+        let dropping = thread::Builder::new().spawn(move || {
+            kernel.drop_dentry(old.parent, &old.name);
+            drop(done);
+        });
+        if dropping.is_ok() {
+            let _ = finished.recv_timeout(REPEAT_DELAY);
+        }
+    }
+
+    /// Opens and watches a directory at once, so that its attributes can have the long TTL.
+    pub(super) fn with_watch(&self, guard: &PathGuard, mut entry: Entry) -> Entry {
+        let Attributes { node, stat, ttl } = entry.attributes;
+        if stat.is_dir()
+            && ttl != LONG_TTL
+            && let Ok(cached) = self.dir(guard, node)
+            && let Ok(stat) = self.store.stat_dir(&cached.dir, &self.session.policy())
         {
-            entry.attributes = self.attributes_of(node, stat);
+            entry.attributes = self.attributes_to_send(node, stat);
         }
         entry
     }
 
-    pub(super) fn adopt(
+    /// Counts one lookup. For a directory that has moved to this parent, it also gives the dentry for
+    /// [`Self::drop_old_dentry`].
+    pub(super) fn register_entry(
         &self,
+        _: &PathGuard,
         parent: u64,
-        held: &HeldDir,
+        cached: &CachedDir,
         name: &OsStr,
         stat: &Stat,
-    ) -> Result<Entry> {
-        let adopted = self.nodes.lock().adopt(Some(Name::new(parent, name)), stat)?;
-        let node = adopted.node;
-        if adopted.reborn {
-            self.let_go(node);
+    ) -> Result<(Entry, Option<Dentry>)> {
+        let dentry = Dentry::new(parent, name);
+        let registered = self.nodes.lock().register(Some(dentry), stat)?;
+        let (node, is_dir) = (registered.node, stat.is_dir());
+        if let Some(deleted) = registered.replaced {
+            // The events of its removal expire its dentries.
+            self.forget_dir(deleted);
         }
-        if let Some(was) = adopted.was {
-            if stat.is_dir() && !adopted.reborn {
+        if let Some(old) = &registered.moved_from {
+            if is_dir {
                 // What the kernel has below it was released at the level of its old place.
-                if let Some(old) = self.held.dir(node) {
-                    self.held.drop_below(old.dir.path());
+                if let Some(old) = self.dirs.get(node) {
+                    self.dirs.remove_below(old.dir.path());
                 }
-                self.tell_kernel(|caches| caches.invalidate_data(node));
-                if was.parent != parent {
-                    self.drop_old_name(&was);
-                }
+                self.kernel().invalidate_data(node);
             }
-            if !adopted.reborn {
-                self.watcher.queue(Job::Tree(node));
-            }
-            self.watcher.queue(Job::Name(was));
+            self.queue.push(Task::InvalidateTree(node));
+            self.queue.push(Task::Expire { dentry: old.clone(), is_dir });
         }
-        let watched = match stat.is_dir() {
-            true => self.watcher.is_watched(node),
-            false => held.watched && !stat.has_several_names(),
-        };
+        let mut dentry_ttl =
+            if registered.cacheable { ttl(cached.watched) } else { Duration::ZERO };
+        if is_dir && !self.kernel().can_expire() {
+            self.negative.remove(parent, name);
+            dentry_ttl = SHORT_TTL;
+        }
+        let watched =
+            if is_dir { self.watches.is_watched(node) } else { cached.watched && stat.links <= 1 };
         let attributes = Attributes { node, stat: *stat, ttl: ttl(watched) };
-        Ok(Entry { attributes, generation: adopted.generation, ttl: ttl(held.watched) })
+        let old_dentry = registered.moved_from.filter(|old| is_dir && old.parent != parent);
+        Ok((Entry { attributes, ttl: dentry_ttl }, old_dentry))
     }
 
-    /// As [`Self::adopt`], for a name that the session has just made. Writing does not raise, so the
-    /// kernel must ask again before it finds a name that it may not know of for free.
-    pub(super) fn adopt_new(
+    /// As [`Self::register_entry`], for a name that the session has just made. Writing does not raise,
+    /// so the kernel may not cache a name whose lookup would.
+    pub(super) fn register_new_entry(
         &self,
+        guard: &PathGuard,
         parent: u64,
-        held: &HeldDir,
+        cached: &CachedDir,
         child: &ChildPath,
-        found: &Found,
+        found: &EntryStat,
     ) -> Result<Entry> {
-        self.watcher.note_present(parent, child.name());
-        let mut entry = self.adopt(parent, held, child.name(), &found.stat)?;
+        self.negative.remove(parent, child.name());
+        child.note_spelling();
+        let (mut entry, _) =
+            self.register_entry(guard, parent, cached, child.name(), &found.stat)?;
         if self.consult(|monitor| Find { child, found }.verdict(monitor)).is_err() {
             entry.ttl = Duration::ZERO;
         }
-        Ok(entry)
+        Ok(self.with_watch(guard, entry))
     }
 
-    /// Attributes that are about to be given to the kernel.
-    pub(super) fn attributes_of(&self, node: u64, stat: Stat) -> Attributes {
+    pub(super) fn attributes_to_send(&self, node: u64, stat: Stat) -> Attributes {
         let mut nodes = self.nodes.lock();
         let parent = nodes.get_mut(node).ok().and_then(|known| {
-            known.told = stat.stamp();
-            known.name().map(|name| name.parent)
+            known.cache.attributes_sent(stat.version());
+            known.dentry().map(|dentry| dentry.parent)
         });
         drop(nodes);
         // A change through another link, or to a file with no name, sends its directory no event.
@@ -188,85 +192,27 @@ impl Vfs {
         Attributes {
             node,
             stat,
-            ttl: ttl(reporter.is_some_and(|dir| self.watcher.is_watched(dir))),
+            ttl: ttl(reporter.is_some_and(|dir| self.watches.is_watched(dir))),
         }
-    }
-
-    /// Offers the entries from `offset` to `add`, until it says that one did not fit.
-    pub fn list(
-        &self,
-        request: &Request,
-        node: u64,
-        offset: u64,
-        mut add: impl FnMut(Item) -> bool,
-    ) -> Result<()> {
-        if offset == END_OF_LISTING {
-            return Ok(());
-        }
-        let _tree = self.tree.read_recursive();
-        let held = self.dir(node)?;
-        let permit = self.permit(request, List(&held.dir))?;
-        if !held.watched {
-            self.watcher.queue(Job::Later(node));
-        }
-        let monitor = permit.monitor();
-        // The listing has read the directory, so only a guard can stand against finding its entries.
-        let guarded = monitor.policy.classify(held.dir.path()).guard != Guard::None;
-        let entry = |name: &OsStr| {
-            let child = held.dir.child(name).ok()?;
-            let found = self.store.find(&child, monitor.policy).ok()??;
-            let allowed =
-                !guarded || Find { child: &child, found: &found }.verdict(&monitor).is_ok();
-            allowed.then(|| self.adopt(node, &held, name, &found.stat).ok()).flatten()
-        };
-        let reuse = held.watched && !held.dir.is_layered();
-        let mut sent = Vec::new();
-        let listed = permit.list(&self.store, offset, |Listed { name, inode, file_type, next }| {
-            // The kernel's attributes for a name that it has looked up here are still good.
-            let known = reuse.then(|| self.nodes.lock().child(node, name, inode)).flatten();
-            let (inode, entry) = known.map_or_else(|| (inode, entry(name)), |known| (known, None));
-            if add(Item { name, inode, file_type, next, entry }) {
-                sent.extend(entry.map(|entry| entry.attributes.node));
-                return ControlFlow::Continue(());
-            }
-            if let Some(unsent) = entry {
-                self.forget(unsent.attributes.node, 1);
-            }
-            ControlFlow::Break(())
-        });
-        // It may have been moved up and filled meanwhile. The entries cannot be offered a second time.
-        let may_list = |moved: Dir| List(&moved).verdict(&monitor).is_ok();
-        let outcome = listed.and_then(|()| match held.dir.moved()?.is_none_or(may_list) {
-            true => Ok(()),
-            false => Err(Errno::STALE),
-        });
-        if outcome.is_err() {
-            sent.into_iter().for_each(|node| self.forget(node, 1));
-        }
-        Ok(outcome?)
     }
 
     pub fn forget(&self, node: u64, lookups: u64) {
         let mut nodes = self.nodes.lock();
         nodes.forget(node, lookups);
         // Under the lock, so that a lookup cannot bring the node back in between.
-        for (node, file_type) in nodes.take_dropped() {
-            if nodes.get(node).is_err() && file_type == FileType::Directory {
-                self.let_go(node);
-            }
-        }
+        nodes.take_dropped_dirs().into_iter().for_each(|dir| self.forget_dir(dir));
         let (shrunk, dropped) = (nodes.shrink(), nodes.get(node).is_err());
         drop(nodes);
         if dropped {
-            self.held.drop_removed(node);
+            self.removed.forget(node);
         }
         if shrunk {
-            self.watcher.queue(Job::Trim);
+            self.queue.push(Task::TrimMemory);
         }
     }
 
-    fn let_go(&self, node: u64) {
-        self.held.drop_dir(node);
-        self.watcher.unwatch(node);
+    fn forget_dir(&self, node: u64) {
+        self.dirs.remove(node);
+        self.watches.unwatch(node);
     }
 }

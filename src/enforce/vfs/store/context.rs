@@ -46,7 +46,7 @@ pub fn set_mask(mask: Mode) -> Result<()> {
     Ok(())
 }
 
-/// True only if the directory is at `path` now. WriteTarget in it and asking for the working directory
+/// True only if the directory is at `path` now. Changing to it and asking for the working directory
 /// takes a third of the time of reading the descriptor's link.
 pub fn is_at(dir: BorrowedFd, serial: Serial, path: &Path) -> bool {
     if STANDS_IN.get() != Some(serial) {

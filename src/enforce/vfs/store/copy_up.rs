@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom, Timestamps};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::dir::Layer;
 use super::stat::Volume;
-use super::{ChildPath, File, Found, Object, Result, Stat, Store, errno, list, meta, position};
-use crate::decide::monitor::{Monitor, Place, Verdict};
+use super::{ChildPath, EntryStat, File, Object, Result, Stat, Store, errno, meta, position, scan};
+use crate::decide::monitor::{Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
 use crate::os::real;
 
@@ -29,9 +29,7 @@ pub struct CopyUp<'a> {
 
 impl Action for CopyUp<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        let names = &self.original.names;
-        monitor.write(Place { upper: true, ..names.place() })?;
-        if self.contents { names.read(monitor) } else { Ok(()) }
+        monitor.copy_up(self.original.paths.links(), self.contents)
     }
 }
 
@@ -49,7 +47,7 @@ impl Drafts {
     fn dir(&self) -> Result<BorrowedFd<'_>> {
         let open = || {
             let dir = real::create_dir_all(&self.path, Mode::RWXU).map_err(errno)?;
-            for left_by_a_crash in list::entries(dir.as_fd())? {
+            for left_by_a_crash in scan::entries(dir.as_fd())? {
                 fs::unlinkat(&dir, &*left_by_a_crash.name, AtFlags::empty())?;
             }
             Ok(dir)
@@ -109,10 +107,7 @@ impl Permit<'_, CopyUp<'_>> {
         if !is_symlink {
             fs::fchmod(&fd, Mode::from_raw_mode(u32::from(draft.stat.permissions) & 0o777))?;
         }
-        let times = Timestamps {
-            last_access: meta::timespec(draft.stat.accessed),
-            last_modification: meta::timespec(draft.stat.modified),
-        };
+        let times = meta::times_of(&draft.stat);
         fs::utimensat(draft.dir, &draft.name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
         if let Some(child) = name {
             fs::renameat(
@@ -122,20 +117,15 @@ impl Permit<'_, CopyUp<'_>> {
                 child.name(),
             )?;
         }
-        let found = Found { stat: Stat::of(&fd)?, layer: Layer::Upper };
-        Ok(File::new(fd, found, Volume::Disk, &self.original.names.of_copy(&found.stat)))
+        let found = EntryStat { stat: Stat::of(&fd)?, layer: Layer::Upper };
+        Ok(File::new(fd, found, Volume::Disk, &self.original.paths.of_copy(&found.stat)))
     }
 }
 
 impl Draft<'_> {
     /// Copies the contents, which can take long.
     pub fn fill(&self) -> Result<()> {
-        let Some((original, copy)) = &self.contents else { return Ok(()) };
-        if fs::ioctl_ficlone(copy, original).is_err() {
-            copy_sparse(original, copy)?;
-        }
-        // A crash must not leave an empty copy over the original.
-        fs::fdatasync(copy)
+        self.contents.as_ref().map_or(Ok(()), |(original, copy)| copy_contents(original, copy))
     }
 }
 
@@ -144,6 +134,14 @@ impl Drop for Draft<'_> {
         // It is gone already if it was given a name in the upper layer.
         let _ = fs::unlinkat(self.dir, &self.name, AtFlags::empty());
     }
+}
+
+pub(super) fn copy_contents(original: &std::fs::File, copy: &std::fs::File) -> Result<()> {
+    if fs::ioctl_ficlone(copy, original).is_err() {
+        copy_sparse(original, copy)?;
+    }
+    // A crash must not leave an empty copy in the original's place.
+    fs::fdatasync(copy)
 }
 
 /// Copies the data and leaves the holes.
@@ -171,6 +169,6 @@ impl File {
     /// Another descriptor of a copy, for a handle whose writes must be synchronous.
     pub fn reopen_with(&self, flags: OFlags) -> Result<Self> {
         let fd = position::reopen(self.fd.as_fd(), OFlags::RDWR | flags)?;
-        Ok(Self::new(fd, self.found, self.volume, &self.last_names()))
+        Ok(Self::new(fd, self.found, self.volume, &self.last_paths()))
     }
 }

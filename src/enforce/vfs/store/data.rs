@@ -6,7 +6,7 @@ use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use rustix::fs::{self, FallocateFlags, OFlags};
 use rustix::io;
 
-use super::{File, Names, Object, Result, Store, meta};
+use super::{File, FilePaths, Object, Result, Store, meta};
 use crate::decide::monitor::{Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
 
@@ -36,9 +36,9 @@ impl Action for Open<'_> {
     /// The write comes first, so that an open which is refused raises nothing.
     fn verdict(&self, monitor: &Monitor) -> Verdict {
         if Self::changes(self.flags) {
-            self.object.names.write(monitor)?;
+            monitor.write_file(self.object.paths.links())?;
         }
-        if reads(self.flags) { self.object.names.read(monitor) } else { Ok(()) }
+        if reads(self.flags) { monitor.read_file(self.object.paths.links()) } else { Ok(()) }
     }
 }
 
@@ -59,12 +59,12 @@ impl Permit<'_, Open<'_>> {
 
 pub struct Read<'a> {
     pub file: &'a File,
-    pub names: &'a Names,
+    pub paths: &'a FilePaths,
 }
 
 impl Action for Read<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        self.names.read(monitor)
+        monitor.read_file(self.paths.links())
     }
 }
 
@@ -93,19 +93,19 @@ impl Permit<'_, Read<'_>> {
     }
 
     fn is_in_place(&self) -> Result<bool> {
-        Ok(self.file.names()?.position == self.names.position)
+        Ok(self.file.paths()?.position == self.paths.position)
     }
 }
 
 pub struct Write<'a> {
     pub file: &'a File,
-    pub names: &'a Names,
+    pub paths: &'a FilePaths,
     pub epoch: usize,
 }
 
 impl Action for Write<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        self.names.write(monitor)
+        monitor.write_file(self.paths.links())
     }
 
     fn epoch(&self) -> Option<usize> {

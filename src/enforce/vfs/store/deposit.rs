@@ -8,25 +8,25 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use parking_lot::Mutex;
-use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timestamps, Uid};
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
 use super::dir::Layer;
 use super::file::Staged;
-use super::{ChildPath, File, Found, Result, Stat, Store, errno, meta, owner};
+use super::{ChildPath, EntryStat, File, Result, Stat, Store, errno, meta, owner};
 use crate::decide::monitor::{DRAFT, GitFile, Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
 use crate::enforce::state::random_id;
 use crate::load::git::{self, Versions};
 
 /// A file under a name that no session may touch. Dropping it deletes it.
-struct Draft {
-    dir: OwnedFd,
-    name: String,
+pub(super) struct Draft {
+    pub dir: OwnedFd,
+    pub name: String,
 }
 
 impl Draft {
-    fn new(dir: BorrowedFd) -> Result<Self> {
+    pub fn new(dir: BorrowedFd) -> Result<Self> {
         let name = format!("{DRAFT}{}", random_id().map_err(errno)?);
         Ok(Self { dir: rustix::io::fcntl_dupfd_cloexec(dir, 0)?, name })
     }
@@ -45,20 +45,22 @@ impl Draft {
         }
         let mut file = std::fs::File::from(draft.create(OFlags::empty())?);
         file.write_all(contents).map_err(errno)?;
-        copy_owner_and_mode(file.as_fd(), like)?;
         // Git compares the index's time with its entries' to find files that changed meanwhile.
-        let (last_access, last_modification) =
-            (meta::timespec(like.accessed), meta::timespec(like.modified));
-        fs::futimens(&file, &Timestamps { last_access, last_modification })?;
+        copy_attributes(file.as_fd(), like)?;
         if sync {
             fs::fdatasync(&file)?;
         }
         Ok(draft)
     }
 
-    fn rename_to(&self, child: &ChildPath) -> Result<()> {
+    pub fn rename_to(&self, child: &ChildPath) -> Result<()> {
         fs::renameat(&self.dir, &self.name, &self.dir, child.name())
     }
+}
+
+pub(super) fn copy_attributes(fd: BorrowedFd, like: &Stat) -> Result<()> {
+    copy_owner_and_mode(fd, like)?;
+    fs::futimens(fd, &meta::times_of(like))
 }
 
 fn copy_owner_and_mode(fd: BorrowedFd, like: &Stat) -> Result<()> {
@@ -114,7 +116,7 @@ impl Store {
         let (real, seen) = (self.find_real(child)?, self.find(child, monitor.policy)?);
         // The owner's symlink, or a directory whose removal is held, must stay.
         let is_replaceable = real.is_none_or(|real| real.stat.file_type == FileType::RegularFile);
-        let earlier = |found: Option<Found>| match found {
+        let earlier = |found: Option<EntryStat>| match found {
             Some(found) if kind == Some(GitFile::Config) && !is_new => {
                 self.read_whole(child, &found)
             }
@@ -138,7 +140,7 @@ impl Store {
     }
 
     /// A configuration file, which is compared and not given to the session.
-    fn read_whole(&self, child: &ChildPath, found: &Found) -> Result<Vec<u8>> {
+    fn read_whole(&self, child: &ChildPath, found: &EntryStat) -> Result<Vec<u8>> {
         if found.stat.file_type != FileType::RegularFile
             || found.stat.size > git::size_limit(GitFile::Config)
         {
@@ -153,13 +155,13 @@ impl Store {
 
 impl ChildPath {
     /// An empty file that stands in for the real one that was found here.
-    pub(super) fn stage(&self, real: Found, flags: OFlags, is_new: bool) -> Result<File> {
+    pub(super) fn stage(&self, real: EntryStat, flags: OFlags, is_new: bool) -> Result<File> {
         // The draft's name goes at once. Not every filesystem has `O_TMPFILE`.
         let fd = Draft::new(self.dir.real()?)?.create(flags & OFlags::APPEND)?;
         copy_owner_and_mode(fd.as_fd(), &real.stat)?;
-        let found = Found { stat: Stat { size: 0, ..real.stat }, layer: Layer::Upper };
+        let found = EntryStat { stat: Stat { size: 0, ..real.stat }, layer: Layer::Upper };
         let mut file =
-            File::new(fd, found, self.volume(&real), &self.names(&found)).opened_with(flags);
+            File::new(fd, found, self.volume(&real), &self.paths(&found)).opened_with(flags);
         file.staged = Some(Staged { is_new, deposited: Mutex::new(None) });
         Ok(file)
     }
@@ -168,7 +170,7 @@ impl ChildPath {
 /// Opening one of git's judged files to write it anew. The real one stays until the close.
 pub struct Rewrite<'a> {
     pub child: &'a ChildPath,
-    pub found: Found,
+    pub found: EntryStat,
 }
 
 impl Action for Rewrite<'_> {
@@ -261,7 +263,7 @@ impl Permit<'_, Deposit<'_>> {
         let fd = store
             .open_found(child, &found, access)
             .or_else(|_| store.open_found(child, &found, OFlags::PATH))?;
-        let mut file = File::new(fd, found, child.volume(&found), &child.names(&found));
+        let mut file = File::new(fd, found, child.volume(&found), &child.paths(&found));
         file.copy_on_write = !found.in_upper_layer();
         Ok(file)
     }

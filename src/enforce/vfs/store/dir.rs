@@ -1,23 +1,22 @@
-//! Directories held open, and finding a name in one.
+//! Open directories, and the names in them.
 
 use std::ffi::OsStr;
-use std::hash::BuildHasher;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::quality::FixedState;
 use parking_lot::Mutex;
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatVfs};
+use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use super::spelling::Spellings;
 use super::stat::Volume;
-use super::{Result, Stat, Store, context, errno, list, position, spelling};
-use crate::decide::monitor::{Monitor, Place, Verdict};
+use super::{Result, Stat, Store, context, errno, position, scan};
+use crate::decide::monitor::Place;
 use crate::decide::policy::{Policy, Zone};
-use crate::enforce::session::{Action, Permit};
+use crate::enforce::state::Disk;
 use crate::load::git::RealLayout;
 use crate::os::real::{self, Step};
 
@@ -58,13 +57,15 @@ pub struct Dir {
     /// Every user may search it and all above it.
     pub(super) open_to_all: bool,
     /// As found. Only its identity and permissions are used later.
-    pub(super) found: Found,
+    pub(super) found: EntryStat,
+    /// It is on a mount that nothing else of this server's keeps busy.
+    is_removable: bool,
     serial: context::Serial,
     /// It is known to tell upper from lower case.
     pub(super) heeds_case: AtomicBool,
-    pub(super) spellings: Mutex<Option<spelling::Spellings>>,
+    pub(super) spellings: Mutex<Option<Spellings>>,
     /// The merged entries of a layered directory that is being listed.
-    pub(super) listing: Mutex<Option<Arc<list::Merged>>>,
+    pub(super) listing: Mutex<Option<Arc<Vec<scan::Entry>>>>,
 }
 
 /// A name in a directory, whether or not anything is there.
@@ -76,7 +77,7 @@ pub struct ChildPath {
 
 /// What is at a path.
 #[derive(Clone, Copy)]
-pub struct Found {
+pub struct EntryStat {
     pub stat: Stat,
     pub(super) layer: Layer,
 }
@@ -90,7 +91,7 @@ pub(super) enum Layer {
     Void,
 }
 
-impl Found {
+impl EntryStat {
     pub fn in_upper_layer(&self) -> bool {
         self.layer == Layer::Upper
     }
@@ -124,7 +125,8 @@ impl Dir {
     /// The same directory at its new path, if it has moved. `ESTALE` if it has been removed.
     pub fn moved(&self) -> Result<Option<Self>> {
         let Some(real) = &self.real else { return Ok(None) };
-        if context::is_at(real.as_fd(), self.serial, &self.path) {
+        // A thread's working directory would keep the mount busy.
+        if !self.is_removable && context::is_at(real.as_fd(), self.serial, &self.path) {
             return Ok(None);
         }
         match position::moved(real.as_fd(), &self.path)? {
@@ -192,6 +194,15 @@ impl Dir {
         self.found.stat.permissions
     }
 
+    /// The mount that it keeps from being unmounted, if the server would not do so anyway.
+    pub fn removable_mount(&self) -> Option<u32> {
+        self.is_removable.then_some(self.found.stat.identity.mount)
+    }
+
+    pub fn disk(&self) -> Disk {
+        self.volume.disk(&self.found.stat)
+    }
+
     /// Nothing but this session can change it.
     pub fn is_sealed(&self) -> bool {
         self.real.is_none()
@@ -201,6 +212,10 @@ impl Dir {
 impl ChildPath {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn disk(&self) -> Disk {
+        self.dir.disk()
     }
 
     /// Whether its directory is still where it was.
@@ -214,7 +229,7 @@ impl ChildPath {
         OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest))
     }
 
-    pub(super) fn place(&self, found: &Found) -> Place<'_> {
+    pub(super) fn place(&self, found: &EntryStat) -> Place<'_> {
         Place {
             path: &self.path,
             upper: found.in_upper_layer(),
@@ -240,8 +255,9 @@ impl Store {
             shared: Arc::clone(&self.shared),
             has_private: self.shared.upper.is_some(),
             volume: Volume::of(&fd)?,
+            is_removable: false,
             open_to_all: true,
-            found: Found { stat: Stat::of(&fd)?, layer: Layer::Real },
+            found: EntryStat { stat: Stat::of(&fd)?, layer: Layer::Real },
             real: Some(Arc::new(fd)),
             serial: context::Serial::next(),
             heeds_case: AtomicBool::default(),
@@ -251,7 +267,7 @@ impl Store {
     }
 
     /// Opens the directory that was found at a path.
-    pub fn enter(&self, child: &ChildPath, found: Found, policy: &Policy) -> Result<Dir> {
+    pub fn enter(&self, child: &ChildPath, found: EntryStat, policy: &Policy) -> Result<Dir> {
         let parent = &child.dir;
         let mut volume = parent.volume;
         let mut real = None;
@@ -268,6 +284,10 @@ impl Store {
             self.shared.layout.learn_dir(fd.as_fd(), &child.path);
             real = Some(Arc::new(fd));
         }
+        let mount = found.stat.identity.mount;
+        let is_other_mount = mount != parent.found.stat.identity.mount;
+        let is_removable = real.is_some()
+            && if is_other_mount { Some(mount) != self.upper_mount } else { parent.is_removable };
         let leads_to_upper = || {
             let class = policy.classify(&child.path);
             class.zone == Zone::Private || class.leads_to_private
@@ -280,6 +300,7 @@ impl Store {
             shared: Arc::clone(&self.shared),
             has_private: found.in_upper_layer() || (parent.has_private && leads_to_upper()),
             volume: if found.in_upper_layer() { Volume::Disk } else { volume },
+            is_removable,
             open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
             found,
             serial: context::Serial::next(),
@@ -287,99 +308,5 @@ impl Store {
             spellings: Mutex::default(),
             listing: Mutex::default(),
         })
-    }
-
-    pub fn find(&self, child: &ChildPath, policy: &Policy) -> Result<Option<Found>> {
-        if !child.dir.is_layered() {
-            return self.find_real(child);
-        }
-        let mut found = self.find_layered(child, policy)?;
-        if let Some(Found { stat, layer: Layer::Real }) = &mut found
-            && stat.has_several_names()
-            && policy.classify(&child.path).zone == Zone::Private
-        {
-            stat.identity.salt = FixedState::default().hash_one(&child.path) as u32 | 1;
-        }
-        Ok(found)
-    }
-
-    pub(super) fn find_real(&self, child: &ChildPath) -> Result<Option<Found>> {
-        let Some(dir) = child.dir.real.as_deref() else { return Ok(None) };
-        let name = child.name();
-        // Asking for cached attributes keeps the question from a taintfs mount at that name.
-        let mut stat = match Stat::at(dir, name, AtFlags::STATX_DONT_SYNC) {
-            Err(Errno::NOENT) => return Ok(None),
-            stat => stat?,
-        };
-        if stat.mount_root {
-            match real::step(dir.as_fd(), name).map_err(errno)? {
-                Step::Entry(fd) if Volume::of(&fd)? != Volume::Pseudo => {
-                    stat = Stat { mount_root: true, born: None, ..Stat::of(fd)? };
-                }
-                _ => {
-                    stat = Stat { file_type: FileType::Directory, permissions: 0o555, ..stat };
-                    return Ok(Some(Found { stat, layer: Layer::Void }));
-                }
-            }
-        } else if child.dir.volume == Volume::Remote {
-            stat = match Stat::at(dir, name, AtFlags::STATX_FORCE_SYNC) {
-                Err(Errno::NOENT) => return Ok(None),
-                stat => stat?,
-            };
-        } else if child.dir.volume == Volume::Overlay {
-            stat.born = None;
-        }
-        self.owners.present(&mut stat, dir.as_fd(), name, &child.path);
-        Ok(Some(Found { stat, layer: Layer::Real }))
-    }
-
-    /// A directory's attributes as they are now.
-    pub fn stat_dir(&self, dir: &Dir, policy: &Policy) -> Result<Stat> {
-        let Some(real) = dir.real.as_deref() else {
-            return dir.upper()?.map_or(Ok(dir.found.stat), Stat::of);
-        };
-        let stat = self.stat_fd(real.as_fd(), dir.volume.sync(), &dir.path)?;
-        match dir.upper()? {
-            Some(upper) => Ok(super::private::merged(stat, Stat::of(upper)?, &dir.path, policy)),
-            None => Ok(stat),
-        }
-    }
-
-    /// The descriptor that stands for a directory's filesystem and its newest entries.
-    fn backing<'d>(&self, dir: &'d Dir) -> Result<BorrowedFd<'d>> {
-        dir.upper()?.map_or_else(|| dir.real(), Ok)
-    }
-
-    pub fn statfs(&self, dir: &Dir) -> Result<StatVfs> {
-        fs::fstatvfs(dir.real().or_else(|_| self.backing(dir))?)
-    }
-
-    pub fn sync_dir(&self, dir: &Dir) -> Result<()> {
-        for fd in [dir.real().ok(), dir.upper()?].into_iter().flatten() {
-            fs::fsync(position::reopen(fd, OFlags::DIRECTORY)?)?;
-        }
-        Ok(())
-    }
-
-    pub fn sync_filesystem(&self, dir: &Dir) -> Result<()> {
-        fs::syncfs(position::reopen(dir.real()?, OFlags::DIRECTORY)?)
-    }
-}
-
-/// Telling the caller that a name exists.
-pub struct Find<'a> {
-    pub child: &'a ChildPath,
-    pub found: &'a Found,
-}
-
-impl Action for Find<'_> {
-    fn verdict(&self, monitor: &Monitor) -> Verdict {
-        monitor.find(self.child.dir.place(), self.child.place(self.found))
-    }
-}
-
-impl Permit<'_, Find<'_>> {
-    pub fn found(&self) -> Found {
-        *self.found
     }
 }

@@ -11,15 +11,14 @@ use rustix::io::Errno;
 
 use super::dir::Layer;
 use super::position::{self, Position};
-use super::stat::Volume;
-use super::{ChildPath, Found, Result, Stat, Store};
-use crate::decide::monitor::{Monitor, Place, Verdict};
-use crate::enforce::state::{Sighting, moves_so_far};
+use super::stat::{COARSE_CLOCK_TICK, Volume};
+use super::{ChildPath, EntryStat, Result, Stat, Store};
+use crate::decide::monitor::{Links, Place};
+use crate::enforce::state::{Disk, Sighting, moves_so_far};
 use crate::os::sys;
 
 /// A second change within this time of the first may get the same timestamp.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
-const REMOTE_CLOCK_TICK: Duration = Duration::from_secs(2);
 /// A page of a shared mapping stays dirty for less than this, and the next store to it after that
 /// changes the file's times.
 const WRITEBACK: Duration = Duration::from_secs(60);
@@ -27,7 +26,7 @@ const WRITEBACK: Duration = Duration::from_secs(60);
 pub struct File {
     pub(super) fd: OwnedFd,
     /// As it was when opened.
-    pub(super) found: Found,
+    pub(super) found: EntryStat,
     pub(super) volume: Volume,
     /// It is an original, open for reading, behind a handle that may write. The first write copies it.
     pub(super) copy_on_write: bool,
@@ -36,7 +35,7 @@ pub struct File {
     pub(super) appends: RwLock<bool>,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
-    /// As in [`Names`].
+    /// As in [`FilePaths`].
     unseen_links: Mutex<Option<Sighting>>,
 }
 
@@ -50,7 +49,7 @@ pub struct Staged {
 
 /// All that is known of where a file's bytes can be seen.
 #[derive(Clone)]
-pub struct Names {
+pub struct FilePaths {
     pub(super) position: Arc<Position>,
     upper: bool,
     world_readable: bool,
@@ -64,7 +63,7 @@ pub struct Names {
     unseen_links: Option<Sighting>,
 }
 
-impl Names {
+impl FilePaths {
     pub(super) fn at(position: Arc<Position>, place: Place, stat: &Stat) -> Self {
         let Place { upper, world_readable, .. } = place;
         let inode = stat.identity.device_and_inode();
@@ -75,7 +74,7 @@ impl Names {
             inode,
             is_dir: stat.is_dir(),
             others: Vec::new(),
-            incomplete: stat.has_several_names() && !upper,
+            incomplete: stat.has_other_links() && !upper,
             unseen_links: (!upper && !stat.is_dir() && stat.links > 0).then(|| stat.sighting()),
         }
     }
@@ -102,18 +101,9 @@ impl Names {
         Place { path: self.path(), upper, world_readable, inode: Some(inode), is_dir }
     }
 
-    pub(super) fn places(&self) -> impl Iterator<Item = Place<'_>> {
-        let first = self.place();
-        std::iter::once(first).chain(self.others.iter().map(move |path| Place { path, ..first }))
-    }
-
-    /// A file reads at the highest of its known names. One that has lost the name that it is held by
-    /// may have been filled through any other, so then they must all be known.
-    pub(super) fn read(&self, monitor: &Monitor) -> Verdict {
-        self.places().try_for_each(|place| monitor.read(place))?;
-        let Some(last_seen) = &self.position.deleted else { return Ok(()) };
-        monitor.read(Place { path: last_seen, ..self.place() })?;
-        if self.incomplete { monitor.read_unknown_name(self.place()) } else { Ok(()) }
+    pub fn links(&self) -> Links<'_> {
+        let last_seen = self.position.deleted.as_deref();
+        Links { place: self.place(), last_seen, others: &self.others, incomplete: self.incomplete }
     }
 
     /// Notes whether a file with this many links has names that are not listed here.
@@ -127,18 +117,12 @@ impl Names {
     pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(Sighting) -> bool) {
         self.incomplete = self.unseen_links.is_some_and(may_have_moved_up);
     }
-
-    /// A change in place shows through every name.
-    pub(super) fn write(&self, monitor: &Monitor) -> Verdict {
-        self.places().try_for_each(|place| monitor.write(place))?;
-        if self.incomplete { monitor.write_unknown_name(self.place()) } else { Ok(()) }
-    }
 }
 
 impl File {
-    pub(super) fn new(fd: OwnedFd, found: Found, volume: Volume, names: &Names) -> Self {
-        let position = Mutex::new(Arc::clone(&names.position));
-        let Names { world_readable, unseen_links, .. } = *names;
+    pub(super) fn new(fd: OwnedFd, found: EntryStat, volume: Volume, paths: &FilePaths) -> Self {
+        let position = Mutex::new(Arc::clone(&paths.position));
+        let FilePaths { world_readable, unseen_links, .. } = *paths;
         Self {
             fd,
             found,
@@ -166,8 +150,12 @@ impl File {
         &self.found.stat
     }
 
-    pub fn found(&self) -> Found {
+    pub fn found(&self) -> EntryStat {
         self.found
+    }
+
+    pub fn disk(&self) -> Disk {
+        self.volume.disk(self.opened())
     }
 
     pub fn is_local(&self) -> bool {
@@ -175,12 +163,12 @@ impl File {
     }
 
     /// Its name when that was last checked.
-    pub fn last_names(&self) -> Names {
+    pub fn last_paths(&self) -> FilePaths {
         let position = Arc::clone(&self.position.lock());
         let (upper, world_readable) = (self.found.in_upper_layer(), self.world_readable);
         let inode = self.opened().identity.device_and_inode();
         // Until they are counted, it may have any number.
-        Names {
+        FilePaths {
             position,
             upper,
             world_readable,
@@ -218,15 +206,15 @@ impl File {
     }
 
     /// It was made with no name, and is about to get one.
-    pub fn expect_names(&self) {
+    pub fn expect_links(&self) {
         let now = Sighting { moves: moves_so_far(), ..self.opened().sighting() };
         self.unseen_links.lock().get_or_insert(now);
     }
 
     /// Its name now.
-    pub fn names(&self) -> Result<Names> {
+    pub fn paths(&self) -> Result<FilePaths> {
         self.follow()?;
-        Ok(self.last_names())
+        Ok(self.last_paths())
     }
 
     /// Its link count and size. Not asking for times spares the next write a journal entry.
@@ -236,11 +224,11 @@ impl File {
         Ok((raw.stx_nlink, raw.stx_size))
     }
 
-    /// Whether any later change to the contents will change the stamp of `stat`.
-    pub fn is_settled(&self, stat: &Stat) -> bool {
+    /// Whether any later change to the contents will change the version of `stat`.
+    pub fn has_reliable_version(&self, stat: &Stat) -> bool {
         let age = stat.age();
         match self.volume {
-            Volume::Remote => age > REMOTE_CLOCK_TICK,
+            Volume::Remote => age > COARSE_CLOCK_TICK,
             Volume::Disk | Volume::Overlay if age > WRITEBACK => true,
             _ => age > CLOCK_TICK && sys::lock::has_no_writer(self.fd.as_fd()),
         }
@@ -265,12 +253,12 @@ impl ChildPath {
         self.dir.volume != Volume::Remote
     }
 
-    pub(super) fn names(&self, found: &Found) -> Names {
+    pub(super) fn paths(&self, found: &EntryStat) -> FilePaths {
         let position = Arc::new(Position::at(&self.path));
-        Names::at(position, self.place(found), &found.stat)
+        FilePaths::at(position, self.place(found), &found.stat)
     }
 
-    pub(super) fn volume(&self, found: &Found) -> Volume {
+    pub(super) fn volume(&self, found: &EntryStat) -> Volume {
         match found.layer {
             Layer::Upper => Volume::Disk,
             _ if found.stat.mount_root => Volume::Remote,
@@ -284,7 +272,7 @@ impl Store {
     pub(super) fn open_found(
         &self,
         child: &ChildPath,
-        found: &Found,
+        found: &EntryStat,
         flags: OFlags,
     ) -> Result<OwnedFd> {
         let dir = self.layer(&child.dir, found.in_upper_layer())?;
@@ -306,9 +294,9 @@ impl Store {
     }
 
     /// Holds on to what was found at a path, without access to its contents.
-    pub fn pin(&self, child: &ChildPath, found: Found) -> Result<File> {
+    pub fn pin(&self, child: &ChildPath, found: EntryStat) -> Result<File> {
         let fd = self.open_found(child, &found, OFlags::PATH)?;
-        Ok(File::new(fd, found, child.volume(&found), &child.names(&found)))
+        Ok(File::new(fd, found, child.volume(&found), &child.paths(&found)))
     }
 
     /// A held file's attributes as they are now.
@@ -327,11 +315,5 @@ impl Store {
             self.owners.present(&mut stat, dir, name.as_str().as_ref(), path);
         }
         Ok(stat)
-    }
-}
-
-impl Volume {
-    pub(super) fn sync(self) -> AtFlags {
-        if self == Self::Remote { AtFlags::STATX_FORCE_SYNC } else { AtFlags::empty() }
     }
 }

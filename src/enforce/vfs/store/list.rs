@@ -1,86 +1,24 @@
 //! Listing directories.
 
 use std::ffi::OsStr;
-use std::hash::BuildHasher;
-use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
-use std::os::fd::BorrowedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use foldhash::quality::RandomState;
-use rustix::fs::{self, FileType, OFlags, RawDir, SeekFrom};
+use rustix::fs::FileType;
 
-use super::{Dir, Result, Store, position, private};
+use super::dir::Dir;
+use super::scan::{Entry, Listed, entries, scan};
+use super::{Result, Store, private};
 use crate::decide::monitor::{Monitor, Verdict};
 use crate::decide::policy::Policy;
 use crate::enforce::session::{Action, Permit};
 use crate::enforce::state::upper::is_reserved;
 
-/// One entry of a listing.
-#[derive(Clone, Copy)]
-pub struct Listed<'a> {
-    pub name: &'a OsStr,
-    pub inode: u64,
-    pub file_type: FileType,
-    /// Where the listing goes on after this entry.
-    pub next: u64,
-}
-
-pub(super) struct Entry {
-    pub name: Box<OsStr>,
-    inode: u64,
-    file_type: FileType,
-    order: u64,
-}
-
-/// Ordered by a hash of the name, so that an offset keeps its meaning while entries come and go in
-/// either layer.
-pub(super) type Merged = Vec<Entry>;
-
 /// The offsets that `.` and `..` take in a merged listing.
 const DOTS: [(&str, u64); 2] = [(".", 1), ("..", 2)];
 
-static ORDER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-
-/// Calls `each` on the real entries from `offset` until it breaks.
-pub(super) fn scan(
-    dir: BorrowedFd,
-    offset: u64,
-    mut each: impl FnMut(Listed) -> ControlFlow<()>,
-) -> Result<()> {
-    let fd = position::reopen(dir, OFlags::DIRECTORY)?;
-    if offset != 0 {
-        fs::seek(&fd, SeekFrom::Start(offset))?;
-    }
-    let mut buffer = [MaybeUninit::uninit(); 8192];
-    let mut entries = RawDir::new(&fd, &mut buffer);
-    while let Some(entry) = entries.next() {
-        let entry = entry?;
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        let (inode, file_type) = (entry.ino(), entry.file_type());
-        if each(Listed { name, inode, file_type, next: entry.next_entry_cookie() }).is_break() {
-            break;
-        }
-    }
-    Ok(())
-}
-
-/// All entries but `.` and `..`.
-pub(super) fn entries(dir: BorrowedFd) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    scan(dir, 0, |Listed { name, inode, file_type, .. }| {
-        if name != "." && name != ".." {
-            let order = (ORDER.hash_one(name) >> 2) + 3;
-            entries.push(Entry { name: name.into(), inode, file_type, order });
-        }
-        ControlFlow::Continue(())
-    })?;
-    Ok(entries)
-}
-
 impl Store {
-    pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Merged> {
+    pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Vec<Entry>> {
         let mut merged = dir.real().map_or(Ok(Vec::new()), entries)?;
         if let Some(upper_dir) = dir.upper()? {
             let mut upper = entries(upper_dir)?;

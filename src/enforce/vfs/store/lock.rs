@@ -70,9 +70,9 @@ impl Locker {
         access: OFlags,
         rename: impl FnOnce(&[u8]) -> Option<OsString>,
     ) -> Result<(Self, Identity)> {
-        let names = file.names()?;
+        let paths = file.paths()?;
         let (dir, name) =
-            names.path().parent().zip(names.path().file_name()).ok_or(Errno::NOENT)?;
+            paths.path().parent().zip(paths.path().file_name()).ok_or(Errno::NOENT)?;
         let name = rename(name.as_encoded_bytes()).ok_or(Errno::NOENT)?;
         let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let fd = fs::openat(real::open(dir).map_err(errno)?, name, flags, Mode::empty())?;

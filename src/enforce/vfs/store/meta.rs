@@ -26,7 +26,11 @@ fn is_permission(name: &[u8]) -> bool {
         || matches!(name, b"security.capability" | b"security.selinux" | b"system.nfs4_acl")
 }
 
-pub(super) fn timespec(time: SystemTime) -> Timespec {
+pub(super) fn times_of(stat: &Stat) -> Timestamps {
+    Timestamps { last_access: timespec(stat.accessed), last_modification: timespec(stat.modified) }
+}
+
+fn timespec(time: SystemTime) -> Timespec {
     let convert = |span| Timespec::try_from(span).unwrap_or_default();
     match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(after) => convert(after),
@@ -67,8 +71,7 @@ pub struct Follow<'a>(pub &'a Object);
 
 impl Action for Follow<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        let names = &self.0.names;
-        if names.is_deleted() { names.read(monitor) } else { monitor.read_link(names.place()) }
+        monitor.read_symlink(self.0.paths.links())
     }
 }
 
@@ -153,7 +156,7 @@ fn fetch(get: impl Fn(&mut Vec<u8>) -> Result<usize>) -> Result<Vec<u8>> {
 
 impl Action for Inspect<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        if self.fetched.is_data { self.object.names.read(monitor) } else { Ok(()) }
+        if self.fetched.is_data { monitor.read_file(self.object.paths.links()) } else { Ok(()) }
     }
 }
 
@@ -188,19 +191,19 @@ impl Change<'_> {
     /// has been copied by now.
     fn goes_to_upper(&self, monitor: &Monitor) -> bool {
         matches!(self.object.source, Source::Dir(_))
-            && monitor.writes_to_upper(self.object.names.place())
+            && monitor.writes_to_upper(self.object.paths.place())
     }
 }
 
 impl Action for Change<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
         if self.goes_to_upper(monitor) {
-            return monitor.write(Place { upper: true, ..self.object.names.place() });
+            return monitor.write(Place { upper: true, ..self.object.paths.place() });
         }
         if self.is_harmless {
-            monitor.land(self.object.names.place())
+            monitor.land(self.object.paths.place())
         } else {
-            self.object.names.write(monitor)
+            monitor.write_file(self.object.paths.links())
         }
     }
 
@@ -243,7 +246,7 @@ impl Permit<'_, Change<'_>> {
             }
             match &self.object.source {
                 Source::Dir(dir) => store.stat_dir(dir, self.monitor().policy),
-                _ => store.stat_fd(fd, AtFlags::empty(), self.object.names.path()),
+                _ => store.stat_fd(fd, AtFlags::empty(), self.object.paths.path()),
             }
         })
     }

@@ -7,37 +7,38 @@ use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::position::{self, Position};
-use super::{ChildPath, Dir, File, Found, Names, Result, Stat, Store};
+use super::{ChildPath, Dir, EntryStat, File, FilePaths, Result, Stat, Store};
+use crate::enforce::state::Disk;
 
 pub struct Object {
     pub(super) source: Source,
     pub stat: Stat,
-    pub names: Names,
+    pub paths: FilePaths,
 }
 
 pub(super) enum Source {
     /// Found a moment ago. Opening it checks that it is still there.
-    ChildPath(ChildPath, Found),
+    ChildPath(ChildPath, EntryStat),
     File(Arc<File>),
     Dir(Arc<Dir>),
 }
 
 impl Object {
-    pub fn at(child: ChildPath, found: Found) -> Self {
+    pub fn at(child: ChildPath, found: EntryStat) -> Self {
         Self {
             stat: found.stat,
-            names: child.names(&found),
+            paths: child.paths(&found),
             source: Source::ChildPath(child, found),
         }
     }
 
-    pub fn held(file: Arc<File>, stat: Stat, names: Names) -> Self {
-        Self { stat, names, source: Source::File(file) }
+    pub fn of_file(file: Arc<File>, stat: Stat, paths: FilePaths) -> Self {
+        Self { stat, paths, source: Source::File(file) }
     }
 
     pub fn directory(dir: Arc<Dir>, stat: Stat) -> Self {
         let position = Arc::new(Position::at(&dir.path));
-        Self { stat, names: Names::at(position, dir.place(), &stat), source: Source::Dir(dir) }
+        Self { stat, paths: FilePaths::at(position, dir.place(), &stat), source: Source::Dir(dir) }
     }
 
     /// Where it was found, unless it is only held.
@@ -45,6 +46,14 @@ impl Object {
         match &self.source {
             Source::ChildPath(child, _) => Some(child),
             _ => None,
+        }
+    }
+
+    pub fn disk(&self) -> Disk {
+        match &self.source {
+            Source::ChildPath(child, _) => child.disk(),
+            Source::File(file) => file.disk(),
+            Source::Dir(dir) => dir.disk(),
         }
     }
 
@@ -62,7 +71,7 @@ impl Object {
             }
             Source::Dir(_) => return Err(Errno::ISDIR),
         };
-        Ok(File::new(fd, Found { stat: self.stat, ..found }, volume, &self.names)
+        Ok(File::new(fd, EntryStat { stat: self.stat, ..found }, volume, &self.paths)
             .opened_with(flags))
     }
 
@@ -75,8 +84,8 @@ impl Object {
     ) -> Result<Option<T>> {
         self.with_fd(store, false, |fd| {
             let fetched = fetch(fd)?;
-            let cannot_move = self.names.place().upper || self.names.is_deleted();
-            Ok((cannot_move || position::moved(fd, self.names.path())?.is_none())
+            let cannot_move = self.paths.place().upper || self.paths.is_deleted();
+            Ok((cannot_move || position::moved(fd, self.paths.path())?.is_none())
                 .then_some(fetched))
         })
     }

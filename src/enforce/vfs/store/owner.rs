@@ -12,12 +12,28 @@ use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{capabilities, set_capabilities};
 
-use super::{Result, Stat, ViewKind, context};
+use super::{Result, Stat, context};
 
 static SERVER: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
 
 pub(super) fn is_root() -> bool {
     SERVER.0 == 0
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ViewKind {
+    Mount { allow_other: bool, predecessors: u8 },
+    Run { all_ids_mapped: bool },
+}
+
+impl ViewKind {
+    /// How many servers, now dead, had this connection before.
+    pub fn predecessors(self) -> u8 {
+        match self {
+            Self::Mount { predecessors, .. } => predecessors,
+            Self::Run { .. } => 0,
+        }
+    }
 }
 
 /// Who makes a new file.

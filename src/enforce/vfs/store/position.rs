@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 use rustix::process::{Resource, getrlimit};
@@ -20,6 +20,10 @@ const MAX_LINKS: u64 = 2048;
 
 static DESCRIPTORS: LazyLock<Result<OwnedFd>> =
     LazyLock::new(|| fs::open("/proc/self/fd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+
+pub fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
 
 /// A directory and a name in it that lead to the descriptor's own file, whatever its path.
 pub fn magic_link(fd: BorrowedFd) -> Result<(BorrowedFd<'static>, DecInt)> {
@@ -51,8 +55,7 @@ impl Position {
 /// from file to file, so only the low numbers, which are used again and again, have one.
 fn kept_link(fd: BorrowedFd) -> Option<BorrowedFd<'static>> {
     static LINKS: LazyLock<Vec<OnceLock<Option<OwnedFd>>>> = LazyLock::new(|| {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        (0..MAX_LINKS.min(limit / 8)).map(|_| OnceLock::new()).collect()
+        (0..MAX_LINKS.min(descriptor_limit() / 8)).map(|_| OnceLock::new()).collect()
     });
     let link = LINKS.get(fd.as_raw_fd() as usize)?;
     link.get_or_init(|| reopen(fd, OFlags::PATH | OFlags::NOFOLLOW).ok()).as_ref().map(AsFd::as_fd)
@@ -114,10 +117,26 @@ pub fn stat_path(path: &Path) -> Option<Stat> {
 /// The entry at a real path of any length. It follows no symlink.
 pub fn open_path(path: &Path) -> Result<OwnedFd> {
     let mut here = real::open(Path::new("/")).map_err(errno)?;
-    for name in path.iter().skip(1) {
-        here = match real::step(here.as_fd(), name).map_err(errno)? {
-            real::Step::Entry(entry) => entry,
-            real::Step::Beside => return Err(Errno::XDEV),
+    let mut rest = path.as_os_str().as_bytes();
+    while let Some(relative) = rest.strip_prefix(b"/").filter(|relative| !relative.is_empty()) {
+        // As much as the kernel takes in one call, unless that crosses a mount.
+        let is_slash = |byte: &u8| *byte == b'/';
+        let longest = relative
+            .get(..libc::PATH_MAX as usize)
+            .and_then(|head| head.iter().rposition(is_slash));
+        let (most, after_most) = relative.split_at(longest.unwrap_or(relative.len()));
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        (here, rest) = match fs::openat2(&here, most, flags, Mode::empty(), resolve) {
+            Err(Errno::XDEV) => {
+                let (name, after) =
+                    relative.split_at(relative.iter().position(is_slash).unwrap_or(relative.len()));
+                match real::step(here.as_fd(), OsStr::from_bytes(name)).map_err(errno)? {
+                    real::Step::Entry(entry) => (entry, after),
+                    real::Step::Beside => return Err(Errno::XDEV),
+                }
+            }
+            entry => (entry?, after_most),
         };
     }
     Ok(here)

@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode};
 use rustix::io::Errno;
 
 use super::dir::{DIRECTORY, Layer, NO_SYMLINKS};
-use super::{ChildPath, Dir, Found, Result, Stat, Store, list, position};
+use super::{ChildPath, Dir, EntryStat, Result, Stat, Store, position, scan};
 use crate::decide::monitor::Monitor;
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::state::upper::{HELD, OPAQUE, WHITEOUT, is_reserved};
@@ -81,10 +81,10 @@ fn remove_scaffolding(parent: BorrowedFd, name: &OsStr) -> Result<()> {
             dir => dir?,
         };
         pending.push((path.clone(), true));
-        let (whiteouts, others): (Vec<_>, Vec<_>) = list::entries(dir.as_fd())?
+        let (whiteouts, others): (Vec<_>, Vec<_>) = scan::entries(dir.as_fd())?
             .into_iter()
             .partition(|entry| is_whiteout(dir.as_fd(), &entry.name));
-        let is_dir = |entry: &list::Entry| {
+        let is_dir = |entry: &scan::Entry| {
             Stat::at(&dir, &entry.name, AtFlags::empty()).is_ok_and(|stat| stat.is_dir())
         };
         if !others.iter().all(is_dir) {
@@ -160,7 +160,11 @@ impl Store {
         if upper { self.make_upper_dir(dir) } else { dir.real() }
     }
 
-    pub(super) fn find_layered(&self, child: &ChildPath, policy: &Policy) -> Result<Option<Found>> {
+    pub(super) fn find_layered(
+        &self,
+        child: &ChildPath,
+        policy: &Policy,
+    ) -> Result<Option<EntryStat>> {
         let name = child.name();
         let Some(dir) = child.dir.upper()?.filter(|_| !is_reserved(name)) else {
             return self.find_real(child);
@@ -173,7 +177,10 @@ impl Store {
             && let Some(real) = self.find_real(child)?.filter(|real| real.stat.is_dir())
             && !is_opaque(dir, name)
         {
-            return Ok(Some(Found { stat: merged(real.stat, upper, &child.path, policy), ..real }));
+            return Ok(Some(EntryStat {
+                stat: merged(real.stat, upper, &child.path, policy),
+                ..real
+            }));
         }
         if !is_shown(&child.dir, dir, name, policy) {
             return self.find_real(child);
@@ -181,7 +188,7 @@ impl Store {
         if upper.file_type == FileType::Symlink && is_whiteout(dir, name) {
             return Ok(None);
         }
-        Ok(Some(Found { stat: upper, layer: Layer::Upper }))
+        Ok(Some(EntryStat { stat: upper, layer: Layer::Upper }))
     }
 
     /// Makes room for a new entry in the upper layer, and gives the directory for it.
@@ -212,7 +219,7 @@ impl Store {
     pub(super) fn remove_upper_dir(
         &self,
         child: &ChildPath,
-        found: Found,
+        found: EntryStat,
         policy: &Policy,
     ) -> Result<()> {
         if !self.merge(&self.enter(child, found, policy)?, policy)?.is_empty() {
@@ -226,7 +233,7 @@ impl Store {
     pub(super) fn remove_merged_dir(
         &self,
         child: &ChildPath,
-        found: Found,
+        found: EntryStat,
         monitor: &Monitor,
     ) -> Result<()> {
         let (policy, name) = (monitor.policy, child.name());
@@ -235,7 +242,7 @@ impl Store {
             return Err(Errno::NOTEMPTY);
         }
         let mut holds_removals = false;
-        for entry in list::entries(dir.real()?)? {
+        for entry in scan::entries(dir.real()?)? {
             let left = dir.child(&entry.name)?;
             if left.is_whited_out(policy)? {
                 let goes = monitor.goes_with_directory(left.vacancy());
@@ -259,12 +266,12 @@ impl Store {
     pub(super) fn restore_empty(
         &self,
         child: &ChildPath,
-        real: Found,
+        real: EntryStat,
         monitor: &Monitor,
     ) -> Result<()> {
         let dir = Arc::new(self.enter(child, real, monitor.policy)?);
         self.vacate(child, monitor)?;
-        list::entries(dir.real()?)?
+        scan::entries(dir.real()?)?
             .iter()
             .try_for_each(|entry| self.hide_original(&dir.child(&entry.name)?, monitor))
     }
@@ -278,7 +285,7 @@ impl Store {
         if to.has_upper_dir()? {
             // Removals that are held there must not come undone, so the caller must copy.
             let is_empty = |found| {
-                Ok(list::entries(self.open_found(to, &found, DIRECTORY)?.as_fd())?.is_empty())
+                Ok(scan::entries(self.open_found(to, &found, DIRECTORY)?.as_fd())?.is_empty())
             };
             if !self.find_real(to)?.map_or(Ok(true), is_empty)? {
                 return Err(Errno::XDEV);

@@ -10,7 +10,10 @@ use rustix::fs::{self, AtFlags, FileType, StatxAttributes, StatxFlags, StatxTime
 
 use super::Result;
 use crate::decide::monitor::Kind;
-use crate::enforce::state::{Sighting, moves_so_far};
+use crate::enforce::state::{Disk, Sighting, moves_so_far};
+
+/// The times of some filesystems, such as FAT, change only this often.
+pub(super) const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 
 /// Which file this is, seen through which mount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +96,7 @@ impl Stat {
         self.file_type == FileType::Directory
     }
 
-    pub fn has_several_names(&self) -> bool {
+    pub fn has_other_links(&self) -> bool {
         self.links > 1 && !self.is_dir()
     }
 
@@ -114,7 +117,7 @@ impl Stat {
     }
 
     /// A number that changes when the file's contents or attributes do.
-    pub fn stamp(&self) -> u64 {
+    pub fn version(&self) -> u64 {
         let state = (self.identity.inode, self.size, self.links, self.modified, self.changed);
         FixedState::default().hash_one(state)
     }
@@ -122,6 +125,15 @@ impl Stat {
     /// How long ago it last changed.
     pub fn age(&self) -> Duration {
         self.changed.elapsed().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+impl Stat {
+    pub fn example(inode: u64, file_type: FileType, links: u32) -> Self {
+        let root = Self::of(std::fs::File::open("/").unwrap()).unwrap();
+        let born = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(1));
+        Self { identity: Identity { inode, ..root.identity }, file_type, links, born, ..root }
     }
 }
 
@@ -152,6 +164,18 @@ pub(super) enum Volume {
 }
 
 impl Volume {
+    /// Which namespace lock covers a file on it. A local filesystem with no block device, such as btrfs
+    /// or overlayfs, may show several device numbers.
+    pub fn disk(self, file: &Stat) -> Disk {
+        let device = file.identity.device;
+        (self == Self::Remote || (self == Self::Disk && device.0 != 0)).then_some(device)
+    }
+
+    /// The flag that makes `statx` give the attributes as they are now.
+    pub fn sync(self) -> AtFlags {
+        if self == Self::Remote { AtFlags::STATX_FORCE_SYNC } else { AtFlags::empty() }
+    }
+
     pub fn of(fd: impl AsFd) -> Result<Self> {
         // The numbers are those of linux/magic.h.
         Ok(match fs::fstatfs(fd)?.f_type as u32 {

@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
-use super::store::{File, Identity, Lock, LockKind, Locker};
+use crate::enforce::vfs::store::{File, Identity, Lock, LockKind, Locker};
 
 const SUFFIX: &[u8] = b"-shm";
 /// The index's lock bytes. Each user holds a lock on the last for as long as it lives.
@@ -21,7 +21,7 @@ const PENDING: Lock = Lock::new(LockKind::Exclusive, 0x4000_0000, 0x4000_0000);
 pub fn is_index_lock(file: &File, lock: Lock) -> bool {
     lock.start >= INDEX_LOCKS.start
         && lock.end <= INDEX_LOCKS.end
-        && file.last_names().path().as_os_str().as_bytes().ends_with(SUFFIX)
+        && file.last_paths().path().as_os_str().as_bytes().ends_with(SUFFIX)
 }
 
 pub fn is_pending_byte(lock: Lock) -> bool {

@@ -1,4 +1,4 @@
-//! `fcntl` and `flock` locks, held on the real files so that they exclude everyone.
+//! Which of a connection's callers hold which locks, and who waits for one.
 
 use std::collections::hash_map::Entry;
 use std::time::Duration;
@@ -8,11 +8,10 @@ use parking_lot::{Condvar, Mutex};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::handle::Handle;
-use super::nodes::Pages;
-use super::store::{File, Lock, LockKind, Locker};
 use super::wal::{self, Claim};
-use super::{Error, Request, Result, Vfs};
+use crate::enforce::vfs::store::{File, Lock, LockKind, Locker};
+use crate::enforce::vfs::tables::Handle;
+use crate::enforce::vfs::types::{Error, Request, Result};
 
 /// A release outside sends no event, so a waiter tries again at intervals that grow to this.
 const MAX_INTERVAL: Duration = Duration::from_millis(25);
@@ -143,7 +142,7 @@ impl Locks {
 
     /// A file in a private place is nobody else's, and may yet be replaced by its copy. So its locks
     /// are kept apart.
-    fn set(
+    pub(super) fn set(
         &self,
         handle: (u64, &Handle),
         owner: Option<u64>,
@@ -185,7 +184,11 @@ impl Locks {
     }
 
     /// Tries `take` until it stops failing with `EAGAIN`, or the request is interrupted.
-    fn wait(&self, request: &Request, take: impl Fn() -> rustix::io::Result<()>) -> Result<()> {
+    pub(super) fn wait(
+        &self,
+        request: &Request,
+        take: impl Fn() -> rustix::io::Result<()>,
+    ) -> Result<()> {
         let mut interval = Duration::from_millis(1);
         let outcome = loop {
             match take() {
@@ -205,60 +208,16 @@ impl Locks {
         self.table.lock().waiting.remove(&request.id);
         Ok(outcome?)
     }
-}
 
-impl Vfs {
-    /// A byte-range lock for `owner`, or with none an `flock` for the handle.
-    pub fn lock(
+    pub(super) fn conflict(
         &self,
-        request: &Request,
-        number: u64,
-        owner: Option<u64>,
+        handle: &Handle,
+        owner: u64,
         lock: Lock,
-        wait: bool,
-    ) -> Result<()> {
-        let handle = self.handle(number)?;
-        let private = self.is_private(&handle.file());
-        let take = || self.locks.set((number, &handle), owner, lock, private);
-        if wait { self.locks.wait(request, take) } else { Ok(take()?) }?;
-        if private
-            || lock.kind == LockKind::Unlock
-            || (owner.is_some() && wal::is_index_lock(&handle.file(), lock))
-        {
-            return Ok(());
-        }
-        self.refresh(request, &handle)
-    }
-
-    fn is_private(&self, file: &File) -> bool {
-        self.consult(|monitor| monitor.writes_to_upper(file.last_names().place()))
-    }
-
-    /// Whoever takes a lock must see all that was written under it, as on a network filesystem.
-    fn refresh(&self, request: &Request, handle: &Handle) -> Result<()> {
+        private: bool,
+    ) -> Result<Option<Lock>> {
         let file = handle.file();
-
-        let stat = self.store.stat_file(&file)?;
-        if stat.size == 0 || handle.is_write_only() {
-            self.tell_kernel(|caches| caches.invalidate_attributes(handle.node));
-        } else if self.nodes.lock().get(handle.node)?.pages != Pages::Of(stat.stamp()) {
-            if !request.may_wait {
-                return Err(Error::Wait);
-            }
-            self.tell_kernel(|caches| {
-                caches.extend(handle.node, stat.size);
-                caches.invalidate_data(handle.node);
-            });
-        }
-        Ok(())
-    }
-
-    /// The lock that keeps `owner` from taking this one.
-    pub fn conflict(&self, number: u64, owner: u64, lock: Lock) -> Result<Option<Lock>> {
-        let handle = self.handle(number)?;
-        let file = handle.file();
-        let private = self.is_private(&file);
-        let table = self.locks.table.lock();
+        let table = self.table.lock();
         if private && !table.files.contains_key(&handle.node) {
             return Ok(None);
         }
@@ -285,10 +244,9 @@ impl Vfs {
         Ok(Some(conflict))
     }
 
-    /// Says whether the request was waiting for a lock.
-    pub fn interrupt(&self, request: u64) -> bool {
-        let waited = self.locks.table.lock().waiting.get_mut(&request).map(|ended| *ended = true);
-        self.locks.changed.notify_all();
+    pub(super) fn interrupt(&self, request: u64) -> bool {
+        let waited = self.table.lock().waiting.get_mut(&request).map(|ended| *ended = true);
+        self.changed.notify_all();
         waited.is_some()
     }
 }
