@@ -18,6 +18,8 @@ cargo build --quiet --locked --manifest-path scripts/mutants/Cargo.toml --target
 rm -rf "$copy"
 mkdir -p "$copy"
 cp -r Cargo.toml Cargo.lock src scripts docs "$copy"
+# Under the real package's name, cargo would take one build for the other.
+sed -i 's/^name = "taintfs"$/name = "taintfs-mutants"/' "$copy"/Cargo.{toml,lock}
 cp -r tests/policy/monitor.rs tests/policy/monitor "$copy/src"
 cat scripts/mutants/switch.rs >>"$copy/src/lib.rs"
 (cd "$copy" && "$target/mutants/tool/debug/mutate" "${files[@]}") >"$copy/mutants.tsv"

@@ -50,6 +50,7 @@ flock 9
 need_emulator
 ((${#kernels[@]})) || choose_kernels
 for kernel in "${kernels[@]}"; do need_kernel "$kernel"; done
+commit=$(git describe --always --dirty 2>/dev/null || echo unknown)
 build_tests "${build[@]}"
 for name in "${short[@]}"; do
     [[ $(for program in "${programs[@]}"; do "$program" --list "$name"; done) == *": test"* ]] ||
@@ -128,5 +129,5 @@ for kernel in "${kernels[@]}"; do
             "$kernel" "$filesystem" "$passes" "$failures" $((SECONDS - start)) "$verdict")")
     done
 done
-printf '%s\n' "" "${summary[@]}"
+printf '%s\n' "" "Commit $commit, as ${users[*]}:" "${summary[@]}"
 exit "$status"
