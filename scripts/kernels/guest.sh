@@ -20,4 +20,4 @@ run_tests "${harness[@]}" 2>&1 | cat && echo "== guest passed"
 # This waits until the console has sent everything.
 stty onlcr
 echo o >/proc/sysrq-trigger
-sleep infinity
+read -r _
