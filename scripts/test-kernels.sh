@@ -2,9 +2,10 @@
 # Runs the tests on the distribution's kernels and on several filesystems, under QEMU's software emulation.
 # The guest has no network, and can only read the host's files.
 #
-# Usage: scripts/test-kernels.sh [--kernel SERIES]... [--fs FILESYSTEM]... [--short] [the arguments of scripts/test.sh]
+# Usage: scripts/test-kernels.sh [--kernel SERIES]... [--fs FILESYSTEM]... [--cpus N] [--short] [the arguments of scripts/test.sh]
 #   --kernel   such as 6.1; by default the oldest and the newest that apt offers, on Debian 12 6.1 and 6.12
 #   --fs       ext4, overlayfs, xfs or btrfs; by default all
+#   --cpus     the guest's, by default 2; on a busy host 1 is faster
 #   --short    only the tests in scripts/kernels/short.txt, which take a few minutes
 #   --test     by default mount, run and mirror
 #
@@ -18,7 +19,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/kernels/unpack.sh
 . scripts/kernels/unpack.sh
 
-kernels=() filesystems=() short=() rest=()
+kernels=() filesystems=() cpus=2 short=() rest=()
 while (($#)); do
     case $1 in
     --kernel)
@@ -29,6 +30,10 @@ while (($#)); do
     --fs)
         [[ ${2:-} =~ ^(ext4|overlayfs|xfs|btrfs)$ ]] || die "--fs takes ext4, overlayfs, xfs or btrfs"
         filesystems+=("$2")
+        shift
+        ;;
+    --cpus)
+        cpus=${2:?--cpus takes a number}
         shift
         ;;
     --short) mapfile -t short <scripts/kernels/short.txt ;;
@@ -101,7 +106,7 @@ boot() {
         timeout --foreground "${TAINTFS_TEST_GUEST_SECONDS:-7200}" nice -n 5 qemu-system-x86_64 \
         -L "$tools/usr/share/qemu" -L "$tools/usr/share/seabios" \
         -nodefaults -no-user-config -no-reboot -display none -nic none -serial stdio \
-        -accel tcg -cpu Nehalem -smp 2 -m 2G \
+        -accel tcg -cpu Nehalem -smp "$cpus" -m 2G \
         -kernel "$cache/$1/image" -initrd "$stage/initramfs.cpio" \
         -append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check tsc=reliable nowatchdog init_on_alloc=0 cryptomgr.notests" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
