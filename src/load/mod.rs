@@ -2,3 +2,4 @@
 
 pub mod config;
 pub mod git;
+pub mod history;

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use crate::decide::monitor::{Monitor, Objection, Place, Subject};
 use crate::decide::policy::{Guard, Policy, Zone};
 use crate::enforce::session::Session;
 use crate::load::config;
+use crate::load::history::Repositories;
 use crate::os::mounts;
 use crate::os::real;
 use crate::os::text::printable;
@@ -41,12 +43,17 @@ pub enum Writes {
 }
 
 /// What the policy says of the place that `path` leads to, also by way of a `mount --at`.
-pub fn outside_run(policy: &Policy, path: &Path) -> io::Result<Answer> {
+pub fn outside_run(
+    policy: &Arc<Policy>,
+    history: &Repositories,
+    path: &Path,
+) -> io::Result<Answer> {
     let real = config::shown_path(path)?;
     let class = policy.classify_entry(&real, is_dir(&real));
+    let (level, rule) = with_copies(policy, history, &real, (class.level, class.rule.to_string()))?;
     Ok(Answer {
-        level: class.level,
-        rule: class.rule.to_string(),
+        level,
+        rule,
         real_path: Some(printable(&real)),
         writes: if class.guard >= Guard::Frozen { Writes::Refused } else { Writes::ByLevel },
     })
@@ -83,6 +90,10 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         }
         _ => (class.level, class.rule.to_string()),
     };
+    let (level, rule) = match real.ancestors().all(may_see) {
+        true => with_copies(&session.policy(), &session.history(), &real, (level, rule))?,
+        false => (level, rule),
+    };
     let writes = match fresh.write(place) {
         _ if fresh.writes_to_upper(place)
             && fresh.write(Place { upper: true, ..place }).is_ok() =>
@@ -93,6 +104,20 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         Ok(()) => Writes::ByLevel,
     };
     Ok(Answer { level, rule, real_path: None, writes })
+}
+
+/// The level and rule of a path, unless git's objects there are copies of something higher.
+fn with_copies(
+    policy: &Arc<Policy>,
+    history: &Repositories,
+    path: &Path,
+    by_path: (Level, String),
+) -> io::Result<(Level, String)> {
+    let subject = Subject { taint: Level::Public, ceiling: Level::Restricted };
+    let monitor = Monitor { history, ..Monitor::new(policy, subject) };
+    let copies = history.settle(policy, || monitor.copies_at(path));
+    let copies = copies.map_err(|_| io::Error::other("its repository keeps changing"))?;
+    Ok(copies.map_or(by_path, |cause| (cause.level, cause.rule)))
 }
 
 fn is_dir(path: &Path) -> bool {

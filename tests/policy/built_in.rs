@@ -85,6 +85,15 @@ fn no_secret_can_be_moved_into_an_exception() {
 }
 
 #[test]
+fn check_objects_to_an_exception_only_if_the_file_shows_a_credential() {
+    let ws = Workspace::with_policy("    $WORK/public/.env.test: PUBLIC");
+    ws.write("public/.env.test", "DEBUG=1\n");
+    ws.ok(&["check"]);
+    ws.write("public/.env.test", "DB_PASSWORD=Zq81xWm4-hunter\n");
+    ws.fails(&["check"]);
+}
+
+#[test]
 fn a_python_environment_called_dot_env_can_be_made_used_and_removed() {
     for rules in ["", "    '**/.env': RESTRICTED"] {
         let ws = Workspace::with_policy(rules);

@@ -117,7 +117,8 @@ fn a_git_directory_below_what_it_tracks_fails_in_every_index_format() {
         ws.sh(&format!("cd work/public/repo; git init -q {flag}; git add readme long*")).ok();
         assert_found(&ws, "git-directory", &[]);
         ws.sh(&format!("cd work/public/repo; git add secret; {then}")).ok();
-        let expected = "PUBLIC, but tracks public/repo/secret/b, which is CONFIDENTIAL, and 1 more";
+        let expected =
+            "PUBLIC, but holds a copy of public/repo/secret/b, which is CONFIDENTIAL, and 1 more";
         assert_holds(&found(&ws, "git-directory").concat(), &[expected]);
         ws.fails(&["check"]);
     }
@@ -129,9 +130,17 @@ fn a_worktree_above_its_repository_fails_and_a_damaged_index_is_reported() {
     let script = "cd work/public; git init -q; git add file; git -c user.name=t -c user.email=t@example.com commit -qm m
                   git worktree add -q ../confidential/tree";
     ws.sh(script).ok();
-    assert_found(&ws, "git-directory", &["public/.git: PUBLIC, but tracks confidential/tree/file"]);
+    assert_found(
+        &ws,
+        "git-directory",
+        &["public/.git: PUBLIC, but holds a copy of confidential/tree,"],
+    );
     ws.sh("truncate -s 40 work/public/.git/index").ok();
-    assert_found(&ws, "unread", &["public/.git: its index is damaged"]);
+    assert_found(
+        &ws,
+        "git-directory",
+        &["public/.git: PUBLIC, but counts as RESTRICTED, because its index is damaged"],
+    );
 }
 
 #[test]

@@ -52,6 +52,7 @@ fn outcome(subject: Subject, verdict: Verdict) -> Result<Level, Reason> {
         Ok(()) => Ok(subject.taint),
         Err(Objection::Raise(cause)) => Ok(cause.level),
         Err(Objection::Deny(reason, _)) => Err(reason),
+        Err(Objection::Unread(_)) => panic!("there is no repository"),
     }
 }
 
@@ -74,7 +75,7 @@ proptest! {
         match (Monitor { pre_reset_taint, ..monitor(&policy, subject) }).write(Place::real(&path)) {
             Ok(()) => prop_assert!(allowed),
             Err(Objection::Deny(_, cause)) => prop_assert_eq!((allowed, cause.rule), (false, class.rule.to_string())),
-            Err(Objection::Raise(_)) => prop_assert!(false, "a write raised"),
+            Err(Objection::Raise(_) | Objection::Unread(_)) => prop_assert!(false, "a write raised"),
         }
     }
 

@@ -95,6 +95,7 @@ impl Monitor<'_> {
         self.create(place, Kind::Other)?;
         let (own, draft) = (self.object(place), place.path.with_file_name(DRAFT));
         own.refuse_if(self.policy.classify(&draft).level < own.class.level, Reason::MovesDown)?;
+        self.links_copies(&own)?;
         // The bytes stay at this name's level, so only a higher name makes the copy a read.
         let is_higher = |other: &Place| self.object(*other).class.level > own.class.level;
         links.other_places().filter(is_higher).try_for_each(|other| self.read(other))
@@ -149,6 +150,7 @@ mod tests {
             Ok(()) => Ok(None),
             Err(Objection::Raise(cause)) => Ok(Some(cause.level)),
             Err(Objection::Deny(reason, _)) => Err(reason),
+            Err(Objection::Unread(_)) => panic!("there is no repository"),
         }
     }
 

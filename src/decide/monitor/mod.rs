@@ -1,12 +1,15 @@
 //! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
+mod copies;
 pub mod gate;
 mod git_config;
 mod git_files;
 mod hard_links;
 mod held;
+mod history;
 mod layout;
 mod object;
+mod object_store;
 mod renames;
 mod verdict;
 
@@ -19,9 +22,14 @@ pub use hard_links::Links;
 pub use held::{
     DRAFT, GitFile, HOOK_MANAGERS, HOOKS, Hold, git_dir_entry, hold_in_git_dir, is_setting,
 };
+pub use history::{
+    Contents, History, NoHistory, Original, Question, Repository, Scope, copy_shows_credential,
+    has_owners_word, is_credential_file, rule_for_copy,
+};
 pub use layout::{GIT_DIR_ENTRIES, Layout, NoLayout, Reference, is_git_dir_with, is_named};
 pub use object::{Kind, Place};
 use object::{Object, WriteTarget};
+pub use object_store::{Role, StorePath};
 pub use verdict::{Cause, Objection, Reason, Verdict};
 
 use crate::decide::level::Level;
@@ -45,12 +53,20 @@ pub struct Monitor<'a> {
     /// Inside a run, the working directories of the live runs. `None` for a mount.
     pub run: Option<&'a [PathBuf]>,
     pub layout: &'a dyn Layout,
+    pub history: &'a dyn History,
 }
 
 impl<'a> Monitor<'a> {
     /// The monitor of a mount that has never been reset, over a tree of which only names are known.
     pub fn new(policy: &'a Policy, subject: Subject) -> Self {
-        Self { policy, subject, pre_reset_taint: Level::Public, run: None, layout: &NoLayout }
+        Self {
+            policy,
+            subject,
+            pre_reset_taint: Level::Public,
+            run: None,
+            layout: &NoLayout,
+            history: &NoHistory,
+        }
     }
 }
 
@@ -59,7 +75,14 @@ impl Monitor<'_> {
     pub fn read(&self, place: Place) -> Verdict {
         let object = self.object(place);
         object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
-        self.subject.read(self.level_to_read(&object), || object.cause())
+        let by_path = self.subject.read(self.level_to_read(&object), || object.cause());
+        if matches!(by_path, Err(Objection::Deny(..))) || self.subject.taint == Level::Restricted {
+            return by_path;
+        }
+        match self.copies_in(&object)? {
+            Some(cause) => self.subject.read(cause.level, || cause),
+            None => by_path,
+        }
     }
 
     /// Following a symlink that a rule was written through reads nothing.
@@ -90,7 +113,8 @@ impl Monitor<'_> {
             object.write_target == WriteTarget::Upper && !place.upper,
             Reason::ReadOnly,
         )?;
-        self.change(&object)
+        self.change(&object)?;
+        self.preserves_evidence(&object, true)
     }
 
     /// A new name is a write to the entry and its directory.
@@ -103,7 +127,9 @@ impl Monitor<'_> {
             entry.write_target != WriteTarget::Upper && (plants || redirects),
             Reason::Guarded,
         )?;
-        self.change_name(&entry)
+        self.change_name(&entry)?;
+        self.keeps_store_in_place(&entry, kind)?;
+        self.preserves_evidence(&entry, false)
     }
 
     /// Removing a name is a write to the entry and its directory.
@@ -111,7 +137,8 @@ impl Monitor<'_> {
         let entry = self.object_to_remove(place);
         let pinned = entry.class.guard == Guard::Pinned && entry.write_target != WriteTarget::Upper;
         entry.refuse_if(pinned, Reason::Guarded)?;
-        self.change_name(&entry)
+        self.change_name(&entry)?;
+        self.preserves_evidence(&entry, place.inode.is_some())
     }
 
     /// A rename is a write at both ends, and may not lower what it moves.
@@ -125,7 +152,8 @@ impl Monitor<'_> {
         self.create(to, kind)?;
         self.keeps_level(from, to)?;
         // A directory called `.env` holds files at the level that a file of its name would have.
-        self.keeps_level(from.holding(Kind::Other), to.holding(Kind::Other))
+        self.keeps_level(from.holding(Kind::Other), to.holding(Kind::Other))?;
+        self.moves_copies(&self.object(from), &self.object(to))
     }
 
     fn keeps_level(&self, from: Place, to: Place) -> Verdict {
@@ -154,6 +182,7 @@ impl Monitor<'_> {
         };
         source.refuse_if(!joins, Reason::LinkAcrossLevels)?;
         source.refuse_if(source.class.guard != Guard::None, Reason::Guarded)?;
+        self.links_copies(&source)?;
         self.create(to, kind)
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::Question;
 use crate::decide::level::Level;
 
 /// `Ok` allows the request as the session stands.
@@ -14,6 +15,8 @@ pub enum Objection {
     /// Ask again once the taint has risen to the cause's level.
     Raise(Cause),
     Deny(Reason, Cause),
+    /// Ask again once these repositories have been read.
+    Unread(Vec<Question>),
 }
 
 /// The object that decided a verdict, and the rule that classifies it.

@@ -14,7 +14,7 @@ pub fn errno(error: &Error) -> Errno {
         // So that tools fall back to copying.
         Error::Refused(Reason::LinkAcrossLevels) => Errno::EXDEV,
         Error::Refused(_) => Errno::EACCES,
-        Error::Wait | Error::Raise(_) | Error::Again => Errno::EIO,
+        Error::Wait | Error::Raise(_) | Error::Unread(_) | Error::Again => Errno::EIO,
     }
 }
 

@@ -64,6 +64,7 @@ impl Session {
 
 impl Drop for Admission {
     fn drop(&mut self) {
+        self.session.history().forget_created();
         self.session.live.update(|live| {
             remove_one(&mut live.ceilings, &self.terms.ceiling);
             if let Some(workdir) = &self.terms.workdir {

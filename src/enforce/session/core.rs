@@ -16,6 +16,7 @@ use crate::decide::policy::Policy;
 use crate::enforce::audit::{Event, Kind, Log};
 use crate::enforce::state::{SessionDir, Stored};
 use crate::load::git::RealLayout;
+use crate::load::history::Repositories;
 
 pub struct Session {
     pub(super) dir: SessionDir,
@@ -36,6 +37,7 @@ pub struct Session {
 pub(super) struct Live {
     pub policy: Arc<Policy>,
     pub layout: Arc<RealLayout>,
+    pub history: Arc<Repositories>,
     pub taint: Level,
     /// While this is above `taint`, a raise is waiting for earlier requests. New writes are already
     /// judged at this level, and new reads at this level still wait.
@@ -65,6 +67,7 @@ impl Session {
         let live = Live {
             policy: Arc::new(policy),
             layout: Arc::default(),
+            history: Arc::new(Repositories::new(dir.state_dir())),
             taint: stored.taint,
             rising_to: Level::Public,
             stored,
@@ -99,6 +102,11 @@ impl Session {
     /// What the session has learned of the owner's repositories and `PATH`.
     pub fn layout(&self) -> Arc<RealLayout> {
         self.live.get(|live| Arc::clone(&live.layout))
+    }
+
+    /// What the session has learned of the copies that repositories hold.
+    pub fn history(&self) -> Arc<Repositories> {
+        self.live.get(|live| Arc::clone(&live.history))
     }
 
     pub fn subject(&self) -> Subject {

@@ -2,13 +2,15 @@
 
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::core::{Live, Session};
 use super::rcu::Version;
 use super::record::{Caller, Refused};
 use crate::decide::level::Level;
-use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Verdict};
+use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Question, Verdict};
 
 /// Something to be done to files, which knows what it must ask the monitor.
 pub trait Action {
@@ -36,6 +38,11 @@ impl<A> Permit<'_, A> {
         self.live.resets.len()
     }
 
+    /// Notes that the action has created this file.
+    pub fn note_created(&self, path: &Path, file: impl AsFd) {
+        self.live.history.note_created(path, file);
+    }
+
     /// The monitor as it stood for the verdict.
     pub fn monitor(&self) -> Monitor<'_> {
         self.live.monitor(self.confined, None)
@@ -55,6 +62,8 @@ impl<A> Deref for Permit<'_, A> {
 pub enum Halt {
     /// Call [`Session::raise`], holding no permit or lock, then ask again.
     Raise(Cause),
+    /// Have [`Session::history`] read these, holding no permit or lock, then ask again.
+    Unread(Vec<Question>),
     Refused(Refused),
 }
 
@@ -67,6 +76,7 @@ impl Live {
             pre_reset_taint: missed.iter().copied().fold(self.pre_reset_taint, Level::max),
             run: confined.then_some(&self.workdirs),
             layout: &*self.layout,
+            history: &*self.history,
         }
     }
 }
@@ -91,6 +101,7 @@ impl Session {
         match verdict {
             Ok(()) => Ok(Permit { action, live, confined, session: PhantomData }),
             Err(Objection::Raise(cause)) => Err(Halt::Raise(cause)),
+            Err(Objection::Unread(questions)) => Err(Halt::Unread(questions)),
             Err(Objection::Deny(reason, cause)) => {
                 drop(live);
                 Err(Halt::Refused(self.refuse(caller, subject, reason, cause)))
@@ -111,6 +122,9 @@ impl Session {
             match subject.cross(flow, outlet) {
                 Ok(()) => return Ok(()),
                 Err(Objection::Raise(cause)) => self.raise(caller, cause)?,
+                Err(Objection::Unread(questions)) => {
+                    self.history().read(&self.policy(), &questions)
+                }
                 Err(Objection::Deny(reason, cause)) => {
                     return Err(self.refuse(caller, subject, reason, cause));
                 }

@@ -96,6 +96,11 @@ impl SessionDir {
         &self.path
     }
 
+    /// The directory that holds `sessions`.
+    pub fn state_dir(&self) -> &Path {
+        self.path.ancestors().nth(2).unwrap_or(&self.path)
+    }
+
     pub fn namespace_locks(&self) -> io::Result<NamespaceLocks> {
         NamespaceLocks::new(open_dir(&self.dir, "..")?)
     }

@@ -138,8 +138,13 @@ impl Vfs {
         let mut made_room = false;
         for _ in 0..MAX_ATTEMPTS {
             match operation() {
-                Err(Error::Raise(_)) if !request.may_wait => return Err(Error::Wait),
+                Err(Error::Raise(_) | Error::Unread(_)) if !request.may_wait => {
+                    return Err(Error::Wait);
+                }
                 Err(Error::Raise(cause)) => self.raise(request, *cause)?,
+                Err(Error::Unread(questions)) => {
+                    self.session.history().read(&self.session.policy(), &questions)
+                }
                 Err(Error::Again) => {}
                 Err(Error::Os(Errno::MFILE)) if !made_room => {
                     self.close_spare_descriptors();
@@ -171,6 +176,7 @@ impl Vfs {
     fn permit<A: Action>(&self, request: &Request, action: A) -> Result<Permit<'_, A>> {
         self.session.permit(request.caller, self.is_confined(), action).map_err(|halt| match halt {
             Halt::Raise(cause) => Error::Raise(Box::new(cause)),
+            Halt::Unread(questions) => Error::Unread(questions),
             Halt::Refused(refused) => Error::Refused(refused.reason),
         })
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 
 use super::store::Stat;
-use crate::decide::monitor::{Cause, Reason};
+use crate::decide::monitor::{Cause, Question, Reason};
 use crate::enforce::session::Caller;
 
 pub const ROOT: u64 = 1;
@@ -61,6 +61,8 @@ pub enum Error {
     Wait,
     /// Nothing was done. `Vfs::attempt` raises the taint and asks again.
     Raise(Box<Cause>),
+    /// Nothing was done. `Vfs::attempt` has the repositories read and asks again.
+    Unread(Vec<Question>),
     /// Nothing was done that shows. `Vfs::attempt` asks again.
     Again,
 }

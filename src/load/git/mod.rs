@@ -2,7 +2,7 @@
 //! since it would obey them.
 
 pub mod config;
-mod files;
+pub(super) mod files;
 mod judge;
 mod layout;
 mod references;

@@ -44,6 +44,9 @@ pub struct Why {
     pub ceiling: Level,
     /// The last refusal since the last reset.
     pub refusal: Option<Event>,
+    /// The same process's first refusal, where that had another rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_refusal: Option<Event>,
     pub cause: Option<Event>,
     /// The first few places that the session may still write to, printable.
     pub writable: Vec<String>,
@@ -82,7 +85,26 @@ impl Why {
         if open.contains(&policy.default_level()) {
             writable.push("any path that no rule covers".to_owned());
         }
-        Self { session, taint, ceiling, refusal, cause, writable }
+        Self { session, taint, ceiling, refusal, first_refusal: None, cause, writable }
+    }
+
+    /// A program that has been refused often looks for other paths, to word its error. Git does after it
+    /// has been refused an object, and then the last refusal is not the one that stopped it.
+    #[must_use]
+    pub fn with_first_refusal(self, dir: &SessionDir) -> Self {
+        let first = |last: &Event| {
+            let newest_first =
+                dir.log_reader().ok()?.read().ok()?.into_iter().rev().map(|record| record.event);
+            let refusals = newest_first
+                .take_while(|event| event.kind != Kind::Reset)
+                .filter(|event| event.kind == Kind::Refusal);
+            refusals
+                .take_while(|event| event.pid == last.pid)
+                .last()
+                .filter(|first| first.rule != last.rule)
+        };
+        let lookup = self.refusal.as_ref().filter(|last| last.operation == "lookup");
+        Self { first_refusal: lookup.and_then(first), ..self }
     }
 
     /// The last refusal in a session's log, unless a reset came after it.

@@ -84,7 +84,8 @@ impl Daemon {
             (0, _) => Why::logged_refusal(self.session.dir())?,
             (_, last) => last,
         };
-        Ok(Why::new(self.status(), refusal, &self.session.policy()))
+        Ok(Why::new(self.status(), refusal, &self.session.policy())
+            .with_first_refusal(self.session.dir()))
     }
 
     pub fn why_if_new(&self) -> anyhow::Result<Option<Why>> {

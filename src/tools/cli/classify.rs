@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use super::Context;
 use crate::decide::policy::Policy;
 use crate::load::config;
+use crate::load::history::Repositories;
 use crate::os::text::printable;
 use crate::serve::classify::{self, Answer};
 use crate::serve::control::{Client, Request, Status};
@@ -40,14 +42,16 @@ struct Line {
 }
 
 enum Classifier {
-    Policy(Box<Policy>),
+    Policy(Arc<Policy>, Repositories),
     Run(Client),
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let classifier = match context.own_run(None)? {
         Some(client) => Classifier::Run(client),
-        None => Classifier::Policy(config::load(&context.sources())?.into()),
+        None => {
+            Classifier::Policy(config::load(&context.sources())?.into(), context.repositories())
+        }
     };
     let mut out = io::stdout().lock();
     let mut code = ExitCode::SUCCESS;
@@ -70,7 +74,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 impl Classifier {
     fn ask(&self, path: &Path) -> Result<Answer> {
         Ok(match self {
-            Self::Policy(policy) => classify::outside_run(policy, path)?,
+            Self::Policy(policy, history) => classify::outside_run(policy, history, path)?,
             Self::Run(client) => match classify::filtered_path(path)? {
                 Some(path) => client.ask(&Request::Classify(path.into()))?,
                 None => classify::unfiltered(client.ask::<Status>(&Request::Status)?.taint),

@@ -1,11 +1,14 @@
 //! What every command shares: the policy's sources, the state directory, and which session is meant.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 
+use crate::decide::monitor::History;
 use crate::enforce::state::{Name, SessionDir, Store};
 use crate::load::config::Sources;
+use crate::load::history::Repositories;
 use crate::serve::control::{Client, Request, Status};
 
 pub struct Context {
@@ -30,6 +33,25 @@ impl Context {
 
     pub fn sources(&self) -> Sources {
         Sources::from_env(self.config.clone())
+    }
+
+    /// On a terminal, reads the repository that `dir` lies in, so that a long first read shows progress.
+    /// The server would otherwise read it in silence when git first needs it, and reports any failure then.
+    pub fn read_history_ahead(&self, dir: &std::path::Path) {
+        let history = self.repositories();
+        if std::io::stderr().is_terminal()
+            && let Some(repository) = dir.ancestors().find_map(|dir| history.repository_of(dir))
+            && !history.has_record(&repository)
+            && let Ok(policy) = crate::load::config::load(&self.sources())
+        {
+            history.highest(&policy.into(), repository);
+        }
+    }
+
+    /// For reading git's history, with progress on a terminal.
+    pub fn repositories(&self) -> Repositories {
+        Repositories::new(self.sources().state_dir())
+            .showing_progress(std::io::stderr().is_terminal())
     }
 
     pub fn store(&self) -> Result<Store> {

@@ -32,6 +32,7 @@ use nix::sys::signal::Signal;
 
 pub use context::Context;
 
+use crate::load::history;
 use crate::os::sys;
 
 /// The variable that turns diagnostics on, with a value such as `debug`.
@@ -98,6 +99,8 @@ enum Command {
     Warden(serve::WardenArgs),
     #[command(hide = true)]
     Enclose,
+    #[command(hide = true)]
+    ReadHistory,
 }
 
 impl Command {
@@ -105,6 +108,7 @@ impl Command {
         match self {
             Self::Run(args) => Ok(run::run(args, context)),
             Self::Enclose => run::enclose(),
+            Self::ReadHistory => history::serve_reader().map(|()| ExitCode::SUCCESS),
             Self::Mount(args) => mount::run(args, context),
             Self::Unmount(args) => unmount::run(args, context),
             Self::Status(args) => status::run(args, context),

@@ -77,6 +77,7 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
     let program = command.next().context("give a command")?;
     let workdir = env::current_dir().and_then(|dir| real::canonical(&dir));
     let workdir = workdir.context("cannot start in this working directory")?;
+    context.read_history_ahead(&workdir);
     let (named, to_channel) = (args.session.is_some(), args.channel.is_some());
     let session = args.session.map_or_else(Name::fresh, Ok)?;
     let request = Request::Run(Box::new(Run {

@@ -38,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Found::Stopped(dir) => {
             let policy = config::load(&context.sources())?;
             Why::new(Status::of_stopped(&dir)?, Why::logged_refusal(&dir)?, &policy)
+                .with_first_refusal(&dir)
         }
     };
     if args.json {
@@ -55,7 +56,10 @@ pub struct Explanation<'a>(pub &'a Why);
 
 impl Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Why { session, taint, ceiling, refusal, cause, writable } = self.0;
+        let Why { session, taint, ceiling, refusal, first_refusal, cause, writable } = self.0;
+        if let Some(first) = first_refusal {
+            describe(f, "First refused", first)?;
+        }
         match refusal {
             Some(refusal) => describe(f, "Refused", refusal)?,
             None => writeln!(f, "Nothing has been refused since the session began or was reset.")?,

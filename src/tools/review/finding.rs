@@ -55,8 +55,10 @@ impl Kind {
                 "Give each a RESTRICTED rule, or move it to a RESTRICTED directory.",
             ),
             Self::GitDirectory => (
-                "git directories lower than files that they track",
-                "Git holds a copy of each. Raise the whole repository, or take the files out of it and its history.",
+                "git directories with copies of higher files",
+                "Reading their objects is a read of those files, so git fails under a lower ceiling. Take \
+                 the files out of the index and the history, expire the reflogs and run \
+                 `git gc --prune=now`. Or raise the project, or give the git directory a rule of its own.",
             ),
             Self::HardLink => (
                 "hard links across levels",

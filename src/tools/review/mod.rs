@@ -13,6 +13,7 @@ mod servers;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -21,6 +22,7 @@ pub use outline::{BUILT_IN, Branch, Outline, Row};
 pub use secrets::holds_credential;
 
 use crate::decide::policy::Policy;
+use crate::load::history::Repositories;
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -39,7 +41,8 @@ pub struct Report {
 
 /// What to review.
 pub struct Scope<'a> {
-    pub policy: &'a Policy,
+    pub policy: &'a Arc<Policy>,
+    pub history: &'a Repositories,
     pub file: Option<&'a Path>,
     /// Real paths to scan. With none: the home directory and every path that a rule names.
     pub roots: Vec<PathBuf>,
@@ -53,7 +56,7 @@ impl Report {
 
 /// `progress` gets the number of entries so far.
 pub fn review(scope: Scope<'_>, mut progress: impl FnMut(u64)) -> io::Result<Report> {
-    let Scope { policy, file, mut roots } = scope;
+    let Scope { policy, history, file, mut roots } = scope;
     let is_whole = roots.is_empty();
     if is_whole {
         roots = policy.topmost();
@@ -66,6 +69,7 @@ pub fn review(scope: Scope<'_>, mut progress: impl FnMut(u64)) -> io::Result<Rep
     let mut findings = servers::review(policy);
     let mut links = links::Links::default();
     let mut unmatched = rules::UnmatchedNames::new(policy);
+    let mut repositories = git::Found::default();
     let mut entries = 0;
     let unread = scan::walk(policy, &roots, |entry| {
         entries += 1;
@@ -73,9 +77,10 @@ pub fn review(scope: Scope<'_>, mut progress: impl FnMut(u64)) -> io::Result<Rep
         links.see(entry);
         unmatched.see(entry.path);
         findings.extend(secrets::review(policy, entry));
-        findings.extend(git::review(policy, entry));
+        repositories.see(history, entry);
     })?;
     findings.extend(unread);
+    findings.extend(repositories.findings(policy, history));
     findings.extend(links.findings(policy));
     if is_whole {
         findings.extend(secrets::review_stores(policy));

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::scan::{self, Entry};
 use super::{Finding, Kind, shown};
 use crate::decide::level::Level;
-use crate::decide::policy::{Policy, Zone, wildcard_match};
+use crate::decide::policy::{Policy, Zone, is_template, wildcard_match};
 use crate::decide::secret;
 use crate::load::config::{self, defaults};
 use crate::os::real;
@@ -34,8 +34,6 @@ const NAMES: &[(&str, &[&str])] = &[
     ("a password file", &[".netrc", ".pgpass", ".git-credentials", ".pypirc", ".vault-token"]),
 ];
 
-const SAMPLE_ENDINGS: &[&str] = &[".example", ".sample", ".template", ".dist", ".defaults"];
-
 /// Caches and agents' state are passed over: they hold other people's files and the agent's own login.
 pub(super) fn review(policy: &Policy, entry: &Entry<'_>) -> Option<Finding> {
     let Entry { path, class, metadata, handle } = entry;
@@ -43,10 +41,17 @@ pub(super) fn review(policy: &Policy, entry: &Entry<'_>) -> Option<Finding> {
     if !is_exposed || !metadata.is_file() || metadata.len() == 0 || is_copied_in(path) {
         return None;
     }
-    let what = match by_name(path).map_or_else(
-        || scan::read(handle, HEAD).map(|head| secret::key_or_token(&head)),
-        |what| Ok(Some(what)),
-    ) {
+    let content =
+        |test: fn(&[u8]) -> Option<&'static str>| scan::read(handle, HEAD).map(|head| test(&head));
+    let found = match by_name(path) {
+        // The owner has made an exception for this very file, so its name says nothing.
+        Some(_) if policy.has_stated_rule(path) => {
+            content(|head| secret::shows_credential(head).then_some("a credential"))
+        }
+        Some(what) => Ok(Some(what)),
+        None => content(secret::key_or_token),
+    };
+    let what = match found {
         Ok(what) => what?,
         Err(error) => return Some(Finding::new(Kind::Unread, shown(policy, path), error)),
     };
@@ -83,7 +88,7 @@ fn is_copied_in(path: &Path) -> bool {
 
 fn by_name(path: &Path) -> Option<&'static str> {
     let name = path.file_name()?.as_encoded_bytes();
-    if SAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes())) {
+    if is_template(name) {
         return None;
     }
     let matches = |pattern: &&str| wildcard_match(pattern.as_bytes(), name);

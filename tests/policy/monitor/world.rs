@@ -121,6 +121,7 @@ pub fn shown(verdict: Verdict) -> String {
         Ok(()) => "ok".to_owned(),
         Err(Objection::Raise(cause)) => format!("raise {}", cause.level),
         Err(Objection::Deny(reason, _)) => format!("{reason:?}"),
+        Err(Objection::Unread(_)) => "Unread".to_owned(),
     }
 }
 

@@ -175,7 +175,9 @@ pub struct Rewrite<'a> {
 
 impl Action for Rewrite<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        monitor.land(self.child.place(&self.found))
+        let place = self.child.place(&self.found);
+        monitor.land(place)?;
+        monitor.replace_git_file(place, true)
     }
 }
 
@@ -211,6 +213,7 @@ impl Action for Deposit<'_> {
         let place = self.child.vacancy();
         if self.plan.real.is_some() {
             monitor.land(place)?;
+            monitor.replace_git_file(place, !self.plan.replaces_own)?;
         }
         if self.plan.upper.is_some() { monitor.hold(place) } else { Ok(()) }
     }
@@ -239,6 +242,11 @@ impl Permit<'_, Deposit<'_>> {
         let Deposit { child, plan, .. } = **self;
         let monitor = self.monitor();
         if let Some(draft) = &drafts.real {
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            self.note_created(
+                &child.path,
+                fs::openat(&draft.dir, &draft.name, flags, Mode::empty())?,
+            );
             draft.rename_to(child)?;
         }
         if let Some(draft) = &drafts.upper {

@@ -142,6 +142,7 @@ impl Permit<'_, Make<'_>> {
                 store.owners.check_file_mode(mode)?;
                 let flags = flags & KEPT_FLAGS | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let fd = creator.act(|| fs::openat(dir, name, flags, mode))?;
+                self.note_created(&child.path, &fd);
                 let file = child.opened(fd, upper, store)?;
                 if upper || !self.lands(monitor) {
                     return Ok(Some(file));

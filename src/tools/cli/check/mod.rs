@@ -5,6 +5,7 @@ mod draw;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
@@ -41,13 +42,14 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("check")?;
     let sources = context.sources();
-    let (policy, file) = (config::load(&sources)?, config::locate(&sources)?);
+    let (policy, file) = (Arc::new(config::load(&sources)?), config::locate(&sources)?);
     let find =
         |dir| real::canonical(dir).with_context(|| format!("cannot scan {}", printable(dir)));
     let roots = args.dirs.iter().map(|dir| find(dir)).collect::<Result<_>>()?;
 
     let mut progress = Progress::new();
-    let scope = Scope { policy: &policy, file: file.as_deref(), roots };
+    let history = context.repositories();
+    let scope = Scope { policy: &policy, history: &history, file: file.as_deref(), roots };
     let report = review::review(scope, |entries| progress.show(entries))?;
     drop(progress);
 
