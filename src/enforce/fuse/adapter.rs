@@ -8,9 +8,9 @@ use std::sync::Arc;
 use fuser::*;
 use rustix::fs::{self, SeekFrom};
 
-use super::answer::{Answer, Xattr, add_item};
 use super::convert;
 use super::pool::{Pool, Turn};
+use super::reply::{Respond, Xattr, add_item};
 use super::root::{Root, inward};
 use crate::enforce::session::Caller;
 use crate::enforce::vfs::{self, Lock, New, Vfs, WriteMode};
@@ -34,7 +34,7 @@ fn request(req: &Request, operation: &'static str) -> vfs::Request {
 impl Adapter {
     /// Answers a request. One that must wait for others moves to a thread of its own, so that any
     /// number can wait and the pool still serves what they wait for.
-    fn serve<T, R: Answer<T>>(
+    fn serve<T, R: Respond<T>>(
         &self,
         request: vfs::Request,
         mut reply: R,
@@ -49,7 +49,7 @@ impl Adapter {
                 request.caller.pid,
                 result.as_ref().err()
             );
-            return reply.answer(result);
+            return reply.respond(result);
         }
         self.serve_on_new_thread(request, reply, operation);
     }
@@ -64,7 +64,7 @@ impl Adapter {
         if turn.is_last { Err(vfs::Error::Wait) } else { self.vfs.attempt(request, operation) }
     }
 
-    fn serve_on_new_thread<T, R: Answer<T>>(
+    fn serve_on_new_thread<T, R: Respond<T>>(
         &self,
         request: vfs::Request,
         mut reply: R,
@@ -74,7 +74,7 @@ impl Adapter {
         // If there is no thread to be had, dropping the reply sends `EIO`.
         let spawned = std::thread::Builder::new().spawn(move || {
             let result = vfs.attempt(&request, || operation(&vfs, &request, &mut reply));
-            reply.answer(result);
+            reply.respond(result);
         });
         if let Err(error) = spawned {
             log::error!("no thread for a request that must wait: {error}");
@@ -389,7 +389,7 @@ impl Filesystem for Adapter {
                     vfs.write(request, handle.0, offset, &data, mode)
                 });
             }
-            written => reply.answer(written),
+            written => reply.respond(written),
         }
     }
 

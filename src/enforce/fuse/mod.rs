@@ -1,11 +1,11 @@
 //! The kernel's side of a connection: requests in, error numbers out. Only this module uses fuser.
 
 mod adapter;
-mod answer;
 mod caches;
 mod convert;
 mod pace;
 mod pool;
+mod reply;
 mod resume;
 mod root;
 
@@ -22,7 +22,7 @@ pub use crate::enforce::vfs::{View, ViewKind};
 
 pub struct Connection(JoinHandle<()>);
 
-/// Serves a device that has been mounted. Returns once the kernel's greeting is answered.
+/// Serves a device that has been mounted. Returns once the kernel's `INIT` has its reply.
 pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<Connection> {
     let kind = view.kind;
     let vfs = Vfs::new(session, view)?;

@@ -1,8 +1,8 @@
 //! Which of a connection's threads listens to the kernel, and how.
 //!
 //! Waking a thread on another CPU costs more than most requests do. So only as many threads listen as
-//! the [`Pace`] calls for, and a lone one polls for a moment after each answer while a CPU is spare. The
-//! others rest. One of them keeps watch, and steps in when the listeners are held up or too few.
+//! the [`Pace`] calls for, and a lone one polls for a moment after each reply while a CPU is spare. The
+//! others are parked. One of those is the watchdog, which steps in when the listeners are blocked or too few.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -21,7 +21,7 @@ use super::pace::{Pace, Tick};
 
 const MIN_THREADS: usize = 4;
 const MAX_THREADS: usize = 16;
-/// How often the watch looks while there are requests.
+/// How often the watchdog looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
 const POLL: Duration = Duration::from_micros(25);
 
@@ -40,16 +40,16 @@ pub struct Pool {
     /// Threads that are on their way to the device, or blocked on it.
     listening: AtomicUsize,
     turns: AtomicU64,
-    /// The watch sleeps until the next request.
-    dozing: AtomicBool,
-    rest: Mutex<Rest>,
-    alarm: Condvar,
-    relief: Condvar,
+    /// The watchdog sleeps until the next request.
+    watchdog_asleep: AtomicBool,
+    parked: Mutex<Parked>,
+    wake_watchdog: Condvar,
+    wake_parked: Condvar,
 }
 
-struct Rest {
+struct Parked {
     pace: Pace,
-    watched: bool,
+    has_watchdog: bool,
     closed: bool,
 }
 
@@ -58,9 +58,9 @@ struct Member(Arc<Pool>);
 
 impl Drop for Member {
     fn drop(&mut self) {
-        self.0.rest.lock().closed = true;
-        self.0.alarm.notify_all();
-        self.0.relief.notify_all();
+        self.0.parked.lock().closed = true;
+        self.0.wake_watchdog.notify_all();
+        self.0.wake_parked.notify_all();
     }
 }
 
@@ -89,10 +89,10 @@ impl Pool {
             changes_of_caller: AtomicU32::new(0),
             listening: AtomicUsize::new(0),
             turns: AtomicU64::new(0),
-            dozing: AtomicBool::new(false),
-            rest: Mutex::new(Rest { pace, watched: false, closed: false }),
-            alarm: Condvar::new(),
-            relief: Condvar::new(),
+            watchdog_asleep: AtomicBool::new(false),
+            parked: Mutex::new(Parked { pace, has_watchdog: false, closed: false }),
+            wake_watchdog: Condvar::new(),
+            wake_parked: Condvar::new(),
         })
     }
 
@@ -111,10 +111,10 @@ impl Pool {
         });
         let is_last = self.working.fetch_add(1, Relaxed) + 1 >= self.size();
         self.turns.fetch_add(1, SeqCst);
-        if self.dozing.load(SeqCst) {
-            let _rest = self.rest.lock();
-            self.dozing.store(false, SeqCst);
-            self.alarm.notify_one();
+        if self.watchdog_asleep.load(SeqCst) {
+            let _parked = self.parked.lock();
+            self.watchdog_asleep.store(false, SeqCst);
+            self.wake_watchdog.notify_one();
         }
         Turn { pool: self, is_last }
     }
@@ -123,7 +123,7 @@ impl Pool {
         poll(&mut [PollFd::new(&self.device, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
     }
 
-    fn linger(&self) {
+    fn poll_briefly(&self) {
         if self.may_poll.load(Relaxed) {
             self.polling.fetch_add(1, Relaxed);
             let start = Instant::now();
@@ -142,7 +142,7 @@ impl Pool {
         str::from_utf8(text.get(..length)?).ok()?.split([' ', '/']).nth(3)?.parse().ok()
     }
 
-    fn keep_pace(&self, pace: &mut Pace, queued: bool) {
+    fn update_pace(&self, pace: &mut Pace, queued: bool) {
         let ours = 1 + self.working.load(Relaxed) + self.polling.load(Relaxed);
         pace.note(Tick {
             changes_of_caller: self.changes_of_caller.swap(0, Relaxed),
@@ -154,32 +154,32 @@ impl Pool {
     }
 
     /// Returns when this thread is needed.
-    fn rest(&self) {
-        let mut rest = self.rest.lock();
-        while rest.watched && !rest.closed {
-            self.relief.wait(&mut rest);
+    fn park(&self) {
+        let mut parked = self.parked.lock();
+        while parked.has_watchdog && !parked.closed {
+            self.wake_parked.wait(&mut parked);
         }
-        rest.watched = true;
-        while !rest.closed {
+        parked.has_watchdog = true;
+        while !parked.closed {
             let before = self.turns.load(SeqCst);
-            self.alarm.wait_for(&mut rest, TICK);
+            self.wake_watchdog.wait_for(&mut parked, TICK);
             let (stalled, listening) =
                 (self.turns.load(SeqCst) == before, self.listening.load(SeqCst));
-            self.keep_pace(&mut rest.pace, listening == 0 && self.has_request());
+            self.update_pace(&mut parked.pace, listening == 0 && self.has_request());
             let too_few = listening + self.working.load(Relaxed) < self.listeners.load(Relaxed);
-            if rest.closed || (stalled && listening == 0) || (too_few && !stalled) {
+            if parked.closed || (stalled && listening == 0) || (too_few && !stalled) {
                 break;
             }
             if stalled {
-                self.dozing.store(true, SeqCst);
+                self.watchdog_asleep.store(true, SeqCst);
                 if self.turns.load(SeqCst) == before {
-                    self.alarm.wait(&mut rest);
+                    self.wake_watchdog.wait(&mut parked);
                 }
-                self.dozing.store(false, Relaxed);
+                self.watchdog_asleep.store(false, Relaxed);
             }
         }
-        rest.watched = false;
-        self.relief.notify_one();
+        parked.has_watchdog = false;
+        self.wake_parked.notify_one();
     }
 }
 
@@ -189,9 +189,9 @@ impl Drop for Turn<'_> {
         pool.working.fetch_sub(1, Relaxed);
         let has_room = |now| (now < pool.listeners.load(Relaxed)).then_some(now + 1);
         if pool.listening.fetch_update(SeqCst, SeqCst, has_room).is_ok() {
-            pool.linger();
+            pool.poll_briefly();
         } else {
-            pool.rest();
+            pool.park();
             pool.listening.fetch_add(1, SeqCst);
         }
     }
@@ -206,7 +206,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_watch_hears_of_the_end_wherever_in_its_tick_that_falls() {
+    fn the_watchdog_hears_of_the_end_wherever_in_its_tick_that_falls() {
         for round in 0..40 {
             let (device, _kernel) = UnixStream::pair().unwrap();
             let pool = Pool::new(device.into());

@@ -73,7 +73,7 @@ impl Vfs {
             // The owner may have moved it down since it was last seen.
             Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
             Err(Error::Raise(cause)) if request.may_wait => {
-                // The kernel keeps pages of this file locked until it has the answer.
+                // The kernel keeps pages of this file locked until it has the reply.
                 handle.raising.fetch_add(1, SeqCst);
                 let raised = self.raise(request, *cause);
                 handle.raising.fetch_sub(1, SeqCst);

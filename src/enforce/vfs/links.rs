@@ -142,7 +142,7 @@ impl Vfs {
         {
             for file in files {
                 // If this fails, the file is judged as if another session had removed it.
-                let _ = file.account_for(path);
+                let _ = file.note_last_link_removed(path);
             }
         }
     }

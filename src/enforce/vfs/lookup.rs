@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::Vfs;
 use super::coherence::{REPEAT_DELAY, Task};
 use super::store::{ChildPath, EntryStat, Find, Stat};
-use super::tables::{CachedDir, Dentry, DirectoryAnswer, PathGuard, RETRY_TIMEOUT};
+use super::tables::{CachedDir, Dentry, DirectoryReply, PathGuard, RETRY_TIMEOUT};
 use super::types::{Attributes, Entry, Error, LONG_TTL, ROOT, Request, Result, SHORT_TTL};
 use crate::enforce::session::Action;
 
@@ -77,11 +77,11 @@ impl Vfs {
             return false;
         };
         let has_moved = nodes.dentries(node).any(|dentry| dentry.parent != parent);
-        let answer = self.retries.lock().directory_lookup(thread, node, has_moved, Instant::now());
-        if answer == DirectoryAnswer::Fresh {
+        let reply = self.retries.lock().directory_lookup(thread, node, has_moved, Instant::now());
+        if reply == DirectoryReply::Fresh {
             nodes.detach(node);
         }
-        answer == DirectoryAnswer::Moved
+        reply == DirectoryReply::Moved
     }
 
     /// The kernel has one dentry for a directory, and cannot move it to another parent in the middle of

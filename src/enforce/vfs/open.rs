@@ -173,7 +173,7 @@ impl Vfs {
     ) -> Result<(Entry, Opened)> {
         // The kernel checks no permissions on a file that it thinks new, so let it start over unless
         // that was its last try and the real filesystem checks the same ones.
-        if self.store.outranks(creator) || !self.is_retrying(request) {
+        if self.store.has_more_rights_than(creator) || !self.is_retrying(request) {
             return Err(Errno::STALE.into());
         }
         let entry = self.lookup(request, parent, name)?.map_err(|_| Error::Again)?;

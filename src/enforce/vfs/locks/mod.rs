@@ -1,4 +1,4 @@
-//! `fcntl` and `flock` locks, held on the real files so that they exclude everyone.
+//! `fcntl` and `flock` locks, taken on the real files so that they exclude everyone.
 
 mod table;
 mod wal;

@@ -156,7 +156,7 @@ impl Locks {
         let mut table = self.table.lock();
         if !private && wal::is_pending_byte(lock) {
             let claims = table.files.values_mut().filter_map(|locks| locks.claim.as_mut());
-            if wal::admits(claims, &file)? == wal::Admission::Held {
+            if wal::admits(claims, &file)? == wal::Admission::Granted {
                 return Ok(());
             }
         }

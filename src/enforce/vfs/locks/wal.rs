@@ -63,7 +63,7 @@ impl Claim {
 #[derive(PartialEq, Eq)]
 pub enum Admission {
     /// The connection holds the pending byte for all its users.
-    Held,
+    Granted,
     /// The byte is to be locked like any other.
     Open,
 }
@@ -80,7 +80,7 @@ pub fn admits<'a>(
             .is_some_and(|(_, identity)| identity.same_file(&database.opened().identity))
     };
     if let Some(claim) = claims.find(is_ours) {
-        return Ok(if claim.hold_pending() { Admission::Held } else { Admission::Open });
+        return Ok(if claim.hold_pending() { Admission::Granted } else { Admission::Open });
     }
     let index_name = |name: &[u8]| Some(OsString::from_vec([name, SUFFIX].concat()));
     match Locker::beside(database, OFlags::RDONLY, index_name) {

@@ -52,7 +52,7 @@ impl ChildPath {
     pub fn is_misspelled(&self, found: &EntryStat) -> Result<bool> {
         let (dir, name) = (&self.dir, self.name());
         let caseless = name.is_ascii() && !name.as_bytes().iter().any(u8::is_ascii_alphabetic);
-        if found.in_upper_layer() || caseless || dir.heeds_case.load(Relaxed) {
+        if found.in_upper_layer() || caseless || dir.is_case_sensitive.load(Relaxed) {
             return Ok(false);
         }
         let swap = |byte: &u8| if byte.is_ascii_alphabetic() { byte ^ 0x20 } else { *byte };
@@ -61,9 +61,9 @@ impl ChildPath {
         let real = dir.real()?;
         let is_missing =
             |name| Stat::at(real, name, AtFlags::STATX_DONT_SYNC).err() == Some(Errno::NOENT);
-        // The second look tells a directory that heeds case from an entry that has just gone.
+        // The second look tells a directory that is case-sensitive from an entry that has just gone.
         if is_missing(swapped) {
-            dir.heeds_case.store(!is_missing(name), Relaxed);
+            dir.is_case_sensitive.store(!is_missing(name), Relaxed);
             return Ok(false);
         }
         Ok(!dir.lists(name)?)
@@ -72,8 +72,8 @@ impl ChildPath {
     /// Refuses a new name that this directory might take for one that the policy names.
     pub(super) fn check_new_name(&self, policy: &Policy) -> Result<()> {
         let dir = &self.dir;
-        let heeds_case = || dir.heeds_case.load(Relaxed);
-        if heeds_case() || dir.is_sealed() || !policy.classify(&dir.path).on_rule_path {
+        let is_case_sensitive = || dir.is_case_sensitive.load(Relaxed);
+        if is_case_sensitive() || dir.is_sealed() || !policy.classify(&dir.path).on_rule_path {
             return Ok(());
         }
         let fold = |name: &OsStr| name.to_string_lossy().to_lowercase();
@@ -85,8 +85,8 @@ impl ChildPath {
             if let Ok(child) = dir.child(entry.name) {
                 let _ = child.is_misspelled(&dir.found);
             }
-            if heeds_case() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if is_case_sensitive() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        if heeds_case() { Ok(()) } else { Err(Errno::ACCESS) }
+        if is_case_sensitive() { Ok(()) } else { Err(Errno::ACCESS) }
     }
 }

@@ -42,7 +42,7 @@ impl Shared {
 pub(super) const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 pub(super) const NO_SYMLINKS: ResolveFlags = ResolveFlags::NO_SYMLINKS.union(ResolveFlags::BENEATH);
 
-/// A directory as the session sees it: a real one, one in the private store, or both, the second
+/// A directory as the session sees it: a real one, one in the upper layer, or both, the second
 /// over the first. With neither it is empty.
 pub struct Dir {
     pub(super) path: PathBuf,
@@ -55,14 +55,14 @@ pub struct Dir {
     pub(super) has_private: bool,
     pub(super) volume: Volume,
     /// Every user may search it and all above it.
-    pub(super) open_to_all: bool,
-    /// As found. Only its identity and permissions are used later.
+    pub(super) world_searchable: bool,
+    /// Its attributes when it was opened. Only its identity and permissions are used later.
     pub(super) found: EntryStat,
     /// It is on a mount that nothing else of this server's keeps busy.
     is_removable: bool,
     serial: context::Serial,
     /// It is known to tell upper from lower case.
-    pub(super) heeds_case: AtomicBool,
+    pub(super) is_case_sensitive: AtomicBool,
     pub(super) spellings: Mutex<Option<Spellings>>,
     /// The merged entries of a layered directory that is being listed.
     pub(super) listing: Mutex<Option<Arc<Vec<scan::Entry>>>>,
@@ -75,7 +75,7 @@ pub struct ChildPath {
     pub(super) path: PathBuf,
 }
 
-/// What is at a path.
+/// The attributes of what is at a path, and the layer that it is in.
 #[derive(Clone, Copy)]
 pub struct EntryStat {
     pub stat: Stat,
@@ -85,7 +85,7 @@ pub struct EntryStat {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Layer {
     Real,
-    /// Only in the private store.
+    /// Only in the upper layer.
     Upper,
     /// A mount that is shown as an empty directory.
     Void,
@@ -103,7 +103,7 @@ impl Dir {
     }
 
     pub(super) fn place(&self) -> Place<'_> {
-        let world_readable = self.open_to_all && self.found.stat.permissions & 0o004 != 0;
+        let world_readable = self.world_searchable && self.found.stat.permissions & 0o004 != 0;
         Place { upper: self.found.in_upper_layer(), world_readable, ..Place::dir(&self.path) }
     }
 
@@ -140,9 +140,9 @@ impl Dir {
                     shared: Arc::clone(&self.shared),
                     real: self.real.clone(),
                     upper: OnceLock::new(),
-                    open_to_all: false,
+                    world_searchable: false,
                     serial: context::Serial::next(),
-                    heeds_case: AtomicBool::default(),
+                    is_case_sensitive: AtomicBool::default(),
                     spellings: Mutex::default(),
                     listing: Mutex::default(),
                     ..*self
@@ -189,7 +189,7 @@ impl Dir {
         Ok(None)
     }
 
-    /// As they were when it was opened.
+    /// Its permissions when it was opened.
     pub fn permissions(&self) -> u16 {
         self.found.stat.permissions
     }
@@ -233,7 +233,7 @@ impl ChildPath {
         Place {
             path: &self.path,
             upper: found.in_upper_layer(),
-            world_readable: self.dir.open_to_all && found.stat.permissions & 0o004 != 0,
+            world_readable: self.dir.world_searchable && found.stat.permissions & 0o004 != 0,
             inode: Some(found.stat.identity.device_and_inode()),
             is_dir: found.stat.is_dir(),
         }
@@ -256,11 +256,11 @@ impl Store {
             has_private: self.shared.upper.is_some(),
             volume: Volume::of(&fd)?,
             is_removable: false,
-            open_to_all: true,
+            world_searchable: true,
             found: EntryStat { stat: Stat::of(&fd)?, layer: Layer::Real },
             real: Some(Arc::new(fd)),
             serial: context::Serial::next(),
-            heeds_case: AtomicBool::default(),
+            is_case_sensitive: AtomicBool::default(),
             spellings: Mutex::default(),
             listing: Mutex::default(),
         })
@@ -301,10 +301,10 @@ impl Store {
             has_private: found.in_upper_layer() || (parent.has_private && leads_to_upper()),
             volume: if found.in_upper_layer() { Volume::Disk } else { volume },
             is_removable,
-            open_to_all: parent.open_to_all && found.stat.permissions & 0o001 != 0,
+            world_searchable: parent.world_searchable && found.stat.permissions & 0o001 != 0,
             found,
             serial: context::Serial::next(),
-            heeds_case: AtomicBool::default(),
+            is_case_sensitive: AtomicBool::default(),
             spellings: Mutex::default(),
             listing: Mutex::default(),
         })

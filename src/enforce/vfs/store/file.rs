@@ -1,4 +1,4 @@
-//! A file held by a descriptor, and the names by which it is judged.
+//! A descriptor of a file, and the paths by which the file is judged.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ const WRITEBACK: Duration = Duration::from_secs(60);
 
 pub struct File {
     pub(super) fd: OwnedFd,
-    /// As it was when opened.
+    /// Its attributes when it was opened.
     pub(super) found: EntryStat,
     pub(super) volume: Volume,
     /// It is an original, open for reading, behind a handle that may write. The first write copies it.
@@ -57,9 +57,9 @@ pub struct FilePaths {
     is_dir: bool,
     /// Its other hard links.
     pub others: Vec<PathBuf>,
-    /// It has more of them than that.
+    /// It has, or may have had, more links than those.
     pub(super) incomplete: bool,
-    /// `None` if it has had no name that went unseen.
+    /// When all of its names were last known. `None` if it cannot have had one that went unseen.
     unseen_links: Option<Sighting>,
 }
 
@@ -112,8 +112,8 @@ impl FilePaths {
         self.incomplete = !self.upper && known < links as usize;
     }
 
-    /// For a file with no links left: another session may hold it by a name at another level, if
-    /// `may_have_moved_up`.
+    /// The same for a file with no links left. It may have been filled under a name that came and went,
+    /// if a session may have moved that name to a higher level.
     pub fn count_lost(&mut self, may_have_moved_up: impl FnOnce(Sighting) -> bool) {
         self.incomplete = self.unseen_links.is_some_and(may_have_moved_up);
     }
@@ -162,12 +162,12 @@ impl File {
         self.volume != Volume::Remote
     }
 
-    /// Its name when that was last checked.
+    /// Its path when that was last checked.
     pub fn last_paths(&self) -> FilePaths {
         let position = Arc::clone(&self.position.lock());
         let (upper, world_readable) = (self.found.in_upper_layer(), self.world_readable);
         let inode = self.opened().identity.device_and_inode();
-        // Until they are counted, it may have any number.
+        // Until its links are counted, it may have any number of them.
         FilePaths {
             position,
             upper,
@@ -180,7 +180,7 @@ impl File {
         }
     }
 
-    /// Checks where it is, and says whether that has changed.
+    /// Asks the kernel where the file is, and says whether it has moved since the last time.
     pub fn follow(&self) -> Result<bool> {
         if self.found.in_upper_layer() {
             return Ok(false);
@@ -195,7 +195,7 @@ impl File {
     }
 
     /// This connection has removed `last`, and knows that to have been its last name.
-    pub fn account_for(&self, last: &Path) -> Result<()> {
+    pub fn note_last_link_removed(&self, last: &Path) -> Result<()> {
         self.follow()?;
         let mut known = self.position.lock();
         if known.deleted.is_some() && self.links_and_size()?.0 == 0 {
@@ -211,7 +211,7 @@ impl File {
         self.unseen_links.lock().get_or_insert(now);
     }
 
-    /// Its name now.
+    /// Its path now.
     pub fn paths(&self) -> Result<FilePaths> {
         self.follow()?;
         Ok(self.last_paths())
@@ -299,7 +299,7 @@ impl Store {
         Ok(File::new(fd, found, child.volume(&found), &child.paths(&found)))
     }
 
-    /// A held file's attributes as they are now.
+    /// An open file's attributes as they are now.
     pub fn stat_file(&self, file: &File) -> Result<Stat> {
         let position = Arc::clone(&file.position.lock());
         let stat = self.stat_fd(file.fd.as_fd(), file.volume.sync(), &position.path)?;

@@ -187,7 +187,7 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// A directory in a private place has its attributes in the private store. Anything else there
+    /// A directory in a private place has its attributes in the upper layer. Anything else there
     /// has been copied by now.
     fn goes_to_upper(&self, monitor: &Monitor) -> bool {
         matches!(self.object.source, Source::Dir(_))

@@ -1,4 +1,4 @@
-//! The only code that touches the real tree and the private store.
+//! The only code that touches the real tree and the upper layer.
 //!
 //! It looks at names and attributes freely. To release data or change anything it needs a
 //! [`Permit`](crate::enforce::session::Permit), and each action's question to the monitor stands beside its
@@ -83,8 +83,8 @@ impl Store {
     }
 
     /// Whether the real filesystem allows the server more than it would this caller.
-    pub fn outranks(&self, caller: Creator) -> bool {
-        self.owners.outranks(caller)
+    pub fn has_more_rights_than(&self, caller: Creator) -> bool {
+        self.owners.has_more_rights_than(caller)
     }
 }
 

@@ -249,15 +249,17 @@ impl Permit<'_, Link<'_>> {
         if !object.paths.place().upper && to.is_whited_out(self.monitor().policy)? {
             return Err(Errno::XDEV);
         }
-        let linked = object.fetch_in_place(store, |fd| {
+        let mut is_linked = false;
+        let in_place = object.fetch_in_place(store, |fd| {
             let (links, link) = position::magic_link(fd)?;
             to.fill((store, &self.monitor()), object.paths.place().upper, |dir| {
                 fs::linkat(links, link, dir, to.name(), AtFlags::SYMLINK_FOLLOW)
             })
-        })?;
-        if linked.is_none() {
+            .map(|()| is_linked = true)
+        });
+        if is_linked && in_place != Ok(Some(())) {
             fs::unlinkat(to.dir.real()?, to.name(), AtFlags::empty())?;
         }
-        Ok(linked.is_some())
+        Ok(in_place?.is_some())
     }
 }

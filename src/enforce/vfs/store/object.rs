@@ -41,7 +41,7 @@ impl Object {
         Self { stat, paths: FilePaths::at(position, dir.place(), &stat), source: Source::Dir(dir) }
     }
 
-    /// Where it was found, unless it is only held.
+    /// Where it was found, unless only a descriptor leads to it.
     pub fn child(&self) -> Option<&ChildPath> {
         match &self.source {
             Source::ChildPath(child, _) => Some(child),
@@ -91,7 +91,7 @@ impl Object {
     }
 
     /// Calls `act` with a descriptor of the object, which may be `O_PATH`. For a directory, `upper`
-    /// picks its part in the private store.
+    /// picks its part in the upper layer.
     pub(super) fn with_fd<T>(
         &self,
         store: &Store,

@@ -54,11 +54,11 @@ impl Creator {
         }
         // The kernel has checked the caller's rights, with all its groups. Changing the filesystem
         // user drops the capabilities that keep the real filesystem from checking them again.
-        let held = capabilities(None)?;
+        let before = capabilities(None)?;
         let assume = |(uid, gid)| {
             setfsgid(unistd::Gid::from_raw(gid));
             setfsuid(unistd::Uid::from_raw(uid));
-            set_capabilities(None, held)
+            set_capabilities(None, before)
         };
         let made = assume((self.uid, self.gid)).and_then(|()| make());
         assume(*SERVER).and(made)
@@ -80,7 +80,7 @@ impl Owners {
         }
     }
 
-    pub fn outranks(&self, caller: Creator) -> bool {
+    pub fn has_more_rights_than(&self, caller: Creator) -> bool {
         self.confined_root || caller.uid != SERVER.0
     }
 

@@ -155,7 +155,7 @@ impl Store {
         Ok(dir)
     }
 
-    /// The directory in which to change a name: the private store's if `upper`, else the real one.
+    /// The directory in which to change a name: the upper layer's if `upper`, else the real one.
     pub(super) fn layer<'d>(&self, dir: &'d Dir, upper: bool) -> Result<BorrowedFd<'d>> {
         if upper { self.make_upper_dir(dir) } else { dir.real() }
     }

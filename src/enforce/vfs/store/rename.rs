@@ -30,9 +30,9 @@ impl<'a> Rename<'a> {
         std::iter::once((self.from, self.source, self.to)).chain(back)
     }
 
-    /// An original that must be copied into the private store before it can move there.
+    /// An original that must be copied into the upper layer before it can move there.
     ///
-    /// `EXDEV`, so that the caller copies, for a move into or out of the private store, and for a
+    /// `EXDEV`, so that the caller copies, for a move into or out of the upper layer, and for a
     /// directory that is partly in it or whose new name would change which of its files are held.
     pub fn original(&self, monitor: &Monitor) -> Result<Option<&'a ChildPath>> {
         let upper = self.from.writes_to_upper(monitor, Some(&self.source));

@@ -15,4 +15,4 @@ pub use nodes::{Dentry, Nodes, era};
 pub use page_cache::{Access, Stale, is_opening};
 pub use path_locks::{PathGuard, PathLocks, Scope};
 pub use removed::RemovedFiles;
-pub use retries::{DirectoryAnswer, RETRY_TIMEOUT, Retries};
+pub use retries::{DirectoryReply, RETRY_TIMEOUT, Retries};

@@ -23,7 +23,7 @@ struct Retry<Pin> {
 
 /// How to answer the lookup of a directory that the kernel knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DirectoryAnswer {
+pub enum DirectoryReply {
     Same,
     /// The same node, whose dentry the kernel must move. Call [`Retries::sent_moved_directory`].
     Moved,
@@ -82,17 +82,17 @@ impl<Pin: Clone> Retries<Pin> {
         node: u64,
         has_moved: bool,
         now: Instant,
-    ) -> DirectoryAnswer {
+    ) -> DirectoryReply {
         self.moved.retain(|(.., sent)| now.saturating_duration_since(*sent) < REPEAT_TIMEOUT);
         if self.moved.iter().any(|&(asker, moved, _)| (asker, moved) == (thread, node)) {
             // The rename's other end may have moved too.
             self.begin(thread, now);
-            return DirectoryAnswer::Fresh;
+            return DirectoryReply::Fresh;
         }
         match has_moved {
-            true if self.is_retrying(thread, now) => DirectoryAnswer::Fresh,
-            true => DirectoryAnswer::Moved,
-            false => DirectoryAnswer::Same,
+            true if self.is_retrying(thread, now) => DirectoryReply::Fresh,
+            true => DirectoryReply::Moved,
+            false => DirectoryReply::Same,
         }
     }
 
@@ -108,7 +108,7 @@ impl<Pin: Clone> Retries<Pin> {
 
 #[cfg(test)]
 mod tests {
-    use super::DirectoryAnswer::{Fresh, Moved, Same};
+    use super::DirectoryReply::{Fresh, Moved, Same};
     use super::*;
 
     #[test]

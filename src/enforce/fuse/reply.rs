@@ -12,14 +12,14 @@ use rustix::fs::StatVfs;
 use super::convert;
 use crate::enforce::vfs::{Attributes, Buffer, Entry, Item, Lock, Opened, Result};
 
-pub trait Answer<T>: Send + 'static {
-    fn answer(self, result: Result<T>);
+pub trait Respond<T>: Send + 'static {
+    fn respond(self, result: Result<T>);
 }
 
-macro_rules! answers {
+macro_rules! replies {
     ($($reply:ty, $value:ty: |$this:ident, $pattern:pat_param| $send:expr;)*) => {$(
-        impl Answer<$value> for $reply {
-            fn answer(self, result: Result<$value>) {
+        impl Respond<$value> for $reply {
+            fn respond(self, result: Result<$value>) {
                 let $this = self;
                 match result {
                     Ok($pattern) => $send,
@@ -33,7 +33,7 @@ macro_rules! answers {
 /// An extended attribute or the list of them, and the room that the caller has for it.
 pub struct Xattr(pub Vec<u8>, pub u32);
 
-answers! {
+replies! {
     ReplyEmpty, (): |reply, ()| reply.ok();
     ReplyDirectoryPlus, (): |reply, ()| reply.ok();
     ReplyData, Vec<u8>: |reply, bytes| reply.data(&bytes);
@@ -47,7 +47,7 @@ answers! {
         reply.entry_with_ttls(&attributes.ttl, &ttl, &convert::attr(&attributes), Generation(0));
     };
     ReplyEntry, std::result::Result<Entry, Duration>: |reply, found| match found {
-        Ok(entry) => reply.answer(Ok(entry)),
+        Ok(entry) => reply.respond(Ok(entry)),
         Err(ttl) => reply.entry(&ttl, &convert::ABSENT, Generation(0)),
     };
     ReplyCreate, (Entry, Opened): |reply, (Entry { attributes, ttl }, opened)| {
