@@ -11,12 +11,12 @@ use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::process::{fchdir, getcwd, umask};
 
-use super::Result;
+use super::{Result, position};
 
 thread_local! {
     static IS_APART: Cell<bool> = const { Cell::new(false) };
     static MASK: Cell<Option<Mode>> = const { Cell::new(None) };
-    static STANDS_IN: Cell<Option<Serial>> = const { Cell::new(None) };
+    static WORKING_DIR: Cell<Option<Serial>> = const { Cell::new(None) };
 }
 
 /// Stands for one descriptor of a directory. Unlike the descriptor's number, it is never used again.
@@ -49,11 +49,14 @@ pub fn set_mask(mask: Mode) -> Result<()> {
 /// True only if the directory is at `path` now. Changing to it and asking for the working directory
 /// takes a third of the time of reading the descriptor's link.
 pub fn is_at(dir: BorrowedFd, serial: Serial, path: &Path) -> bool {
-    if STANDS_IN.get() != Some(serial) {
+    if position::is_too_long(path) {
+        return false;
+    }
+    if WORKING_DIR.get() != Some(serial) {
         if set_apart().and_then(|()| fchdir(dir)).is_err() {
             return false;
         }
-        STANDS_IN.set(Some(serial));
+        WORKING_DIR.set(Some(serial));
     }
     let path = path.as_os_str().as_bytes();
     // The kernel marks a path of another mount namespace, such as one beneath a taintfs mount.

@@ -63,6 +63,10 @@ fn kept_link(fd: BorrowedFd) -> Option<BorrowedFd<'static>> {
 
 /// The file's position if it is no longer at `path`. `ESTALE` if it cannot be told.
 pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
+    // The kernel cannot name a path this long, and would walk most of it before it said so.
+    if is_too_long(path) && leads_to(path, fd) {
+        return Ok(None);
+    }
     let (dir, name) = magic_link(fd)?;
     let (dir, name) = kept_link(fd).map_or((dir, name.as_c_str()), |link| (link, c""));
     let deleted = |last: &Path| Position { path: last.to_owned(), deleted: Some(path.to_owned()) };
@@ -100,6 +104,10 @@ pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
         Some(above) if Stat::of(&above)?.identity.mount == mount => Ok(Some(last)),
         _ => Err(Errno::STALE),
     }
+}
+
+pub fn is_too_long(path: &Path) -> bool {
+    path.as_os_str().len() >= libc::PATH_MAX as usize
 }
 
 fn leads_to(path: &Path, fd: BorrowedFd) -> bool {
