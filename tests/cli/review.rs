@@ -153,6 +153,26 @@ fn a_live_run_sees_the_owners_version_once_discard_or_apply_returns() {
 }
 
 #[test]
+fn a_live_run_can_work_on_in_a_directory_whose_changes_were_discarded() {
+    let ws = Workspace::new();
+    ws.sh("git init -q work/internal; echo owner > work/internal/.git/hooks/pre-push").ok();
+    let script = "cd internal/.git/hooks; exec 3< .
+        while echo $(cat pre-push); rm pre-push; echo own > post-merge; echo changed; read line; do
+            test ! -e post-merge
+        done";
+    let mut run = ws.run_command(S, script).background();
+    for discarded in ["work/internal/.git/hooks", "work", "/"] {
+        assert_eq!([run.hear(), run.hear()], ["owner", "changed"]);
+        assert_contains(&ws.ok(&["discard", discarded]), "discarded 2 changes");
+        run.say("");
+    }
+    assert_eq!([run.hear(), run.hear()], ["owner", "changed"]);
+    assert_eq!(run.finish(), Some(0));
+    assert_eq!(ws.read("internal/.git/hooks/pre-push"), "owner\n");
+    assert!(!ws.exists("internal/.git/hooks/post-merge"));
+}
+
+#[test]
 fn one_entry_of_a_replaced_directory_can_be_discarded_or_applied() {
     let ws = changed(
         "mkdir -p d/sub whole; echo old | tee d/a d/b d/c d/sub/f d/sub/g whole/f",

@@ -12,9 +12,7 @@ pub trait Attachment: Send + Sync {
     fn raised(&self, _level: Level) {}
     fn reloaded(&self) {}
     /// The owner has removed entries from the upper layer, so real ones may show in their place.
-    fn upper_layer_changed(&self) {
-        self.reloaded();
-    }
+    fn upper_layer_changed(&self) {}
     /// A mount or run has left the session.
     fn left(&self) {}
     /// A reset begins: end every process. The private files are deleted next.

@@ -52,6 +52,13 @@ impl Attachment for Vfs {
         self.queue.push(Task::ExpireNegative);
     }
 
+    fn upper_layer_changed(&self) {
+        self.close_spare_descriptors();
+        self.invalidate_all();
+        // A name that a whiteout hid must show by the time that the owner's command returns.
+        self.expire_negative();
+    }
+
     fn lowered(&self) {
         // A mapping that may never be written again must not share pages with one that may.
         for handle in self.handles.all().into_iter().filter(|handle| handle.is_read_write()) {

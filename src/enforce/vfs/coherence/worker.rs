@@ -178,7 +178,7 @@ impl Vfs {
         }
     }
 
-    fn expire_negative(&self) {
+    pub(super) fn expire_negative(&self) {
         self.negative.take_all().for_each(|dentry| self.expire(&dentry, false));
     }
 
