@@ -3,3 +3,4 @@
 pub mod classify;
 pub mod control;
 pub mod daemon;
+pub mod project;

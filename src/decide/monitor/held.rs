@@ -117,6 +117,8 @@ pub enum Hold {
     Setting,
     /// It is in a directory on the owner's `PATH`.
     Program,
+    /// The owner's file has a placeholder in the project.
+    Placeholder,
 }
 
 /// What holds the file at this path inside a git directory. See gitrepository-layout(5).
@@ -177,8 +179,10 @@ impl<'a> Monitor<'a> {
         Object { write_target, ..object }
     }
 
-    fn hold_of(&self, Object { place, class, write_target }: &Object, kind: Kind) -> Option<Hold> {
+    fn hold_of(&self, object: &Object, kind: Kind) -> Option<Hold> {
+        let Object { place, class, write_target } = object;
         match write_target {
+            WriteTarget::Real if self.is_placeholder(object) => Some(Hold::Placeholder),
             _ if place.upper || kind == Kind::Directory => None,
             WriteTarget::Real => self.hold_by_path(place.path, class, kind),
             // Installers write to `~/.local/bin` and its like.

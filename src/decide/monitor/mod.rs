@@ -10,6 +10,7 @@ mod history;
 mod layout;
 mod object;
 mod object_store;
+mod project;
 mod renames;
 mod verdict;
 
@@ -30,6 +31,9 @@ pub use layout::{GIT_DIR_ENTRIES, Layout, NoLayout, Reference, is_git_dir_with, 
 pub use object::{Kind, Place};
 use object::{Object, WriteTarget};
 pub use object_store::{Role, StorePath};
+pub use project::{
+    Presence, Source, filters_listing, has_placeholder, is_listed, is_writable_in_project, presence,
+};
 pub use verdict::{Cause, Objection, Reason, Verdict};
 
 use crate::decide::level::Level;
@@ -100,6 +104,7 @@ impl Monitor<'_> {
         {
             return Ok(());
         }
+        self.find_in_passage(dir.holding(Kind::Directory), &found)?;
         self.read(dir.holding(Kind::Directory))
     }
 
@@ -219,7 +224,7 @@ impl Monitor<'_> {
         object.refuse_if(guarded, Reason::Guarded)?;
         match object.write_target {
             WriteTarget::Upper => Ok(()),
-            WriteTarget::ReadOnly => object.refuse_if(true, Reason::ReadOnly),
+            WriteTarget::ReadOnly => object.refuse_if(true, self.read_only_because(object)),
             WriteTarget::Real | WriteTarget::Refused => {
                 object
                     .refuse_if(object.class.level > self.subject.ceiling, Reason::AboveCeiling)?;

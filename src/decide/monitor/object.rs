@@ -76,6 +76,11 @@ pub(super) struct Object<'a> {
 
 impl<'a> Monitor<'a> {
     pub(super) fn object(&self, place: Place<'a>) -> Object<'a> {
+        let object = self.object_by_zone(place);
+        Object { write_target: self.confine(&object), ..object }
+    }
+
+    fn object_by_zone(&self, place: Place<'a>) -> Object<'a> {
         let class = self.policy.classify_entry(place.path, place.is_dir);
         let Some(workdirs) = self.run else {
             // A run may read these as PUBLIC, so a mount must not put anything higher in reach.
@@ -86,6 +91,7 @@ impl<'a> Monitor<'a> {
         // Standing in the home directory must not exempt every dot entry in it.
         let exempt = || {
             let in_zone = |dir: &Path| dir.components().count() > class.zone_depth;
+            let workdirs = self.policy.project().map_or(workdirs, |project| &project.places);
             workdirs.iter().any(|dir| in_zone(dir) && place.path.starts_with(dir))
         };
         let write_target = match class.zone {
@@ -109,9 +115,11 @@ impl<'a> Monitor<'a> {
         object
     }
 
-    pub(super) fn level_to_read(&self, Object { place, class, .. }: &Object) -> Level {
+    pub(super) fn level_to_read(&self, object: &Object) -> Level {
+        let Object { place, class, .. } = object;
         let system = self.run.is_some() && class.zone == Zone::System;
-        if place.upper || (system && place.world_readable) { Level::Public } else { class.level }
+        let is_public = (system && place.world_readable) || self.is_public_in_project(object);
+        if place.upper || is_public { Level::Public } else { class.level }
     }
 }
 

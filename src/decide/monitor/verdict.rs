@@ -43,6 +43,7 @@ pub enum Reason {
     BeforeReset,
     Unrecorded,
     RunsOutside,
+    OutsideProject,
 }
 
 impl fmt::Display for Reason {
@@ -58,6 +59,7 @@ impl fmt::Display for Reason {
             Self::Forbidden => "the policy does not permit it at any level",
             Self::BeforeReset => "the descriptor dates from before a reset",
             Self::RunsOutside => "the owner's git would run or obey it, outside any session",
+            Self::OutsideProject => "it is outside the session's project",
             Self::Unrecorded => "the new taint could not be stored",
         })
     }

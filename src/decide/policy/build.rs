@@ -17,7 +17,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Area, Environment, Guard, Node, Origin, Policy, Rule, components, gates};
+use super::{
+    Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Rule, components, gates,
+};
 use crate::decide::level::Level;
 
 /// A real path, and how a written path led to it.
@@ -54,6 +56,7 @@ impl Policy {
             frozen_inodes: foldhash::HashSet::default(),
             gates: gates::Tables::default(),
             environment: Environment::default(),
+            project: None,
         });
         builder.add_area(&home, Area::Home);
         builder
@@ -172,10 +175,27 @@ impl Builder {
         let node = self.trace(place, |_| ());
         if node.area != Some(Area::Home) {
             node.area = Some(area);
+            if area == Area::Private {
+                node.purpose.get_or_insert(Purpose::State);
+            }
             if let (Area::Private, Some(parent)) = (area, place.path.parent()) {
                 self.descend(parent, |node| node.leads_to_private = true);
             }
         }
+    }
+
+    pub fn set_purpose(&mut self, place: &Place, purpose: Purpose) {
+        self.trace(place, |_| ()).purpose = Some(purpose);
+    }
+
+    /// Makes this the policy of a project's session, in which any tool can keep private state in its
+    /// dot directory. Call it once the areas are added.
+    pub fn set_project(&mut self, project: Project) {
+        let home = Place::from(&self.0.home);
+        self.set_purpose(&home, Purpose::State);
+        self.add_private_stem(&home, b".");
+        self.0.root.make_private_outside(&project, &mut "/".into());
+        self.0.project = Some(project);
     }
 
     /// Makes private each entry of `dir` whose name starts with `stem`.

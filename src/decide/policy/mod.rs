@@ -17,6 +17,7 @@ mod environment;
 pub mod gates;
 mod levels;
 mod names;
+mod project;
 pub mod providers;
 mod rule;
 mod zone;
@@ -31,6 +32,7 @@ pub use environment::Environment;
 pub use gates::{Channel, Command, Host, HostKind, HostPattern, McpServer, Transport};
 pub use levels::LevelRules;
 pub use names::wildcard_match;
+pub use project::{Project, Purpose};
 pub use rule::{Origin, Rule};
 pub use zone::{Area, Zone};
 
@@ -46,6 +48,7 @@ pub struct Policy {
     frozen_inodes: foldhash::HashSet<(u64, u64)>,
     gates: gates::Tables,
     environment: Environment,
+    project: Option<Project>,
 }
 
 /// All that the policy says about one path.
@@ -70,6 +73,9 @@ pub struct Class<'p> {
     pub zone_depth: usize,
     /// A private place lies below this path.
     pub leads_to_private: bool,
+    /// The policy names a path below this one.
+    pub leads_to_named: bool,
+    pub purpose: Purpose,
 }
 
 /// What no session may do to a path, whatever its taint. Weakest first.
@@ -99,6 +105,7 @@ struct Node {
     /// Children whose names start with one of these are private.
     private_stems: Vec<Box<[u8]>>,
     leads_to_private: bool,
+    purpose: Option<Purpose>,
 }
 
 impl Policy {
@@ -108,6 +115,11 @@ impl Policy {
 
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    /// The project, in the policy of a session that belongs to one.
+    pub fn project(&self) -> Option<&Project> {
+        self.project.as_ref()
     }
 
     /// The real path of the home directory.
@@ -130,6 +142,7 @@ impl Policy {
         let mut inherited = self.root.guard;
         let mut zone = zone::Walk::default();
         zone.enter(None, b"", node, 0);
+        let (mut purpose, mut dir_name) = (Purpose::Unknown, &b""[..]);
 
         let mut names = components(path).enumerate().peekable();
         while let Some((index, name)) = names.next() {
@@ -159,6 +172,7 @@ impl Policy {
                 }
             }
             zone.enter(parent, name, node, index + 1);
+            (purpose, dir_name) = (purpose.enter(dir_name, name, node), name);
         }
 
         let base = by_prefix.unwrap_or(&self.default);
@@ -179,6 +193,8 @@ impl Policy {
             zone,
             zone_depth,
             leads_to_private: node.is_some_and(|node| node.leads_to_private),
+            leads_to_named: node.is_some_and(|node| !node.children.is_empty()),
+            purpose,
         }
     }
 

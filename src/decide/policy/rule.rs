@@ -39,6 +39,11 @@ impl Rule {
     pub fn new(key: &str, level: Level, origin: Origin) -> Self {
         Self { key: Some(key.into()), level, origin }
     }
+
+    /// Whether it is a `**/NAME` rule.
+    pub fn is_for_name(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.starts_with("**/"))
+    }
 }
 
 /// The rule with the higher level; `first` on a tie.

@@ -44,7 +44,9 @@ pub fn plan_places(
     let runtime: Vec<_> = runtime.into_iter().chain([&*usual]).filter_map(existing).collect();
     let scratch = TEMPORARY.iter().map(Path::new).chain(runtime.iter().map(PathBuf::as_path));
     let named = scratch.flat_map(|dir| policy.topmost_within(dir));
-    let governed = named.chain([policy.home().to_owned()]).filter_map(|path| existing(&path));
+    let project = policy.project().into_iter().flat_map(|project| project.places.clone());
+    let governed =
+        named.chain(project).chain([policy.home().to_owned()]).filter_map(|path| existing(&path));
     let places = arrange(&runtime, governed.chain([workdir.to_owned()]));
     if places.0.len() > MAX_PLACES {
         let problem =

@@ -2,14 +2,17 @@
 //!
 //! Every path is resolved in the real tree, under any taintfs mount, so loading raises no taint.
 
+mod agent_places;
 mod aliases;
 mod commands;
 pub mod defaults;
 mod error;
 mod filesystem;
 mod gates;
+mod home;
 mod imports;
 mod places;
+mod project;
 mod resolve;
 mod sections;
 mod sources;
@@ -20,6 +23,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use error::Error;
+pub use project::ProjectSource;
 pub use resolve::{real_path, real_place, shown_path};
 pub use sources::Sources;
 
@@ -76,6 +80,10 @@ pub fn load(sources: &Sources) -> Result<Policy, Error> {
     }
     loader.add_built_in_rules()?;
     loader.protect(file.as_deref())?;
+    loader.add_shared_purposes();
+    if let Some(project) = sources.project() {
+        loader.add_project(project);
+    }
     let mounts = mounts::table().map_err(|error| Error::at(Path::new("/proc"), error))?;
     aliases::equalise(&mut loader.builder, &mounts);
     Ok(loader.builder.build())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, defaults};
+use super::{Error, ProjectSource, defaults};
 
 const POLICY: &str = "~/.config/taintfs/policy.yaml";
 const TRIGGERFISH: &str = "~/.triggerfish/triggerfish.yaml";
@@ -25,6 +25,8 @@ pub struct Sources {
     moved: BTreeMap<String, PathBuf>,
     search_path: Vec<PathBuf>,
     executable: Option<PathBuf>,
+    #[serde(default)]
+    project: Option<ProjectSource>,
 }
 
 impl Sources {
@@ -64,6 +66,32 @@ impl Sources {
         sources.state_dir =
             variable("TAINTFS_STATE_DIR").map_or_else(|| sources.in_force(STATE), from_here);
         sources
+    }
+
+    /// These sources with `file`, if there is one, in place of the file that they lead to.
+    #[must_use]
+    pub fn with_policy_file(mut self, file: Option<&Path>) -> Self {
+        if let Some(file) = file {
+            self.chosen.retain(|chosen| chosen != file);
+            self.chosen.insert(0, file.to_owned());
+        }
+        self
+    }
+
+    #[must_use]
+    pub fn with_project(self, project: Option<ProjectSource>) -> Self {
+        Self { project, ..self }
+    }
+
+    /// Adds the places that the project of `other` may write to those of this one.
+    pub fn keep_places_of(&mut self, other: &Self) {
+        if let (Some(ours), Some(theirs)) = (&mut self.project, &other.project) {
+            ours.others.extend(theirs.others.iter().cloned());
+        }
+    }
+
+    pub fn project(&self) -> Option<&ProjectSource> {
+        self.project.as_ref()
     }
 
     pub fn state_dir(&self) -> &Path {

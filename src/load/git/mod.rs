@@ -6,6 +6,8 @@ pub(super) mod files;
 mod judge;
 mod layout;
 mod references;
+mod work_tree;
 
 pub use judge::{Landing, Versions, judge, judge_directory, size_limit};
 pub use layout::RealLayout;
+pub use work_tree::{git_dirs_of, work_tree_of};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::activity::Busy;
 use super::server::Daemon;
@@ -12,6 +12,7 @@ use crate::enforce::session::{self, Admission, Terms};
 use crate::load::config::{self, Sources};
 use crate::os::real;
 use crate::os::text::printable;
+use crate::serve::project;
 
 /// Where the policy in force came from.
 pub(super) struct PolicySource {
@@ -34,6 +35,10 @@ impl Daemon {
     /// Puts the policy that `sources` lead to in force as it is now, then admits a mount or a run.
     pub fn join(&self, sources: Sources, terms: Terms) -> Result<Member> {
         let mut current = self.policy_source.lock();
+        let mut sources = project::sources_for(self.session.dir(), sources)?;
+        if Arc::strong_count(&current.members) > 1 {
+            sources.keep_places_of(&current.sources);
+        }
         if current.sources != sources && Arc::strong_count(&current.members) > 1 {
             // Otherwise a command that forgot `--config` would swap the rules under the others.
             let (ours, theirs) = (config::locate(&current.sources)?, config::locate(&sources)?);
@@ -56,6 +61,7 @@ impl Daemon {
             self.put_in_force(&mut current, sources, terms.pid)?;
         }
         self.record_policy_file(&current.sources)?;
+        let terms = project::terms_under(&self.session.policy(), self.session.name(), terms)?;
         let admission = self.session.admit(terms)?;
         Ok(Member {
             _admission: admission,
@@ -72,6 +78,11 @@ impl Daemon {
     /// Returns whether the policy changed.
     pub(super) fn reload(&self, sources: Option<Sources>, pid: u32) -> Result<bool> {
         let mut current = self.policy_source.lock();
+        if let (Some(other), Some(_)) = (&sources, current.sources.project()) {
+            let is_same = config::locate(other)? == config::locate(&current.sources)?;
+            ensure!(is_same, project::keeps_policy(self.session.name()));
+        }
+        let sources = sources.filter(|_| current.sources.project().is_none());
         let sources = sources.unwrap_or_else(|| current.sources.clone());
         let changed = self.put_in_force(&mut current, sources, pid)?;
         self.record_policy_file(&current.sources)?;
@@ -91,7 +102,7 @@ impl Daemon {
                 bail!("session {name} last ran under {last}, not {now}; give `--config {last}`");
             }
         }
-        Ok(config::load(&sources)?)
+        project::load(self.session.name(), &sources)
     }
 
     fn record_policy_file(&self, sources: &Sources) -> Result<()> {
@@ -101,7 +112,7 @@ impl Daemon {
 
     fn put_in_force(&self, current: &mut PolicySource, sources: Sources, pid: u32) -> Result<bool> {
         let before = self.session.policy();
-        self.session.reload(config::load(&sources)?, pid)?;
+        self.session.reload(project::load(self.session.name(), &sources)?, pid)?;
         current.sources = sources;
         Ok(!Arc::ptr_eq(&before, &self.session.policy()))
     }

@@ -19,10 +19,10 @@ use super::runs::Runs;
 use super::server::Daemon;
 use crate::enforce::session::{Session, retention};
 use crate::enforce::state::{Lock, Marker, Name, SessionDir, Store};
-use crate::load::config::{self, Sources};
+use crate::load::config::Sources;
 use crate::os::ipc::{self, Link};
 use crate::os::sys;
-use crate::serve::control;
+use crate::serve::{control, project};
 
 /// How long the session's last server, or a reset, may take to let go of it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -74,8 +74,12 @@ pub fn serve(listener: UnixListener, name: &Name, sources: Sources, starter: u32
 
 fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Lock)> {
     let activity = Activity::new()?;
-    let policy = config::load(&sources)?;
     let store = Store::open(sources.state_dir())?;
+    let sources = match store.find(name)? {
+        Some(dir) => project::sources_for(&dir, sources)?,
+        None => sources,
+    };
+    let policy = project::load(name.as_str(), &sources)?;
     let dir = store.find_or_create(name)?;
     let lock = lock(&dir)?;
     let log = dir.log().with_context(|| {

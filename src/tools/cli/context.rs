@@ -9,6 +9,7 @@ use crate::decide::monitor::History;
 use crate::enforce::state::{Name, SessionDir, Store};
 use crate::load::config::Sources;
 use crate::load::history::Repositories;
+use crate::os::real;
 use crate::serve::control::{Client, Request, Status};
 
 pub struct Context {
@@ -84,11 +85,22 @@ impl Context {
         Ok(Some(client))
     }
 
-    /// The run's own session, or else the one named. Starts no server.
+    /// The session that was named, or else that of the project that holds the working directory.
+    pub fn or_project(&self, named: Option<Name>) -> Result<Option<Name>> {
+        match (named, std::env::current_dir().and_then(|dir| real::canonical(&dir))) {
+            (None, Ok(here)) => Ok(self.store()?.project_session_at(&here)?),
+            (named, _) => Ok(named),
+        }
+    }
+
+    /// The run's own session, or else the one named, or else the project's. Starts no server.
     pub fn find(&self, session: Option<&Name>) -> Result<Found> {
         match self.own_run(session)? {
             Some(client) => Ok(Found::Served(client)),
-            None => Found::in_store(&self.store()?, &session.cloned().unwrap_or_default()),
+            None => Found::in_store(
+                &self.store()?,
+                &self.or_project(session.cloned())?.unwrap_or_default(),
+            ),
         }
     }
 

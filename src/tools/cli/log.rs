@@ -25,7 +25,7 @@ Examples:
   taintfs log --session agent --json | jq 'select(.kind == \"refusal\")'
   taintfs log --verify")]
 pub struct Args {
-    /// Only this session [default: every session]
+    /// Only this session [default: the project's, else every session]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Print one JSON object a line
@@ -41,9 +41,10 @@ pub struct Args {
 
 type Readers = BTreeMap<Name, Reader>;
 
-pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("log")?;
     let store = context.store()?;
+    args.session = context.or_project(args.session)?;
     if let (Some(name), false) = (&args.session, args.follow) {
         existing(&store, name)?;
     }

@@ -6,6 +6,7 @@ mod classify;
 mod connect;
 mod context;
 mod doctor;
+mod enter;
 mod generate;
 mod hook;
 mod init;
@@ -42,6 +43,7 @@ const AFTER_HELP: &str = "\
 Examples:
   taintfs doctor                   check this machine
   taintfs init                     write a policy for this machine
+  taintfs enter -- claude          work in this project, at its label
   taintfs run -- bash              a shell whose whole process tree is one session
   taintfs mount ~/work             filter a directory in place
   taintfs why                      explain the last refusal
@@ -50,7 +52,7 @@ Exit status:
   0    success
   1    failure, a refusal, or a finding of `check`, `doctor` or `log --verify`
   2    wrong usage
-  `run` exits as its command does, or with 125 when it cannot start it.
+  `run` and `enter` exit as their command does, or with 125 when they cannot start it.
 
 Environment:
   TAINTFS_CONFIG       the policy file
@@ -72,6 +74,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Enter(enter::Args),
     Run(run::Args),
     Mount(mount::Args),
     Unmount(unmount::Args),
@@ -106,6 +109,7 @@ enum Command {
 impl Command {
     fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Enter(args) => Ok(enter::run(args, context)),
             Self::Run(args) => Ok(run::run(args, context)),
             Self::Enclose => run::enclose(),
             Self::ReadHistory => history::serve_reader().map(|()| ExitCode::SUCCESS),
@@ -159,7 +163,7 @@ pub fn main() -> ExitCode {
 
 fn is_run() -> bool {
     let matches = Cli::command().ignore_errors(true).try_get_matches();
-    matches.is_ok_and(|matches| matches.subcommand_name() == Some("run"))
+    matches.is_ok_and(|matches| matches!(matches.subcommand_name(), Some("run" | "enter")))
 }
 
 /// Prints an error with its causes.

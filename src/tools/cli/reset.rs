@@ -24,14 +24,14 @@ Examples:
 
 A program that uses a plain mount keeps what it has read. End it first.")]
 pub struct Args {
-    /// The session to reset
-    #[arg(long, value_name = "NAME", default_value_t)]
-    session: Name,
+    /// The session to reset [default: the project's, else "default"]
+    #[arg(long, value_name = "NAME")]
+    session: Option<Name>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("reset")?;
-    let (store, name) = (context.store()?, args.session);
+    let (store, name) = (context.store()?, context.or_project(args.session)?.unwrap_or_default());
     let deadline = Instant::now() + RESET_TIMEOUT;
     let deleted = loop {
         if let Some(deleted) = try_reset(&store, &name)? {
@@ -44,6 +44,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         );
         std::thread::sleep(Duration::from_millis(5));
     };
+    store.forget_project_policy(&name)?;
     if deleted.count > 0 {
         writeln!(io::stdout(), "deleted {}:{deleted}", deleted.counted("held change"))?;
     }

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
@@ -15,6 +16,7 @@ use crate::enforce::gate::net::{self, Ports, Upstream};
 use crate::enforce::sandbox::{self, Ended, Invocation, Namespaces, Status};
 use crate::enforce::session::retention::Expiring;
 use crate::enforce::state::Name;
+use crate::load::config::Sources;
 use crate::os::real;
 use crate::os::sys;
 use crate::serve::control::{Admitted, Client, Request, Run, RunSummary};
@@ -43,19 +45,53 @@ pub struct Args {
     /// Refuse to read anything above this level while the command runs
     #[arg(long, value_name = "LEVEL", default_value = "RESTRICTED")]
     ceiling: Level,
+    #[command(flatten)]
+    options: Options,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+/// The options that `enter` has too.
+#[derive(clap::Args)]
+pub(super) struct Options {
     /// The standard streams lead to this channel, so its level is the ceiling
     #[arg(long, value_name = "NAME")]
     channel: Option<String>,
     /// Let the owner reach this port of the run on the host's loopback
     #[arg(long, value_name = "[HOST_PORT:]PORT")]
     forward: Vec<Ports>,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
-    command: Vec<OsString>,
+}
+
+/// A run to start, as `run` or `enter` has worked it out.
+pub(super) struct Launch {
+    pub session: Option<Name>,
+    pub start: Level,
+    pub ceiling: Level,
+    pub options: Options,
+    pub command: Vec<OsString>,
+    /// A real path.
+    pub workdir: PathBuf,
+    pub sources: Sources,
+    /// Variables to set for the command.
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 pub fn run(args: Args, context: &Context) -> ExitCode {
-    match confine(args, context) {
+    start(prepare(args, context), context)
+}
+
+fn prepare(args: Args, context: &Context) -> Result<Launch> {
+    context.refuse_inside_run("run")?;
+    let Args { session, start, ceiling, options, command } = args;
+    let workdir = env::current_dir().and_then(|dir| real::canonical(&dir));
+    let workdir = workdir.context("cannot start in this working directory")?;
+    let (sources, variables) = (context.sources(), Vec::new());
+    Ok(Launch { session, start, ceiling, options, command, workdir, sources, variables })
+}
+
+pub(super) fn start(launch: Result<Launch>, context: &Context) -> ExitCode {
+    match launch.and_then(|launch| confine(launch, context)) {
         Ok(ended) => ended.exit(),
         Err(error) => {
             super::report(&error);
@@ -71,17 +107,15 @@ pub fn enclose() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn confine(args: Args, context: &Context) -> Result<Ended> {
-    context.refuse_inside_run("run")?;
+fn confine(args: Launch, context: &Context) -> Result<Ended> {
     let mut command = args.command.into_iter();
     let program = command.next().context("give a command")?;
-    let workdir = env::current_dir().and_then(|dir| real::canonical(&dir));
-    let workdir = workdir.context("cannot start in this working directory")?;
+    let workdir = args.workdir;
     context.read_history_ahead(&workdir);
-    let (named, to_channel) = (args.session.is_some(), args.channel.is_some());
+    let (named, to_channel) = (args.session.is_some(), args.options.channel.is_some());
     let session = args.session.map_or_else(Name::fresh, Ok)?;
     let request = Request::Run(Box::new(Run {
-        sources: context.sources(),
+        sources: args.sources.clone(),
         named,
         program: program.clone(),
         workdir: workdir.clone().into(),
@@ -89,15 +123,16 @@ fn confine(args: Args, context: &Context) -> Result<Ended> {
             .filter(|dir| dir.as_encoded_bytes().starts_with(b"/")),
         start: args.start,
         ceiling: args.ceiling,
-        channel: args.channel,
+        channel: args.options.channel,
         upstream: Upstream::from_env(),
-        forwards: args.forward,
+        forwards: args.options.forward,
     }));
 
     let server = context.server(Some(&session))?;
     let (Admitted { ids, places, own_loopback }, mut fds) = server.call(&request, &[])?;
     let tracker = UnixStream::from(fds.pop().context("the server sent no descriptor")?).into();
-    let variables = net::environment(&own_loopback);
+    let mut variables = net::environment(&own_loopback);
+    variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
     let invocation =
         Invocation { program, arguments: command.collect(), variables, workdir, places };
     let mut ended =

@@ -17,7 +17,7 @@ Examples:
   taintfs status
   taintfs status --session agent --json | jq -r .taint")]
 pub struct Args {
-    /// The session [default: the run's own, else "default"]
+    /// The session [default: the run's own, else the project's, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Print one JSON object

@@ -16,6 +16,7 @@ use crate::enforce::audit::Event;
 use crate::enforce::state::Name;
 use crate::load::config;
 use crate::serve::control::{Request, Status, Why};
+use crate::serve::project;
 
 /// Explain the last refusal: the rule, the read that caused the taint, and what to do
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ Examples:
   taintfs why
   taintfs why --session agent --json")]
 pub struct Args {
-    /// The session [default: the run's own, else "default"]
+    /// The session [default: the run's own, else the project's, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Print one JSON object
@@ -36,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let why: Why = match context.find(args.session.as_ref())? {
         Found::Served(client) => client.ask(&Request::Why)?,
         Found::Stopped(dir) => {
-            let policy = config::load(&context.sources())?;
+            let policy = config::load(&project::sources_for(&dir, context.sources())?)?;
             Why::new(Status::of_stopped(&dir)?, Why::logged_refusal(&dir)?, &policy)
                 .with_first_refusal(&dir)
         }
@@ -125,6 +126,10 @@ const fn remedy(reason: Reason) -> &'static str {
             "Write elsewhere. For a place in the home directory, the owner can list it under \
              `taintfs.writable` or `taintfs.private` in the policy; for a system directory, \
              under `filesystem.paths`."
+        }
+        Reason::OutsideProject => {
+            "Write in the project, or in /tmp. The owner can add a place of the same label with \
+             `taintfs enter --also DIR`."
         }
         Reason::Forbidden => "The owner can permit it in the policy, then run `taintfs reload`.",
         Reason::BeforeReset => "Close the file and open it again.",

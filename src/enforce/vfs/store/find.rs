@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::dir::{ChildPath, Dir, EntryStat, Layer};
 use super::stat::{Stat, Volume};
 use super::{Result, Store, errno, position, private};
-use crate::decide::monitor::{Monitor, Verdict};
+use crate::decide::monitor::{Monitor, Presence, Verdict, presence};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::session::{Action, Permit};
 use crate::os::real::{self, Step};
@@ -18,7 +18,7 @@ use crate::os::real::{self, Step};
 impl Store {
     pub fn find(&self, child: &ChildPath, policy: &Policy) -> Result<Option<EntryStat>> {
         if !child.dir.is_layered() {
-            return self.find_real(child);
+            return self.find_lower(child, policy);
         }
         let mut found = self.find_layered(child, policy)?;
         if let Some(EntryStat { stat, layer: Layer::Real }) = &mut found
@@ -28,6 +28,19 @@ impl Store {
             stat.identity.salt = FixedState::default().hash_one(&child.path) as u32 | 1;
         }
         Ok(found)
+    }
+
+    /// The real entry, unless a run does not see it.
+    pub(super) fn find_lower(
+        &self,
+        child: &ChildPath,
+        policy: &Policy,
+    ) -> Result<Option<EntryStat>> {
+        // With no project, all that a run does not see is in private places.
+        let may_hide = policy.project().is_some() || child.dir.has_private;
+        let is_seen =
+            |real: &EntryStat| !may_hide || presence(policy, child.place(real)) != Presence::Absent;
+        Ok(self.find_real(child)?.filter(is_seen))
     }
 
     pub(super) fn find_real(&self, child: &ChildPath) -> Result<Option<EntryStat>> {

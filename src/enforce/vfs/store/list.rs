@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rustix::fs::FileType;
+use rustix::fs::{AtFlags, FileType};
 
 use super::dir::Dir;
 use super::scan::{Entry, Listed, entries, scan};
+use super::stat::Stat;
 use super::{Result, Store, private};
-use crate::decide::monitor::{Monitor, Verdict};
+use crate::decide::monitor::{Monitor, Place, Verdict, filters_listing, is_listed};
 use crate::decide::policy::Policy;
 use crate::enforce::session::{Action, Permit};
 use crate::enforce::state::upper::is_reserved;
@@ -20,6 +21,9 @@ const DOTS: [(&str, u64); 2] = [(".", 1), ("..", 2)];
 impl Store {
     pub(super) fn merge(&self, dir: &Dir, policy: &Policy) -> Result<Vec<Entry>> {
         let mut merged = dir.real().map_or(Ok(Vec::new()), entries)?;
+        if self.filters(dir, policy) {
+            merged.retain(|entry| is_real_entry_listed(dir, &entry.name, policy));
+        }
         if let Some(upper_dir) = dir.upper()? {
             let mut upper = entries(upper_dir)?;
             upper.retain(|entry| private::is_shown(dir, upper_dir, &entry.name, policy));
@@ -35,6 +39,19 @@ impl Store {
         merged.sort_unstable_by_key(|entry| entry.order);
         Ok(merged)
     }
+
+    fn filters(&self, dir: &Dir, policy: &Policy) -> bool {
+        self.shared.upper.is_some() && filters_listing(policy, &dir.path)
+    }
+}
+
+fn is_real_entry_listed(dir: &Dir, name: &OsStr, policy: &Policy) -> bool {
+    let stat = dir.real().and_then(|real| Stat::at(real, name, AtFlags::STATX_DONT_SYNC));
+    stat.is_ok_and(|stat| {
+        let world_readable = dir.world_searchable && stat.permissions & 0o004 != 0;
+        let path = dir.path.join(name);
+        is_listed(policy, Place { world_readable, is_dir: stat.is_dir(), ..Place::real(&path) })
+    })
 }
 
 pub struct List<'a>(pub &'a Dir);
@@ -54,7 +71,7 @@ impl Permit<'_, List<'_>> {
         mut each: impl FnMut(Listed) -> ControlFlow<()>,
     ) -> Result<()> {
         let dir = self.0;
-        if !dir.is_layered() && !dir.is_sealed() {
+        if !dir.is_layered() && !dir.is_sealed() && !store.filters(dir, self.monitor().policy) {
             return scan(dir.real()?, offset, each);
         }
         let merged = match dir.listing.lock().take() {

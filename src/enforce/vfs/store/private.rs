@@ -167,14 +167,14 @@ impl Store {
     ) -> Result<Option<EntryStat>> {
         let name = child.name();
         let Some(dir) = child.dir.upper()?.filter(|_| !is_reserved(name)) else {
-            return self.find_real(child);
+            return self.find_lower(child, policy);
         };
         let upper = match Stat::at(dir, name, AtFlags::empty()) {
-            Err(Errno::NOENT) => return self.find_real(child),
+            Err(Errno::NOENT) => return self.find_lower(child, policy),
             upper => upper?,
         };
         if upper.is_dir()
-            && let Some(real) = self.find_real(child)?.filter(|real| real.stat.is_dir())
+            && let Some(real) = self.find_lower(child, policy)?.filter(|real| real.stat.is_dir())
             && !is_opaque(dir, name)
         {
             return Ok(Some(EntryStat {
@@ -183,7 +183,7 @@ impl Store {
             }));
         }
         if !is_shown(&child.dir, dir, name, policy) {
-            return self.find_real(child);
+            return self.find_lower(child, policy);
         }
         if upper.file_type == FileType::Symlink && is_whiteout(dir, name) {
             return Ok(None);

@@ -40,7 +40,7 @@ pub struct DiscardArgs {
 
 #[derive(clap::Args)]
 struct Target {
-    /// The session [default: the only one with changes at those paths]
+    /// The session [default: the project's, else the only one with changes at those paths]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// A changed file, or a directory for all the changes in it
@@ -65,7 +65,7 @@ fn ask(
     done: &str,
 ) -> Result<ExitCode> {
     let (store, paths) = (context.store()?, select::absolute(&target.paths)?);
-    let name = match target.session {
+    let name = match context.or_project(target.session)? {
         Some(name) => existing(&store, &name).map(|_| name)?,
         None => select::session(&store, &paths)?.ok_or_else(|| {
             anyhow!("no session has a change there{}", select::symlink_hint(&paths))

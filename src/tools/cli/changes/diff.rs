@@ -25,7 +25,7 @@ Examples:
 
 Held changes are shown in full, and last. `taintfs apply` writes only what was shown in full.")]
 pub struct Args {
-    /// The session [default: the only one with changes at those paths, or with held changes here]
+    /// The session [default: the project's, else the only one with changes at those paths, or with held changes here]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
     /// Show every private copy in full, however many or long they are
@@ -52,7 +52,7 @@ struct Report<'a> {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("diff")?;
     let (store, named) = (context.store()?, select::absolute(&args.paths)?);
-    let name = match args.session.clone() {
+    let name = match context.or_project(args.session.clone())? {
         None => select::session(&store, &named)?,
         name => name,
     };

@@ -1,0 +1,139 @@
+//! What tools keep in the home directory, as far as a project's session must know.
+
+/// Installed programs. A cache of downloaded packages is not among them, since it may hold private ones.
+pub(super) const PROGRAMS: &[&str] = &[
+    // pip, pipx, uv and most installers
+    "~/.local/bin",
+    "~/.local/lib",
+    "~/.local/libexec",
+    "~/.local/opt",
+    "~/.local/pipx",
+    "~/.local/share/pipx",
+    "~/.local/share/uv/python",
+    "~/.local/share/uv/tools",
+    // Version managers for any language
+    "~/.asdf",
+    "~/.tool-versions",
+    "~/.local/share/mise",
+    "~/.proto",
+    "~/.linuxbrew",
+    // Rust
+    "~/.cargo/bin",
+    "~/.rustup",
+    // JavaScript
+    "~/.nvm",
+    "~/.config/nvm",
+    "~/.fnm",
+    "~/.local/share/fnm",
+    "~/.volta",
+    "~/.nodenv",
+    "~/.npm-global",
+    "~/.npm-packages",
+    "~/.bun/bin",
+    "~/.bun/install/global",
+    "~/.deno/bin",
+    "~/.yarn/bin",
+    "~/.config/yarn/global",
+    "~/.local/share/pnpm/global",
+    "~/.local/share/pnpm/nodejs",
+    "~/.local/share/pnpm/bin",
+    "~/.local/share/pnpm/.tools",
+    "~/.local/share/pnpm/pnpm",
+    "~/.cache/node/corepack",
+    "~/.cache/ms-playwright",
+    "~/.cache/puppeteer",
+    // Python
+    "~/.pyenv",
+    "~/.pixi/bin",
+    "~/.pixi/envs",
+    "~/.local/share/pypoetry/venv",
+    "~/.conda/envs",
+    "~/miniconda",
+    "~/miniconda3",
+    "~/anaconda3",
+    "~/miniforge3",
+    "~/mambaforge",
+    "~/micromamba",
+    // Go
+    "~/go/bin",
+    "~/.go",
+    "~/.local/go",
+    "~/.goenv",
+    // The JVM
+    "~/.sdkman",
+    "~/.jdks",
+    "~/.gradle/wrapper",
+    "~/.gradle/jdks",
+    "~/.m2/wrapper",
+    // Other languages
+    "~/.rbenv",
+    "~/.rvm",
+    "~/.rubies",
+    "~/.ghcup",
+    "~/.elan",
+    "~/.juliaup",
+    "~/.dotnet/tools",
+    "~/.dotnet/sdk",
+    "~/.dotnet/shared",
+    "~/.dotnet/host",
+    "~/.dotnet/dotnet",
+    // Without these, `git add` would take what the owner never commits.
+    "~/.config/git/ignore",
+    "~/.gitignore_global",
+];
+
+/// Where `golang.org/dl` installs each release of Go. People keep other things there too.
+pub(super) const GO_RELEASES: &str = "~/sdk";
+
+/// What a tool looks at in passing and can do without, although a rule may name it. Every private place
+/// counts too.
+pub(super) const STATE: &[&str] = &[
+    "~/.config",
+    "~/.local",
+    "~/.local/share",
+    "~/.local/state",
+    // Every HTTP client and package manager reads these as it starts.
+    "~/.netrc",
+    "~/.npmrc",
+    // Browsers' profiles
+    "~/.mozilla",
+    "~/.config/google-chrome",
+    "~/.config/chromium",
+];
+
+/// Records of the owner's work elsewhere. The monitor knows those directly in home by their names.
+pub(super) const HISTORIES: &[&str] = &[
+    "~/.local/share/fish/fish_history",
+    "~/.local/share/atuin",
+    "~/.local/share/mcfly",
+    "~/.local/share/zoxide",
+    "~/.local/share/recently-used.xbel",
+    "~/.local/share/Trash",
+    "~/.local/state/bash",
+    "~/.local/state/zsh",
+    "~/.local/state/lesshst",
+    "~/.local/state/python_history",
+    "~/.local/state/nvim",
+    "~/.local/share/nvim/shada",
+    "~/.config/zsh/.zsh_history",
+    "~/.config/nushell/history.txt",
+    "~/.config/nushell/history.sqlite3",
+    "~/.ipython/profile_default/history.sqlite",
+    "~/.npm/_logs",
+    "~/.conda/environments.txt",
+    "~/.config/Code",
+    "~/.config/Cursor",
+    "~/.vscode-server/data",
+    "~/.cursor-server/data",
+    "~/.cache/JetBrains",
+];
+
+/// What browsers touch in their usual profile even when they are given another.
+pub(super) const INCIDENTAL: &[&str] = &[
+    "~/.config/chromium/Crash Reports",
+    "~/.config/google-chrome/Crash Reports",
+    "~/.mozilla/firefox/Crash Reports",
+    "~/.mozilla/firefox/Pending Pings",
+];
+
+pub(super) const GIT_CONFIGS: &[&str] = &["~/.gitconfig", "~/.config/git/config"];

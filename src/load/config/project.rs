@@ -1,0 +1,100 @@
+//! What a load adds for projects: the purposes of places in home, and a session's own project.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Loader, agent_places, home};
+use crate::decide::level::Level;
+use crate::decide::policy::{Area, Guard, Place, Project, Purpose, Zone};
+
+/// A project as a load is told of it. Each path is real.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProjectSource {
+    pub root: OsString,
+    pub label: Level,
+    /// The other places where real writes may land.
+    pub others: BTreeSet<OsString>,
+}
+
+impl Loader<'_> {
+    /// Every policy has these, because no session may put anything where a project reads it as PUBLIC.
+    /// Call it once the rules are added.
+    pub(super) fn add_shared_purposes(&mut self) {
+        for key in home::PROGRAMS.iter().chain(agent_places::PROGRAMS) {
+            for (place, zone) in self.unruled_places_of(key) {
+                self.builder.freeze_links(&place);
+                self.builder.set_purpose(&place, Purpose::Public);
+                if zone == Zone::Ordinary {
+                    self.builder.add_area(&place, Area::Private);
+                }
+            }
+        }
+        for (place, _) in self.unruled_places_of(home::GO_RELEASES) {
+            self.builder.add_guard(&place, Guard::Pinned);
+            self.builder.set_purpose(&place, Purpose::GoReleases);
+        }
+        for key in home::INCIDENTAL {
+            for place in self.places_of(key) {
+                self.builder.add_area(&place, Area::Private);
+                self.builder.set_purpose(&place, Purpose::Incidental);
+            }
+        }
+    }
+
+    pub(super) fn add_project(&mut self, source: &ProjectSource) {
+        home::STATE.iter().for_each(|key| self.mark(key, Purpose::State));
+        home::HISTORIES.iter().for_each(|key| self.mark(key, Purpose::History));
+        for (dir, settings) in agent_places::STATE {
+            self.mark(dir, Purpose::History);
+            settings.iter().for_each(|name| self.mark(&format!("{dir}/{name}"), Purpose::State));
+        }
+        let git_configs = home::GIT_CONFIGS.iter().map(|key| (*key, Purpose::GitConfig));
+        for (key, purpose) in git_configs.chain(agent_places::FILTERED.iter().copied()) {
+            // The placeholder stands at the name that the tool opens, which may be a symlink.
+            if purpose == Purpose::AgentIndex {
+                self.mark(key, Purpose::History);
+            }
+            for path in self.sources.spellings(key, &self.home) {
+                let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { continue };
+                let dir = self.resolver.resolve_as_far_as_possible(dir).path;
+                self.builder.set_purpose(&dir.join(name).into(), purpose);
+            }
+        }
+        let places = [&source.root].into_iter().chain(&source.others).map(PathBuf::from);
+        let places = places.filter(|place| !self.home.starts_with(place)).collect();
+        let root = Path::new(&source.root).to_owned();
+        self.builder.set_project(Project { root, label: source.label, places });
+    }
+
+    fn mark(&mut self, key: &str, purpose: Purpose) {
+        for place in self.places_of(key) {
+            self.builder.set_purpose(&place, purpose);
+        }
+    }
+
+    /// Those of a usual place's places that the policy treats as it does home, with their zones.
+    fn unruled_places_of(&mut self, key: &str) -> Vec<(Place, Zone)> {
+        let places = self.places_of(key);
+        let policy = self.builder.policy();
+        let home = policy.classify(&self.home);
+        let if_unruled = |place: Place| {
+            let class = policy.classify(&place.path);
+            let is_listed_as_writable =
+                class.zone == Zone::Ordinary && class.zone_depth > home.zone_depth;
+            let is_unruled = std::ptr::eq(class.rule, home.rule) && class.level == home.level;
+            (is_unruled && !is_listed_as_writable && class.zone != Zone::System)
+                .then_some((place, class.zone))
+        };
+        places.into_iter().filter_map(if_unruled).collect()
+    }
+
+    /// Where a usual place is, unless a variable or a symlink has made it all of home.
+    fn places_of(&mut self, key: &str) -> Vec<Place> {
+        let spellings = self.sources.spellings(key, &self.home);
+        let places = spellings.iter().map(|path| self.resolver.resolve_as_far_as_possible(path));
+        places.filter(|place| !self.home.starts_with(&place.path)).collect()
+    }
+}
