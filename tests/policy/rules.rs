@@ -249,7 +249,8 @@ fn the_reference_s_example_loads_and_it_lists_every_credential_store() {
         &load(&ws, example),
         &[("home/clients/a", Confidential), ("home/a", Internal)],
     );
-    for store in config::defaults::CREDENTIAL_STORES {
+    for store in [config::defaults::CREDENTIAL_STORES, config::defaults::CREDENTIAL_NAMES].concat()
+    {
         assert!(page.contains(&format!("`{}`", store.trim_start_matches("~/"))), "{store}");
     }
 }
