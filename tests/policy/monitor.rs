@@ -1,5 +1,6 @@
 //! Properties of the monitor under random policies, and tables of examples. `scripts/mutants.sh` runs these.
 
+mod copies;
 mod files;
 mod gates;
 mod git;

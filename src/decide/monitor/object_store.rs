@@ -102,34 +102,3 @@ fn is_metadata(name: &[u8]) -> bool {
 fn is_hex(name: &[u8], lengths: &[usize]) -> bool {
     lengths.contains(&name.len()) && name.iter().all(u8::is_ascii_hexdigit)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn git_s_names_have_roles_and_a_project_s_own_do_not() {
-        let (loose, lfs) = ("c".repeat(38), "c".repeat(64));
-        let table = [
-            (format!("objects/ab/{loose}"), Some(Role::Object)),
-            (format!("lfs/objects/ab/cd/{lfs}"), Some(Role::Object)),
-            (format!("objects/tmp_objdir-incoming-x/ab/{loose}"), Some(Role::Temporary)),
-            ("objects/pack/any.pack".into(), Some(Role::Object)),
-            ("objects/pack/any.idx".into(), Some(Role::PackIndex)),
-            ("objects/pack/.tmp-1-pack-a.pack".into(), Some(Role::Temporary)),
-            ("objects/ab/tmp_obj_x".into(), Some(Role::Temporary)),
-            ("objects/ab".into(), Some(Role::Directory)),
-            ("lfs/objects".into(), Some(Role::Directory)),
-            ("worktrees/w/index".into(), Some(Role::Metadata)),
-            ("index.lock".into(), Some(Role::Metadata)),
-            ("objects/ab/mesh.obj".into(), None),
-            ("objects/pack/mod.rs".into(), None),
-            ("src/index.js".into(), None),
-        ];
-        for (name, role) in table {
-            let (git_dir, name) = (Path::new("/a/objects/b"), Path::new(&name));
-            let expected = role.map(|role| StorePath { git_dir, name, role });
-            assert_eq!(StorePath::of(&git_dir.join(name)), expected);
-        }
-    }
-}
