@@ -13,7 +13,7 @@ mod token;
 mod value;
 
 pub use credentials::{is_secret_variable, shows_credential};
-pub use mask::mask;
+pub use mask::{Listed, mask};
 
 /// Whether `value` holds a copy of a secret. One that could be an ordinary word does not count, nor
 /// does a part of a path: the password may be `postgres`, or the user's name.

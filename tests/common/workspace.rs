@@ -54,6 +54,11 @@ impl Workspace {
 
     /// See [`Self::extend_policy`].
     pub fn with_policy(more: &str) -> Self {
+        // A run relays the descriptors that it inherits, and those of whatever started the tests
+        // are no part of any test.
+        static CLOSE_ON_EXEC: std::sync::Once = std::sync::Once::new();
+        CLOSE_ON_EXEC
+            .call_once(|| std::mem::forget(taintfs::os::sys::inherited::take_descriptors()));
         let root = tempfile::Builder::new()
             .prefix("taintfs-test-")
             .tempdir()

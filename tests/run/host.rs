@@ -174,13 +174,13 @@ fn a_signal_to_the_process_group_stays_in_the_run() {
 }
 
 #[test]
-fn no_privilege_and_no_descriptor_comes_along() {
+fn no_privilege_and_none_of_the_callers_descriptors_comes_along() {
     let ws = Workspace::new();
     let status =
         ws.run(&[], "grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f 2").ok();
     assert_eq!(status, format!("{}1\n2\n", "0000000000000000\n".repeat(5)));
-    let script = "exec 7> public/out; taintfs run -- sh -c 'ls /proc/$$/fd'";
-    assert_eq!(outside(&ws, script).outcome().ok(), "0\n1\n2\n");
+    let script = "exec 7> public/out; taintfs run -- sh -c 'ls /proc/$$/fd; test -p /dev/fd/7'";
+    assert_eq!(outside(&ws, script).outcome().ok(), "0\n1\n2\n7\n");
 }
 
 #[test]
@@ -234,7 +234,7 @@ print(answer.decode())
 }
 
 /// Runs a script with the right to mount, in namespaces like a container's.
-fn in_own_mounts(ws: &Workspace, script: &str) -> Outcome {
+pub fn in_own_mounts(ws: &Workspace, script: &str) -> Outcome {
     let mut unshare = ws.command("unshare");
     unshare.args((!is_root()).then_some("--map-root-user"));
     unshare.args(["--net", "--pid", "--fork", "--mount-proc", "sh", "-ec", script]).outcome()
@@ -258,4 +258,46 @@ fn it_works_where_a_container_masks_parts_of_proc_and_sys() {
     let script = "mount --bind /dev/null /proc/version; mount -t tmpfs -o ro none /sys/devices
                   taintfs run -- sh -c 'echo $$'";
     assert_eq!(in_own_mounts(&ws, script).ok(), "4\n");
+}
+
+#[test]
+fn a_user_from_a_name_service_has_an_entry() {
+    let ws = Workspace::new();
+    ws.write("passwd", "ann:x:54321:54321:Ann:/home/ann:/bin/sh\n");
+    ws.write("group", "staffers:x:54321:\n");
+    // nss_wrapper stands in for a service that only the host's side can reach.
+    let script = "NSS_WRAPPER_PASSWD=passwd NSS_WRAPPER_GROUP=group LD_PRELOAD=libnss_wrapper.so \
+        taintfs run -- env -i sh -c 'id -un; id -gn; getent passwd root | cut -c -5; ssh -G host | grep ^user.ann'";
+    let mut command = ws.command("unshare");
+    if is_root() {
+        // Root cannot be confined under another id, so an ordinary user with no entry takes over.
+        let set_up = "mknod -m 666 ../fuse c 10 229; mount --bind ../fuse /dev/fuse
+            cp \"$(command -v taintfs)\" ../taintfs; chown -R 54321:54321 ..; PATH=$ROOT:$PATH
+            exec setpriv --reuid 54321 --regid 54321 --clear-groups sh -ec \"$0\"";
+        command.args(["--mount", "sh", "-ec", set_up, script]);
+    } else {
+        command.args(["--map-user=54321", "--map-group=54321", "sh", "-ec", script]);
+    }
+    let seen = command.current_dir(ws.work()).outcome().ok();
+    assert_eq!(seen, "ann\nstaffers\nroot:\nuser ann\n");
+}
+
+#[test]
+fn where_core_dumps_go_to_systemds_socket_its_records_are_restricted() {
+    let ws = Workspace::new();
+    let with = |pattern: &str| {
+        ws.write("pattern", pattern);
+        // The setting is only covered, in a namespace of this test's. The sandbox is made before
+        // that, because a user namespace gets no /proc of its own where one is partly covered.
+        let script =
+            "mount -t tmpfs none /var/log; mkdir /var/log/journal; echo crash > /var/log/journal/x
+            taintfs run --session s -- true
+            mount --bind work/pattern /proc/sys/kernel/core_pattern
+            taintfs run --session s --ceiling confidential -- \
+                sh -c 'ulimit -c; cat /proc/self/coredump_filter /var/log/journal/x; true'";
+        in_own_mounts(&ws, script)
+    };
+    assert_eq!(with("core\n").ok(), "0\n00000033\ncrash\n");
+    assert_eq!(with("@@/run/systemd/coredumpd/kernel\n").ok(), "0\n00000000\n");
+    assert!(with("@/run/other\n").fails().contains("socket other than systemd's"));
 }

@@ -11,10 +11,13 @@ mod host;
 mod old_kernels;
 mod private;
 mod process;
+mod redirections;
 mod sessions;
+mod start_up;
 mod streams;
 mod terminal;
 mod tools;
+mod variables;
 
 use std::process::Command;
 

@@ -268,3 +268,38 @@ fn vim_edits_a_confidential_file() {
     assert!(!owner.expect(PROMPT).contains("refused"));
     assert_eq!(ws.read("confidential/file"), "CONFIDENTIAL data\nedited\n");
 }
+
+/// Holds `run` up just before it first puts the terminal in raw mode, until the FIFO `go` is opened.
+const PAUSE_BEFORE_RAW_MODE: &str = r#"
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <termios.h>
+#include <unistd.h>
+
+int tcsetattr(int fd, int when, const struct termios *settings) {
+    static int has_paused;
+    if (!(settings->c_lflag & ICANON) && !has_paused++) {
+        write(fd, "paused", 6);
+        close(open("go", O_RDONLY));
+        /* A poll waits until the line discipline has taken what was typed. */
+        poll(&(struct pollfd){fd, POLLIN}, 1, 0);
+    }
+    int (*next)(int, int, const struct termios *) = dlsym(RTLD_NEXT, "tcsetattr");
+    return next(fd, when, settings);
+}
+"#;
+
+#[test]
+fn ctrl_d_typed_as_the_keyboard_is_taken_ends_the_input() {
+    let ws = Workspace::new();
+    ws.write("public/pause.c", PAUSE_BEFORE_RAW_MODE);
+    ws.sh("cd work; mkfifo go; cc -w -shared -fPIC -o public/pause.so public/pause.c -ldl").ok();
+    let mut owner = Owner::new(&ws);
+    owner.enter("LD_PRELOAD=$PWD/public/pause.so taintfs run -- wc -c");
+    owner.expect("paused");
+    owner.keys("\x04");
+    ws.sh(": > work/go").ok();
+    assert_eq!(owner.expect(PROMPT).trim_start_matches("^D"), "0\r\n");
+}

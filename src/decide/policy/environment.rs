@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::rule::Rule;
+use crate::decide::secret::shell::Syntax;
+use crate::decide::secret::{self, Listed};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Environment {
@@ -17,9 +19,19 @@ pub struct Environment {
     pub start_up_inodes: HashSet<(u64, u64)>,
     /// With `~/.bashrc` here, so are `~/.bashrc.bak`, `~/.bashrc~` and all in `~/.bashrc.d`.
     pub start_up_stems: Vec<PathBuf>,
+    /// The words, as written, by which those files source one that is RESTRICTED.
+    pub restricted_sources: HashSet<Vec<u8>>,
 }
 
 impl Environment {
+    /// The text of the start-up file at `path`, as a run is shown it.
+    pub fn mask(&self, path: &Path, text: &[u8]) -> Vec<u8> {
+        secret::mask(text, Syntax::of(path), |listed| match listed {
+            Listed::Variable(name) => self.variables.contains_key(name),
+            Listed::Source(word) => self.restricted_sources.contains(word),
+        })
+    }
+
     pub fn is_start_up_file(&self, path: &Path, inode: Option<(u64, u64)>) -> bool {
         let bytes = path.as_os_str().as_encoded_bytes();
         let extends = |stem: &PathBuf| {

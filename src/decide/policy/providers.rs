@@ -5,16 +5,20 @@ pub struct Provider {
     /// Its API, and then where its agent logs in.
     pub hosts: &'static [&'static str],
     pub keys: &'static [&'static str],
+    /// The variables that send its clients to another server, such as a gateway.
+    pub base_urls: &'static [&'static str],
 }
 
 pub const ANTHROPIC: Provider = Provider {
     hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
     keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+    base_urls: &["ANTHROPIC_BASE_URL"],
 };
 
 pub const OPENAI: Provider = Provider {
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
     keys: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+    base_urls: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
 };
 
 pub const GEMINI: Provider = Provider {
@@ -24,15 +28,21 @@ pub const GEMINI: Provider = Provider {
         "oauth2.googleapis.com",
     ],
     keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    base_urls: &["GOOGLE_GEMINI_BASE_URL"],
 };
 
-pub const ALL: &[Provider] = &[
+const ALL: &[Provider] = &[
     ANTHROPIC,
     OPENAI,
     GEMINI,
-    Provider { hosts: &["openrouter.ai"], keys: &["OPENROUTER_API_KEY"] },
-    Provider { hosts: &["api.deepseek.com"], keys: &["DEEPSEEK_API_KEY"] },
-    Provider { hosts: &["api.groq.com"], keys: &["GROQ_API_KEY"] },
-    Provider { hosts: &["api.mistral.ai"], keys: &["MISTRAL_API_KEY"] },
-    Provider { hosts: &["api.x.ai"], keys: &["XAI_API_KEY"] },
+    Provider { hosts: &["openrouter.ai"], keys: &["OPENROUTER_API_KEY"], base_urls: &[] },
+    Provider { hosts: &["api.deepseek.com"], keys: &["DEEPSEEK_API_KEY"], base_urls: &[] },
+    Provider { hosts: &["api.groq.com"], keys: &["GROQ_API_KEY"], base_urls: &[] },
+    Provider { hosts: &["api.mistral.ai"], keys: &["MISTRAL_API_KEY"], base_urls: &[] },
+    Provider { hosts: &["api.x.ai"], keys: &["XAI_API_KEY"], base_urls: &[] },
 ];
+
+/// The provider whose key a variable of this name holds.
+pub fn of_key(name: &std::ffi::OsStr) -> Option<&'static Provider> {
+    ALL.iter().find(|provider| provider.keys.iter().any(|key| name == *key))
+}

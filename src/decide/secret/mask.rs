@@ -12,8 +12,15 @@ use super::{credentials, name, value};
 const DECLARERS: &[&str] =
     &["export", "declare", "typeset", "local", "readonly", "env", "set", "SETUVAR", ":"];
 
-/// `is_listed` says which other names are secrets.
-pub fn mask(original: &[u8], syntax: Syntax, is_listed: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+/// What only a policy can know to be a secret.
+#[derive(Clone, Copy)]
+pub enum Listed<'a> {
+    Variable(&'a [u8]),
+    /// The argument of `source`, as it is written.
+    Source(&'a [u8]),
+}
+
+pub fn mask(original: &[u8], syntax: Syntax, is_listed: impl Fn(Listed) -> bool) -> Vec<u8> {
     let mut masker = Masker { original, text: original.to_vec(), syntax, is_listed };
     for at in credentials::in_code(original) {
         masker.cross_out(at);
@@ -32,7 +39,7 @@ struct Masker<'t, F> {
     is_listed: F,
 }
 
-impl<F: Fn(&[u8]) -> bool> Masker<'_, F> {
+impl<F: Fn(Listed) -> bool> Masker<'_, F> {
     fn line(&mut self, start: usize) {
         // The line break before it was part of a value that is gone.
         if start.checked_sub(1).is_some_and(|end| self.text[end] == b' ') {
@@ -102,11 +109,13 @@ impl<F: Fn(&[u8]) -> bool> Masker<'_, F> {
     }
 
     /// fish's `set NAME value`, csh's `setenv NAME value`, and pam_env's `NAME DEFAULT=value`.
+    /// Also `source` of a file that is a secret as a whole, which would raise the session.
     fn sets_secret(&self, program: &Word, operands: &[&Word]) -> bool {
         match (&program.text[..], operands) {
             (b"set" | b"setenv" | b"set-env", [name, values @ ..]) => {
                 values.iter().any(|value| self.is_secret(&name.text, value, 0))
             }
+            (b"source" | b".", [file, ..]) => (self.is_listed)(Listed::Source(&file.text)),
             (name, _) => operands.iter().any(|word| match word.assignment() {
                 Some((b"DEFAULT" | b"OVERRIDE", start)) => self.is_secret(name, word, start),
                 _ => false,
@@ -126,11 +135,12 @@ impl<F: Fn(&[u8]) -> bool> Masker<'_, F> {
             let is_plain =
                 value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"${}_".contains(byte));
             let fetches = name::is_secret(name) && !is_local && !is_plain;
-            return (fetches && !value.starts_with(b"$HOME/")) || (self.is_listed)(name);
+            return (fetches && !value.starts_with(b"$HOME/"))
+                || (self.is_listed)(Listed::Variable(name));
         }
         let is_code = is_local && (name::is_bare_key(name) || value.len() < 4);
         let name = if is_code { b"" } else { name };
-        credentials::is_secret_variable(name, value) || (self.is_listed)(name)
+        credentials::is_secret_variable(name, value) || (self.is_listed)(Listed::Variable(name))
     }
 
     fn blank(&mut self, at: Range<usize>, first: u8) {

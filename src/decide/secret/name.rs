@@ -1,5 +1,7 @@
 //! What the name of a variable or setting says about its value.
 
+use std::sync::LazyLock;
+
 /// A word that ends in one of these names a secret: `TOKEN`, `PGPASSWORD`, `NGROK_AUTHTOKEN`.
 const SECRET_ENDINGS: &str = "TOKEN SECRET SECRETS PASSWORD PASSWORDS PASSWD PASSPHRASE PASSCODE \
     CREDENTIAL CREDENTIALS APIKEY ACCESSKEY SECRETKEY PRIVATEKEY AUTHKEY ACCOUNTKEY MASTERKEY \
@@ -44,9 +46,12 @@ pub(super) fn is_secret(name: &[u8]) -> bool {
     !is_harmless_key && !after.iter().any(describes) && !lists(HARMLESS_NAMES, &whole)
 }
 
-/// In code, this is the key of a table or of the keyboard.
+/// In code, this is the key of a table or of the keyboard, or a pattern.
 pub(super) fn is_bare_key(name: &[u8]) -> bool {
-    matches!(name, b"key" | b"keys" | b"--key" | b"_key")
+    matches!(
+        name,
+        b"key" | b"keys" | b"--key" | b"_key" | [b'p', b'a', b't'] | [b'p', b'a', b't', _]
+    )
 }
 
 /// Whether the name explains a value that looks random, as `BUILD_ID` and `PUBLIC_KEY` do.
@@ -62,7 +67,11 @@ pub(super) fn is_address(name: &[u8]) -> bool {
 }
 
 fn is_secret_word(word: &str) -> bool {
-    lists(SECRET_WORDS, word) || SECRET_ENDINGS.split(' ').any(|ending| word.ends_with(ending))
+    // Every word of every name comes here, so these two are split once.
+    static LISTS: LazyLock<[Vec<&str>; 2]> =
+        LazyLock::new(|| [SECRET_WORDS, SECRET_ENDINGS].map(|list| list.split(' ').collect()));
+    let [words, endings] = &*LISTS;
+    words.contains(&word) || endings.iter().any(|ending| word.ends_with(ending))
 }
 
 fn lists(list: &str, word: &str) -> bool {

@@ -138,7 +138,9 @@ fn only_exact_formats_count_in_any_file() {
 
 /// The masked text, with each run of spaces as one.
 fn masked(text: &str, syntax: shell::Syntax) -> String {
-    let masked = mask(text.as_bytes(), syntax, |name| name == b"LISTED");
+    let masked = mask(text.as_bytes(), syntax, |listed| {
+        matches!(listed, Listed::Variable(b"LISTED") | Listed::Source(b"~/.env"))
+    });
     assert_eq!(masked.len(), text.len());
     let mut masked = String::from_utf8(masked).unwrap();
     while masked.contains("  ") {
@@ -170,6 +172,7 @@ fn assignments_of_secrets_are_taken_out_of_sh() {
         ("PGPASSWORD=hunter2 psql", " psql"),
         ("API_KEYS=(one\n two)\n", ": \n"),
         ("export DB=postgres://ann:hunter2@db/app", ": "),
+        ("[ -f ~/.env ] && . ~/.env; . ~/a", "[ -f ~/.env ] && : ; . ~/a"),
         ("export LISTED=plain", ": "),
         ("setenv GH_TOKEN \"hunter2\"", ": "),
         ("GH_TOKEN DEFAULT=hunter2", ": "),

@@ -20,7 +20,11 @@ use crate::enforce::session::Session;
 use crate::enforce::vfs::{Caches, ROOT, Vfs};
 pub use crate::enforce::vfs::{View, ViewKind};
 
-pub struct Connection(JoinHandle<()>);
+pub struct Connection {
+    serving: JoinHandle<()>,
+    /// The file operations behind it.
+    pub vfs: Arc<Vfs>,
+}
 
 /// Serves a device that has been mounted. Returns once the kernel's `INIT` has its reply.
 pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<Connection> {
@@ -42,19 +46,20 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
         caches.invalidate_data(ROOT);
     }
     vfs.connect(Arc::new(caches))?;
+    let served = Arc::clone(&vfs);
     let serving = thread::Builder::new().name("connection".into()).spawn(move || {
         if let Err(error) = connection.run() {
             log::error!("a connection to the kernel failed: {error}");
         }
-        vfs.disconnect();
+        served.disconnect();
     })?;
-    Ok(Connection(serving))
+    Ok(Connection { serving, vfs })
 }
 
 impl Connection {
     /// Returns when the kernel has ended the connection.
     pub fn wait(self) {
-        if self.0.join().is_err() {
+        if self.serving.join().is_err() {
             log::error!("a connection's thread panicked");
         }
     }

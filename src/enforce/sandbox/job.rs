@@ -2,7 +2,7 @@
 //! keys in, and stops and ends as the command does.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use super::error::{Error, Step};
 use super::launcher;
 use super::leader::Inheritance;
 use super::poll::ready;
-use super::streams::{Leftovers, Streams};
+use super::streams::{Connector, Leftovers, RelayFile};
 use super::terminal::Terminal;
 use super::wire::{Order, Report, Status};
 use super::{Invocation, Namespaces};
@@ -93,26 +93,35 @@ impl Ended {
     }
 }
 
-/// Runs a command in a sandbox. The process must have one thread.
-///
-/// `tracker` is the reaper's end of [`super::Descendants`]. `server` is the server's process id.
+/// The session's server, as a run needs it.
+pub struct Server<'a> {
+    pub pid: u32,
+    /// The reaper's end of [`super::Descendants`].
+    pub tracker: Link,
+    /// Has the server relay a stream, given its file and the server's end of its pipe.
+    pub relay: &'a RelayFile<'a>,
+}
+
+/// Runs a command in a sandbox. `inherited` are the caller's descriptors above 2. The process must have
+/// one thread.
 pub fn run(
     namespaces: Namespaces,
     invocation: Invocation,
-    tracker: Link,
-    server: u32,
+    inherited: Vec<OwnedFd>,
+    Server { pid: server, tracker, relay }: Server<'_>,
 ) -> Result<Ended, Error> {
     disposition::ignore(Signal::SIGPIPE);
-    let passed_on = SigSet::from_iter(PASSED_ON);
-    let signal_mask = passed_on.thread_swap_mask(SigmaskHow::SIG_BLOCK).step("block signals")?;
-    let signals = watch(passed_on).step("watch signals")?;
     let null =
         rustix::fs::openat(&namespaces.dev, "null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
             .step("open /dev/null")?;
 
     let mut terminal = Terminal::open(&namespaces).step("make the run's terminal")?;
-    let (relayed, streams) = Streams::new(namespaces.ids, &null, terminal.as_ref())
-        .step("relay the standard streams")?;
+    let connector = Connector::new(namespaces.ids, &null, terminal.as_ref(), relay);
+    let (relayed, streams) = connector.connect(&inherited)?;
+    // Up to here a signal ends `run` at once, even while it waits for the server.
+    let passed_on = SigSet::from_iter(PASSED_ON);
+    let signal_mask = passed_on.thread_swap_mask(SigmaskHow::SIG_BLOCK).step("block signals")?;
+    let signals = watch(passed_on).step("watch signals")?;
     let wants_keys = terminal.as_ref().is_some_and(Terminal::is_interactive);
     let held = terminal.as_mut().filter(|terminal| wants_keys && terminal.in_foreground());
     let foreground = held.map(Terminal::hold).transpose().step("set up the terminal")?.is_some();
@@ -126,6 +135,8 @@ pub fn run(
 
     let leader =
         launcher::start(namespaces, invocation, inheritance, tracker, null.as_fd()).step("fork")?;
+    // Until now they kept their numbers from the descriptors that take their place in the command.
+    drop(inherited);
     let relays = relayed.start(&null).step("start the relays")?;
     let mut job = Job {
         leader,

@@ -15,6 +15,7 @@ use rustix::termios::tcsetpgrp;
 use super::error::{Error, Step};
 use super::poll::{is_ready, ready};
 use super::stages::Sealed;
+use super::streams::Descriptors;
 use super::wire::{Order, Report, Status};
 use crate::os::ipc::Link;
 
@@ -23,7 +24,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the command starts with in place of the caller's own.
 pub struct Inheritance {
-    pub streams: [OwnedFd; 3],
+    pub streams: Descriptors,
     pub terminal: Option<OwnedFd>,
     pub foreground: bool,
     pub signal_mask: SigSet,
@@ -31,7 +32,8 @@ pub struct Inheritance {
 
 impl Inheritance {
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.streams.iter().chain(&self.terminal).map(AsFd::as_fd)
+        let others = self.streams.others.iter().map(|(_, fd)| fd);
+        self.streams.standard.iter().chain(others).chain(&self.terminal).map(AsFd::as_fd)
     }
 }
 

@@ -9,6 +9,7 @@
 //! No process of taintfs's inside the PID namespace is dumpable. The command shares no descriptor
 //! with its caller: `streams` and `terminal` relay them.
 
+mod accounts;
 mod cgroups;
 mod cores;
 mod descendants;
@@ -32,16 +33,17 @@ mod terminal;
 mod tree;
 mod wire;
 
+pub use accounts::Accounts;
 pub use cores::check_core_dumps;
 pub use descendants::Descendants;
 pub use error::Error;
 pub use handle::Sandbox;
 pub use ids::Ids;
 pub use init::enclose;
-pub use job::{Ended, run};
+pub use job::{Ended, Server, run};
 pub use namespaces::Namespaces;
 pub use obstacles::{check_apparmor, check_namespaces};
 pub use places::{Places, plan_places};
 pub use stages::Invocation;
-pub use streams::Leftovers;
+pub use streams::{FileRelays, FileStream, FilesReport, Leftovers};
 pub use wire::Status;

@@ -14,7 +14,8 @@ use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Step};
-use super::tree::{BARE, RUNTIME, TEMPORARY, attach_to};
+use super::tree::{BARE, RUNTIME, attach_to};
+use crate::decide::monitor::gate::TEMPORARY;
 use crate::decide::policy::Policy;
 use crate::os::real;
 use crate::os::text::printable;

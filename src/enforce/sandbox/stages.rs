@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,10 +11,12 @@ use std::process::Command;
 use nix::sched::setns;
 use rustix::process::{self, DumpableBehavior, Pid};
 
+use super::accounts::Accounts;
 use super::error::{Error, Step};
 use super::namespaces::NAMESPACES;
+use super::streams::Descriptors;
 use super::{Namespaces, Places, cgroups, cores, environment, filter, ids};
-use crate::os::sys::child;
+use crate::os::sys::{child, inherited};
 use crate::os::text::printable;
 
 /// What to run, and where.
@@ -25,6 +27,7 @@ pub struct Invocation {
     /// A real path.
     pub workdir: PathBuf,
     pub places: Places,
+    pub accounts: Accounts,
 }
 
 /// In the session's namespaces, with every capability there.
@@ -49,7 +52,8 @@ impl Entered {
     }
 
     pub fn place(self) -> Result<Placed, Error> {
-        let Invocation { places, workdir, .. } = &self.0;
+        let Invocation { places, workdir, accounts, .. } = &self.0;
+        accounts.mount()?;
         places.mount(workdir)?;
         process::chdir(workdir).step(format_args!("enter {}", printable(workdir)))?;
         Ok(Placed(self.0))
@@ -72,7 +76,7 @@ impl Sealed {
     /// Starts the command on `streams`. The child calls `prepare` first.
     pub fn spawn(
         self,
-        [input, output, errors]: [OwnedFd; 3],
+        Descriptors { standard: [input, output, errors], others }: Descriptors,
         prepare: impl FnOnce() -> io::Result<()>,
     ) -> Result<Pid, Error> {
         let Invocation { program, arguments, variables, places, .. } = self.0;
@@ -80,7 +84,9 @@ impl Sealed {
         command.args(arguments).envs(environment::variables(&places)).envs(variables);
         command.stdin(input).stdout(output).stderr(errors);
         let execute = move || {
-            let error = prepare().err().unwrap_or_else(|| command.exec());
+            let pass = |(number, fd): &(_, OwnedFd)| inherited::pass_as(fd.as_fd(), *number);
+            let prepared = prepare().and_then(|()| others.iter().try_for_each(pass));
+            let error = prepared.err().unwrap_or_else(|| command.exec());
             let _ = writeln!(io::stderr(), "taintfs: cannot run {}: {error}", printable(program));
             if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
         };

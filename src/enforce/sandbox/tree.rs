@@ -28,9 +28,6 @@ pub const BARE: &str = "/dev/.taintfs/bare";
 const CONTROL: &str = "/dev/.taintfs/control";
 const EXECUTABLE: &str = "/dev/.taintfs/bin/taintfs";
 
-/// The temporary directories that all users share on a host.
-pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-
 /// Each directory of the session's scratch space, its mode, and where it appears.
 const SCRATCH: [(&str, u32, &str); 5] = [
     ("var-tmp", 0o1777, "/var/tmp"),
@@ -185,6 +182,16 @@ impl Executable {
             Self::Copied(running) => io::copy(&mut &*running, &mut file).map(drop),
         }
     }
+}
+
+/// Mounts a read-only file with these contents on `path`.
+pub fn cover(path: &str, contents: &[u8]) -> io::Result<()> {
+    let staged = Path::new(BARE).join("file");
+    attach(filesystem("tmpfs", &[], INERT)?, BARE)?;
+    fs::write(&staged, contents)?;
+    fs::set_permissions(&staged, Permissions::from_mode(0o644))?;
+    attach(bind(&staged, READ_ONLY)?, path)?;
+    Ok(mount::unmount(BARE, UnmountFlags::DETACH)?)
 }
 
 fn pivot(root: Detached) -> io::Result<()> {

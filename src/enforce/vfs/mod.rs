@@ -19,6 +19,7 @@ mod open;
 mod rename;
 mod resolve;
 mod store;
+mod stream;
 mod tables;
 mod types;
 
@@ -32,6 +33,7 @@ pub use open::Opened;
 use parking_lot::{Condvar, Mutex};
 use rustix::io::Errno;
 pub use store::{Changes, Creator, Lock, LockKind, New, Stat, ViewKind};
+pub use stream::Stream;
 pub use types::{Attributes, Caches, Entry, Error, ROOT, Request, Result, View};
 
 use crate::decide::monitor::{Cause, Monitor};

@@ -12,4 +12,4 @@ pub use client::{Client, Error};
 pub use launch::claim;
 pub use protocol::{Greeting, Mcp, Mount, Origin, PROTOCOL, Post, Request, reply};
 pub use report::{Mounted, Status, Why};
-pub use run::{Admitted, Run, RunSummary};
+pub use run::{Admitted, Run, RunSummary, Withheld};

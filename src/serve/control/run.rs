@@ -1,12 +1,13 @@
-//! A run's conversation with its server: [`Run`], [`Admitted`], an empty message when the command has
-//! ended, then [`RunSummary`]. The run's ceiling holds until that message, or until it hangs up, and
-//! then until its last process has gone.
+//! A run's conversation with its server: [`Run`], [`Admitted`], `Some(FileStream)` and its answer for
+//! each stream that is a regular file, `None` when the command has ended, then [`RunSummary`]. The run's
+//! ceiling holds until that message, or until it hangs up, and then until its last process has gone.
 
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
 use crate::decide::level::Level;
+use crate::decide::monitor::gate::Variable;
 use crate::enforce::audit::Event;
 use crate::enforce::changes::Listing;
 use crate::enforce::gate::net::{Ports, Upstream};
@@ -29,6 +30,7 @@ pub struct Run {
     pub channel: Option<String>,
     pub upstream: Upstream,
     pub forwards: Vec<Ports>,
+    pub variables: Vec<Variable>,
 }
 
 /// Carries the descriptors of the sandbox's namespaces, then the reaper's link to the server.
@@ -38,10 +40,23 @@ pub struct Admitted {
     pub places: Places,
     /// The host names that mean the run's own loopback.
     pub own_loopback: Vec<String>,
+    pub withheld: Withheld,
+}
+
+/// What a run must take out of its environment.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Withheld {
+    pub names: Vec<OsString>,
+    /// Directories of `PATH`.
+    pub path: Vec<OsString>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunSummary {
+    /// Standard error is a file below the taint, so `run` must print nothing that the session chose.
+    pub is_stderr_lower: bool,
+    /// A line for each file that could not be read or written to the end.
+    pub failed_streams: Vec<String>,
     /// How many requests of the session were refused during the run, and the last of them.
     pub refusals: u64,
     pub refusal: Option<Event>,

@@ -1,6 +1,7 @@
 //! The session's runs, and the one sandbox that they share.
 
 mod ceiling;
+mod variables;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -20,9 +21,12 @@ use crate::decide::level::Level;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
-use crate::enforce::sandbox::{self, Descendants, Ids, Sandbox};
+use crate::enforce::sandbox::{
+    self, Descendants, FileRelays, FileStream, FilesReport, Ids, Sandbox,
+};
 use crate::enforce::session::retention::{self, Expiring};
 use crate::enforce::session::{Attachment, Session, Terms};
+use crate::enforce::vfs::Vfs;
 use crate::load::config;
 use crate::os::ipc::Link;
 use crate::os::real;
@@ -48,25 +52,29 @@ struct State {
 
 /// A sandbox with what serves it.
 struct Confinement {
-    space: Arc<Space>,
+    shared: Arc<Shared>,
     proxy: Proxy,
     _control: Listening,
 }
 
-struct Space {
+/// What the session's runs share.
+struct Shared {
     sandbox: Arc<Sandbox>,
+    vfs: Arc<Vfs>,
+    /// How many resets the session had been through when this was made.
+    epoch: usize,
     ended_because: OnceLock<String>,
 }
 
-impl Space {
+impl Shared {
     fn end(&self, because: &str) {
         let _ = self.ended_because.set(because.to_owned());
         self.sandbox.end();
     }
 
     fn sockets(self: &Arc<Self>) -> Sockets {
-        let space = Arc::clone(self);
-        Arc::new(move |v6| space.sandbox.socket(v6))
+        let shared = Arc::clone(self);
+        Arc::new(move |v6| shared.sandbox.socket(v6))
     }
 }
 
@@ -92,14 +100,14 @@ impl Attachment for Runs {
         let mut state = self.state.lock();
         state.resets_begun += 1;
         if let Some(confinement) = state.current.take() {
-            confinement.space.end("the session was reset");
+            confinement.shared.end("the session was reset");
         }
     }
 }
 
 /// One live run.
 struct ActiveRun {
-    space: Arc<Space>,
+    shared: Arc<Shared>,
     forwards: Vec<Forward>,
     channel: Option<Arc<ChannelWatch>>,
     ceiling: Arc<Ceiling>,
@@ -128,16 +136,16 @@ pub(super) fn serve(
     };
     let _ = rustix::net::shutdown(&caller.link, rustix::net::Shutdown::Both);
     let ceiling = active.map(|active| active.ceiling);
-    let (named, space) = {
+    let (named, shared) = {
         let state = runs.state.lock();
-        (state.named, state.current.as_ref().map(|current| Arc::clone(&current.space)))
+        (state.named, state.current.as_ref().map(|current| Arc::clone(&current.shared)))
     };
     if named {
-        drop(space);
+        drop(shared);
         ceiling.inspect(|ceiling| ceiling.lift_when_gone());
         daemon.keep_warm();
     } else {
-        space.inspect(|space| space.end("the session's first run ended"));
+        shared.inspect(|shared| shared.end("the session's first run ended"));
     }
     attended
 }
@@ -152,11 +160,11 @@ fn attend(
 ) -> io::Result<()> {
     let session = &daemon.session;
     let before = session.refusals().0;
-    let mut fds = active.space.sandbox.namespaces().descriptors();
+    let mut fds = active.shared.sandbox.namespaces().descriptors();
     fds.push(tracker.as_fd());
     control::reply(&caller.link, Ok(admitted), &fds)?;
     drop(tracker);
-    caller.link.receive::<()>()?;
+    let FilesReport { failures, errors } = relay_files(daemon, caller, active)?;
     let (count, refusal) = session.refusals();
     let named = runs.state.lock().named;
     let kept = !named && session.dir().has_private_files();
@@ -166,12 +174,15 @@ fn attend(
         refusals: count - before,
         refusal: refusal.filter(|_| count > before),
         cause: session.cause(),
-        cut_short: active.space.ended_because.get().cloned(),
+        cut_short: active.shared.ended_because.get().cloned(),
         kept,
         held: held
             .inspect_err(|error| log::warn!("cannot list held changes: {error}"))
             .unwrap_or_default(),
         expiring: expiring.unwrap_or_default(),
+        failed_streams: failures,
+        // Last, so that it is judged at a taint that covers all of the above.
+        is_stderr_lower: errors.is_some_and(|file| !file.is_writable()),
     };
     // Before the answer, so that the caller's next run finds the ceiling lifted and the ports free.
     active.forwards.clear();
@@ -182,6 +193,16 @@ fn attend(
     caller.reply(Ok(&summary))?;
     runs.state.lock().announced.extend(summary.expiring);
     Ok(())
+}
+
+/// Relays each regular file that `run` hands over, until it says that the command has ended.
+fn relay_files(daemon: &Daemon, caller: &Caller, active: &ActiveRun) -> io::Result<FilesReport> {
+    let (session, vfs) = (Arc::clone(&daemon.session), Arc::clone(&active.shared.vfs));
+    let mut files = FileRelays::new(session, vfs, caller.pid, active.shared.epoch);
+    while let (Some(stream), fds) = caller.link.receive::<Option<FileStream>>()? {
+        caller.reply(files.add(stream, fds, daemon.busy()).map_err(Into::into))?;
+    }
+    Ok(files.finish(active.channel.is_some()))
 }
 
 fn admit(
@@ -202,63 +223,72 @@ fn admit(
         ceiling: channel_ceiling.map_or(run.ceiling, |level| level.min(run.ceiling)),
         workdir: Some(run.workdir.clone().into()),
     };
-    let (member, space) = loop {
+    let (member, shared) = loop {
         // Joining waits for a reset in progress. One that begins later must not find a new sandbox
         // reading the scratch space that it is about to wipe.
         let resets_begun = runs.state.lock().resets_begun;
         let member = daemon.join(run.sources.clone(), terms.clone())?;
         let mut state = runs.state.lock();
         if state.resets_begun == resets_begun {
-            break (member, state.space(daemon, run, pid)?);
+            break (member, state.shared(daemon, run, pid)?);
         }
     };
 
-    let watch = |name: &String| ChannelWatch::attach(daemon, &space, name, terms.ceiling);
+    let watch = |name: &String| ChannelWatch::attach(daemon, &shared, name, terms.ceiling);
     let channel = run.channel.as_ref().map(watch);
-    let forward = |ports: &net::Ports| Forward::serve(*ports, space.sockets());
+    let forward = |ports: &net::Ports| Forward::serve(*ports, shared.sockets());
     let forwards = run.forwards.iter().map(forward).collect::<io::Result<_>>()?;
     let policy = daemon.session.policy();
     let runtime = run.runtime.as_ref().map(Path::new);
     let admitted = Admitted {
-        ids: space.sandbox.namespaces().ids,
+        ids: shared.sandbox.namespaces().ids,
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
         own_loopback: net::run_loopback_names(&policy),
+        withheld: variables::admit(&daemon.session, run, pid)?,
     };
-    let (descendants, tracker) = Descendants::track(Arc::clone(&space.sandbox))?;
+    let (descendants, tracker) = Descendants::track(Arc::clone(&shared.sandbox))?;
     let ceiling = runs.ceilings.hold(member, descendants, &caller.link)?;
-    Ok((ActiveRun { space, forwards, channel, ceiling }, Admission { admitted, tracker }))
+    Ok((ActiveRun { shared, forwards, channel, ceiling }, Admission { admitted, tracker }))
 }
 
 impl State {
-    fn space(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Space>> {
-        if let Some(live) = self.current.as_ref().filter(|now| now.space.sandbox.is_alive()) {
+    fn shared(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Shared>> {
+        if let Some(live) = self.current.as_ref().filter(|now| now.shared.sandbox.is_alive()) {
             live.proxy.refresh(run.upstream.clone());
-            return Ok(Arc::clone(&live.space));
+            return Ok(Arc::clone(&live.shared));
         }
         self.current = None;
         let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
+        let mut vfs = None;
         let (sandbox, control) = Sandbox::start(&scratch, |device, connection, ids| {
-            serve_root(daemon, device, connection, ids)
+            serve_root(daemon, device, connection, ids).map(|served| vfs = Some(served))
         })?;
-        let space = Arc::new(Space { sandbox: Arc::new(sandbox), ended_because: OnceLock::new() });
+        let shared = Arc::new(Shared {
+            sandbox: Arc::new(sandbox),
+            vfs: vfs.context("the sandbox has no filter")?,
+            epoch: daemon.session.resets() as usize,
+            ended_because: OnceLock::new(),
+        });
         let session = Arc::clone(&daemon.session);
         self.current = Some(Confinement {
-            proxy: Proxy::serve(session, space.sockets(), run.upstream.clone(), pid)
+            proxy: Proxy::serve(session, shared.sockets(), run.upstream.clone(), pid)
                 .context("cannot start the run's proxy")?,
             _control: confined::serve(daemon, control)?,
-            space: Arc::clone(&space),
+            shared: Arc::clone(&shared),
         });
-        Ok(space)
+        Ok(shared)
     }
 }
 
-fn serve_root(daemon: &Daemon, device: OwnedFd, connection: u32, ids: Ids) -> io::Result<()> {
+fn serve_root(daemon: &Daemon, device: OwnedFd, connection: u32, ids: Ids) -> io::Result<Arc<Vfs>> {
     let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped() };
     let view = View { root: real::open(Path::new("/"))?, path: "/".into(), kind };
     let registration = daemon.warden.watch(&device, connection, None)?;
     let served = daemon.serve_fuse(device, view, registration)?;
+    let vfs = Arc::clone(&served.connection.vfs);
     // An empty sandbox does not keep the server up, so this thread does not count as busy.
-    spawn("sandbox", move || served.wait())
+    spawn("sandbox", move || served.wait())?;
+    Ok(vfs)
 }
 
 fn channel_level(policy: &Policy, name: &str) -> Result<Level> {
@@ -269,15 +299,15 @@ fn channel_level(policy: &Policy, name: &str) -> Result<Level> {
 /// Ends a run whose channel a new policy has put below the run's ceiling.
 struct ChannelWatch {
     session: Arc<Session>,
-    space: Arc<Space>,
+    shared: Arc<Shared>,
     name: String,
     ceiling: Level,
 }
 
 impl ChannelWatch {
-    fn attach(daemon: &Daemon, space: &Arc<Space>, name: &str, ceiling: Level) -> Arc<Self> {
-        let (session, space) = (Arc::clone(&daemon.session), Arc::clone(space));
-        let watch = Arc::new(Self { session, space, name: name.to_owned(), ceiling });
+    fn attach(daemon: &Daemon, shared: &Arc<Shared>, name: &str, ceiling: Level) -> Arc<Self> {
+        let (session, shared) = (Arc::clone(&daemon.session), Arc::clone(shared));
+        let watch = Arc::new(Self { session, shared, name: name.to_owned(), ceiling });
         daemon.session.attach(Arc::downgrade(&watch) as Weak<dyn Attachment>);
         // The policy may have changed since the ceiling was taken from it.
         watch.reloaded();
@@ -289,7 +319,7 @@ impl Attachment for ChannelWatch {
     fn reloaded(&self) {
         let level = channel_level(&self.session.policy(), &self.name).unwrap_or(Level::Public);
         if level < self.ceiling {
-            self.space.end(&format!("channel {} is now {level}", printable(&self.name)));
+            self.shared.end(&format!("channel {} is now {level}", printable(&self.name)));
         }
     }
 }

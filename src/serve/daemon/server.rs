@@ -32,7 +32,7 @@ pub struct Daemon {
 /// A FUSE connection that is being served.
 #[must_use]
 pub struct Served {
-    connection: fuse::Connection,
+    pub connection: fuse::Connection,
     registration: Registration,
 }
 

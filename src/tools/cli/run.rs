@@ -1,8 +1,12 @@
 //! `taintfs run`, and `taintfs enclose`, which a session's server starts for it.
 
+mod notes;
+mod variables;
+
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,10 +15,8 @@ use anyhow::{Context as _, Result};
 
 use super::Context;
 use crate::decide::level::Level;
-use crate::enforce::changes::Listing;
 use crate::enforce::gate::net::{self, Ports, Upstream};
-use crate::enforce::sandbox::{self, Ended, Invocation, Namespaces, Status};
-use crate::enforce::session::retention::Expiring;
+use crate::enforce::sandbox::{self, Accounts, Ended, FileStream, Invocation, Namespaces, Status};
 use crate::enforce::state::Name;
 use crate::load::config::Sources;
 use crate::os::real;
@@ -31,6 +33,7 @@ Examples:
   taintfs run -- bash
   taintfs run --session agent --ceiling confidential -- make test
   taintfs run --channel webchat -- ./answer.sh
+  taintfs run --env NPM_TOKEN -- npm install
   taintfs run --forward 5173 -- npm run dev
 
 Exits as COMMAND does: with 126 if it cannot be executed and 127 if it is not found.
@@ -42,7 +45,7 @@ pub struct Args {
     /// Raise the taint to this level first
     #[arg(long, value_name = "LEVEL", default_value = "PUBLIC")]
     start: Level,
-    /// Refuse to read anything above this level while the command runs
+    /// Refuse to read anything above this level until all that the command starts has ended
     #[arg(long, value_name = "LEVEL", default_value = "RESTRICTED")]
     ceiling: Level,
     #[command(flatten)]
@@ -61,6 +64,9 @@ pub(super) struct Options {
     /// Let the owner reach this port of the run on the host's loopback
     #[arg(long, value_name = "[HOST_PORT:]PORT")]
     forward: Vec<Ports>,
+    /// Pass this variable although it looks like a secret
+    #[arg(long, value_name = "NAME", value_parser = variables::parse_name)]
+    env: Vec<String>,
 }
 
 /// A run to start, as `run` or `enter` has worked it out.
@@ -108,6 +114,7 @@ pub fn enclose() -> Result<ExitCode> {
 }
 
 fn confine(args: Launch, context: &Context) -> Result<Ended> {
+    let inherited = sys::inherited::take_descriptors().context("cannot list open descriptors")?;
     let mut command = args.command.into_iter();
     let program = command.next().context("give a command")?;
     let workdir = args.workdir;
@@ -126,40 +133,59 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
         channel: args.options.channel,
         upstream: Upstream::from_env(),
         forwards: args.options.forward,
+        variables: variables::describe(&args.options.env),
     }));
 
     let server = context.server(Some(&session))?;
-    let (Admitted { ids, places, own_loopback }, mut fds) = server.call(&request, &[])?;
+    let (Admitted { ids, places, own_loopback, withheld }, mut fds) = server.call(&request, &[])?;
     let tracker = UnixStream::from(fds.pop().context("the server sent no descriptor")?).into();
+    if let Some(line) = variables::withhold(&args.options.env, withheld, &program, &workdir) {
+        note(&line);
+    }
     let mut variables = net::environment(&own_loopback);
     variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
-    let invocation =
-        Invocation { program, arguments: command.collect(), variables, workdir, places };
-    let mut ended =
-        sandbox::run(Namespaces::new(ids, fds)?, invocation, tracker, server.server_pid())
-            .map_err(|error| explain_failure(&server, error))?;
+    let invocation = Invocation {
+        program,
+        arguments: command.collect(),
+        variables,
+        workdir,
+        places,
+        accounts: Accounts::find_missing(),
+    };
+    let relay = |stream, fds: [BorrowedFd<'_>; 2]| {
+        server.link().send(&Some(stream), &fds)?;
+        server.link().receive::<Result<(), String>>()?.0.map_err(|cause| {
+            io::Error::other(format!("{cause}\n         See `taintfs why --session {session}`."))
+        })
+    };
+    let link = sandbox::Server { pid: server.server_pid(), tracker, relay: &relay };
+    let mut ended = sandbox::run(Namespaces::new(ids, fds)?, invocation, inherited, link)
+        .map_err(|error| explain_failure(&server, error))?;
 
     // Another run's process may have got hold of the pipes, and outlive this run's ceiling.
     if to_channel {
         ended.leftovers.silence();
     }
-    let mut notes = finish(&server, &session, &ended);
+    let (mut notes, mut failures) = match finish(&server, &session, &ended) {
+        Ok(summary) => (notes::of(&summary, &session), summary.failed_streams),
+        Err(problem) => (vec![problem], Vec::new()),
+    };
     if named && let Err(error) = ended.leftovers.keep_open() {
         notes.push(format!("cannot keep the output of background processes open: {error}"));
     }
-    if let Some(error) = &ended.lost {
-        notes.push(format!("a standard stream failed: {error}"));
-        if ended.status == Status::Code(0) {
-            ended.status = Status::Code(OWN_FAILURE);
-        }
+    failures.extend(ended.lost.as_ref().map(|error| format!("a stream failed: {error}")));
+    // A failed stream's pipe is closed, which its writer takes for a reader that has had enough.
+    let broken_pipe = [Status::Signal(libc::SIGPIPE), Status::Code(128 + libc::SIGPIPE as u8)];
+    if !failures.is_empty()
+        && (ended.status == Status::Code(0) || broken_pipe.contains(&ended.status))
+    {
+        ended.status = Status::Code(OWN_FAILURE);
     }
-    for note in notes {
-        let _ = writeln!(io::stderr(), "taintfs: {note}");
-    }
+    notes.iter().chain(&failures).for_each(|line| note(line));
     Ok(ended)
 }
 
-/// A reset takes the sandbox away under a run that is starting, and any step may be the one to fail.
+/// A reset takes the sandbox apart under a run that is starting, which then fails at any step.
 fn explain_failure(server: &Client, error: sandbox::Error) -> anyhow::Error {
     match server.end_run().ok().and_then(|summary| summary.cut_short) {
         Some(why) => anyhow::anyhow!("the command was cut short because {why}; try again"),
@@ -167,69 +193,21 @@ fn explain_failure(server: &Client, error: sandbox::Error) -> anyhow::Error {
     }
 }
 
+fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "taintfs: {line}");
+}
+
 /// Tells the server that the command has ended, and returns what the owner should know.
-fn finish(server: &Client, session: &Name, ended: &Ended) -> Vec<String> {
+fn finish(server: &Client, session: &Name, ended: &Ended) -> Result<RunSummary, String> {
     let link = server.link();
-    let sent = link.send(&(), &[]);
+    let sent = link.send(&None::<FileStream>, &[]);
     if !ended.await_server(link, server.server_pid()) {
         let pid = server.server_pid();
-        return vec![format!("the server of session {session} is stopped; `kill -CONT {pid}`")];
+        return Err(format!("the server of session {session} is stopped; `kill -CONT {pid}`"));
     }
     let answer = sent.and_then(|()| link.receive::<Result<RunSummary, String>>());
     let Ok((Ok(summary), _)) = answer else {
-        return vec![format!("the server of session {session} died, which ended its processes")];
+        return Err(format!("the server of session {session} died, which ended its processes"));
     };
-    let mut notes =
-        Vec::from_iter(summary.cut_short.as_ref().map(|why| format!("ended because {why}")));
-    notes.extend(refusal_note(&summary, session));
-    notes.extend(summary.expiring.iter().map(expiry_note));
-    if summary.held.count > 0 {
-        notes.push(held_note(&summary.held, session));
-    } else if summary.kept {
-        notes.push(format!(
-            "private files were kept; resume with `taintfs run --session {session}`, or delete them \
-             with `taintfs reset --session {session}`"
-        ));
-    }
-    notes
-}
-
-fn held_note(held: &Listing, session: &Name) -> String {
-    format!(
-        "{} not reached your files:{held}\n\
-         Review:  taintfs diff --session {session}\n\
-         Then:    taintfs apply --session {session} PATH, or taintfs discard --session {session} PATH",
-        held.counted("held change") + if held.count == 1 { " has" } else { " have" }
-    )
-}
-
-fn expiry_note(Expiring { session, held }: &Expiring) -> String {
-    let with = if held.count > 0 {
-        format!(", with {}:{held}", held.counted("held change"))
-    } else {
-        String::new()
-    };
-    format!(
-        "too many unnamed sessions have files; deleting the conversations and other private files of \
-         session {session}{with}"
-    )
-}
-
-fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
-    let refusal = summary.refusal.as_ref()?;
-    let level = refusal.level.map(|level| format!(" ({level})")).unwrap_or_default();
-    let count = match summary.refusals {
-        1 => String::new(),
-        count => format!(" {count} requests, the last:"),
-    };
-    let reason = refusal.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    let cause = summary.cause.as_ref().and_then(|cause| {
-        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.level?))
-    });
-    Some(format!(
-        "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.",
-        refusal.operation,
-        refusal.path,
-        cause.unwrap_or_default()
-    ))
+    Ok(summary)
 }

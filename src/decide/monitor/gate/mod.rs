@@ -1,14 +1,16 @@
-//! The rules for MCP servers, channels and hosts.
+//! The rules for MCP servers, channels and hosts, and for what enters a run as it starts.
 
 mod address;
 pub mod channel;
 pub mod host;
 pub mod mcp;
+mod start;
 mod target;
 
 use std::path::Path;
 
 pub use address::Scope;
+pub use start::{TEMPORARY, Variable};
 pub use target::Target;
 
 use super::{Cause, Objection, Reason, Subject, Verdict};

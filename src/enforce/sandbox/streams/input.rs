@@ -1,4 +1,4 @@
-//! Relaying standard input, taking from the caller only what the command has read.
+//! Relaying an input, taking from the caller only what the command has read.
 //!
 //! `while read line; do taintfs run -- ...; done < list` depends on that. The relay looks at the next
 //! bytes without consuming them, and offers them in a pipe of one page, which polls as writable only
@@ -14,6 +14,7 @@ use rustix::net::{RecvFlags, recv};
 use rustix::pipe::{PIPE_BUF, SpliceFlags, fcntl_setpipe_size, tee};
 
 use crate::enforce::sandbox::poll::{is_ready, ready};
+use crate::enforce::vfs::Stream;
 
 /// A command that has read this much is streaming. It gets a large pipe, and the relay reads ahead.
 const STREAMING_AFTER: usize = 1 << 20;
@@ -23,6 +24,8 @@ pub struct Input {
     source: OwnedFd,
     kind: FileType,
     pipe: OwnedFd,
+    /// What reads a source that is a file with a place, and judges each read.
+    judged: Option<Stream>,
 }
 
 impl Input {
@@ -33,7 +36,11 @@ impl Input {
             FileType::RegularFile if fs::tell(&source).is_err() => FileType::Unknown,
             kind => kind,
         };
-        Ok(Self { source, kind, pipe })
+        Ok(Self { source, kind, pipe, judged: None })
+    }
+
+    pub fn through(self, stream: Stream) -> Self {
+        Self { judged: Some(stream), ..self }
     }
 
     /// Returns at the end of the input, when nobody can read it any more, or once `ended` is readable.
@@ -48,7 +55,7 @@ impl Input {
             if !(unread | over).is_empty() {
                 return Ok(());
             }
-            let offered = match self.offer(&mut buffer) {
+            let offered = match self.offer(&mut buffer)? {
                 Ok(0) | Err(Errno::PIPE | Errno::CONNRESET) => return Ok(()),
                 Err(Errno::AGAIN | Errno::INTR) => 0,
                 offered => offered?,
@@ -68,18 +75,22 @@ impl Input {
     }
 
     /// Copies the source's next bytes into the pipe, and returns how many. None means the end.
-    fn offer(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
+    /// The outer error is the source's, and the inner one may be the pipe's.
+    fn offer(&self, buffer: &mut [u8]) -> io::Result<Result<usize, Errno>> {
         let source = &self.source;
-        let count = match self.kind {
-            FileType::Fifo => return tee(source, &self.pipe, buffer.len(), SpliceFlags::NONBLOCK),
-            FileType::RegularFile => pread(source, &mut *buffer, fs::tell(source)?)?,
-            FileType::Socket => {
-                recv(source, &mut *buffer, RecvFlags::PEEK | RecvFlags::DONTWAIT)?.0
+        let count = match (self.kind, &self.judged) {
+            (FileType::Fifo, _) => {
+                return Ok(tee(source, &self.pipe, buffer.len(), SpliceFlags::NONBLOCK));
+            }
+            (_, Some(stream)) => Ok(stream.read_at(fs::tell(source)?, buffer)?),
+            (FileType::RegularFile, _) => pread(source, &mut *buffer, fs::tell(source)?),
+            (FileType::Socket, _) => {
+                recv(source, &mut *buffer, RecvFlags::PEEK | RecvFlags::DONTWAIT).map(|got| got.0)
             }
             // A device cannot be looked into. This much always fits in a writable pipe.
-            _ => read(source, &mut buffer[..PIPE_BUF])?,
+            _ => read(source, &mut buffer[..PIPE_BUF]),
         };
-        write(&self.pipe, &buffer[..count])
+        Ok(count.and_then(|count| write(&self.pipe, &buffer[..count])))
     }
 
     /// Takes as many bytes from the source as `room` holds.

@@ -1,4 +1,4 @@
-//! Relaying standard output or standard error.
+//! Relaying an output.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

@@ -6,6 +6,7 @@ use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use rustix::fs::{self, FallocateFlags, OFlags};
 use rustix::io;
 
+use super::contents;
 use super::{File, FilePaths, Object, Result, Store, meta};
 use crate::decide::monitor::{Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
@@ -74,15 +75,7 @@ impl Permit<'_, Read<'_>> {
     /// The check comes after the read: a file that is still in place cannot have been moved up and
     /// filled in between.
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<Option<usize>> {
-        let mut filled = 0;
-        while let Some(rest) = buffer.get_mut(filled..).filter(|rest| !rest.is_empty()) {
-            let at = offset + filled as u64;
-            match io::retry_on_intr(|| io::pread(&self.file.fd, &mut *rest, at))? {
-                0 => break,
-                read => filled += read,
-            }
-        }
-        Ok(self.is_in_place()?.then_some(filled))
+        contents::read(self.file, self.paths, &self.monitor(), offset, buffer)
     }
 
     /// `None` if the file has moved since it was judged.

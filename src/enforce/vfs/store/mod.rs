@@ -5,6 +5,7 @@
 //! system calls. It works through descriptors and never follows a symlink.
 
 mod case;
+mod contents;
 mod context;
 mod copy_up;
 mod data;
@@ -26,6 +27,7 @@ mod rename;
 mod scan;
 mod spelling;
 mod stat;
+mod stream;
 mod unshare;
 
 use std::os::fd::OwnedFd;
@@ -49,6 +51,7 @@ pub use position::descriptor_limit;
 pub use rename::Rename;
 pub use scan::Listed;
 pub use stat::{Identity, Stat};
+pub use stream::{ReadStream, WriteStream};
 pub use unshare::Unshare;
 
 use crate::load::git::RealLayout;

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use super::expand::Variables;
 use crate::decide::level::Level;
 use crate::decide::policy::{Place, wildcard_match};
-use crate::decide::secret;
 use crate::decide::secret::shell::{self, Syntax, Word};
 use crate::load::config::{Loader, defaults};
 use crate::os::real;
@@ -53,23 +52,32 @@ impl Loader<'_> {
     }
 
     fn add_named_by(&mut self, word: &str, variables: &mut Variables, depth: usize) {
-        for written in variables.expand(word) {
-            // A shell starts in home. zsh may end a pattern with qualifiers in parentheses.
+        // A shell starts in home. zsh may end a pattern with qualifiers in parentheses.
+        let paths = variables.expand(word).into_iter().flat_map(|written| {
             let written = written.split('(').next().unwrap_or_default();
-            for path in matches(&self.home.join(written.strip_prefix("~/").unwrap_or(written))) {
-                self.add_start_up_file(&path, variables, depth);
-            }
+            matches(&self.home.join(written.strip_prefix("~/").unwrap_or(written)))
+        });
+        let paths: Vec<_> = paths.collect();
+        // Only a RESTRICTED session reads such a file, and it may see secrets.
+        let (restricted, others): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| depth > 0 && self.is_restricted_by_rule(path));
+        if !restricted.is_empty() && others.is_empty() {
+            self.builder.environment().restricted_sources.insert(word.into());
         }
+        others.into_iter().for_each(|path| self.add_start_up_file(path, variables, depth));
+    }
+
+    fn is_restricted_by_rule(&mut self, path: &Path) -> bool {
+        let path = self.resolver.resolve_as_far_as_possible(path).path;
+        let rule = self.builder.policy().classify(&path).rule;
+        rule.level == Level::Restricted && rule.key.is_some()
     }
 
     fn add_start_up_file(&mut self, path: &Path, variables: &mut Variables, depth: usize) {
         let place = self.resolver.resolve_as_far_as_possible(path);
         let Some(file) = self.resolver.file(&place.path) else { return };
-        // Only a RESTRICTED session reads such a file, and it may see secrets.
-        let rule = self.builder.policy().classify(&place.path).rule;
-        let is_restricted = rule.level == Level::Restricted && rule.key.is_some();
         let environment = self.builder.environment();
-        if (depth > 0 && (is_restricted || place.path.starts_with("/usr")))
+        if (depth > 0 && place.path.starts_with("/usr"))
             || !environment.start_up_paths.insert(place.path.clone())
         {
             return;
@@ -84,16 +92,15 @@ impl Loader<'_> {
     /// and an edit would lose it.
     fn follow(&mut self, place: &Place, variables: &mut Variables, depth: usize) {
         let Some(text) = read_small(&place.path) else { return self.freeze(place) };
-        let (syntax, listed) = (Syntax::of(&place.path), &self.builder.environment().variables);
-        if secret::mask(&text, syntax, |name| listed.contains_key(name)) != text {
-            self.freeze(place);
-        }
         for start in shell::line_starts(&text).filter(|_| depth < MAX_DEPTH) {
-            for command in shell::line(&text, start, syntax).commands {
+            for command in shell::line(&text, start, Syntax::of(&place.path)).commands {
                 if let Some(word) = sourced_by(&command, variables) {
                     self.add_named_by(&word, variables, depth + 1);
                 }
             }
+        }
+        if self.builder.environment().mask(&place.path, &text) != text {
+            self.freeze(place);
         }
     }
 }

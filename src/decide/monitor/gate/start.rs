@@ -1,0 +1,102 @@
+//! The rules for what a run starts with: its variables, and its streams that are regular files.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::monitor::{Cause, Links, Monitor, Place, Verdict};
+use crate::decide::policy::{Guard, HostKind, Zone, providers};
+use crate::os::text::printable;
+
+/// The temporary directories that all users share on a host.
+pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+/// One variable of the caller's. Its value stays with the caller.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: std::ffi::OsString,
+    pub looks_secret: bool,
+    /// `--env` names it.
+    pub is_requested: bool,
+    /// For a provider's key, the host and port that the caller has put in the provider's place.
+    pub endpoint: Option<(String, u16)>,
+}
+
+impl Monitor<'_> {
+    /// Whether a run starts without the variable. Otherwise [`Self::read_variable`] decides, so
+    /// `--env` never gets a classified variable past the ceiling.
+    pub fn withholds(&self, variable: &Variable) -> bool {
+        let name = variable.name.as_encoded_bytes();
+        match self.policy.environment().variables.get(name) {
+            _ if variable.is_requested => false,
+            Some(rule) => rule.level > self.subject.ceiling,
+            None => variable.looks_secret && !self.is_key_of_listed_provider(variable),
+        }
+    }
+
+    /// Getting a variable that `taintfs.env` classifies raises the taint to its level.
+    pub fn read_variable(&self, variable: &Variable) -> Verdict {
+        let listed = self.policy.environment().variables.get(variable.name.as_encoded_bytes());
+        listed.map_or(Ok(()), |rule| {
+            let object = format!("${}", printable(&variable.name));
+            self.subject.read(rule.level, || Cause {
+                object,
+                level: rule.level,
+                rule: rule.to_string(),
+            })
+        })
+    }
+
+    /// Whether a directory is left off a run's `PATH`. Every search for a command would look into it,
+    /// and be raised above what the run was started for.
+    pub fn withholds_from_path(&self, dir: &Path, workdir: &Path) -> bool {
+        let level = |path| self.policy.classify_entry(path, true).level;
+        level(dir) > level(workdir).max(self.subject.taint).max(self.policy.default_level())
+    }
+
+    /// Whether the file is shown without its secrets.
+    pub fn masks(&self, links: Links) -> bool {
+        let environment = self.policy.environment();
+        self.run.is_some()
+            && links.places().any(|place| environment.is_start_up_file(place.path, place.inode))
+    }
+
+    /// An input is read as any file is, unless all its names are the owner's own business.
+    pub fn read_stream(&self, links: Links) -> Verdict {
+        let mut places = links.places().chain(links.last_seen.map(Place::real));
+        let has_lost_names = links.last_seen.is_some() && links.incomplete;
+        let is_exempt = !has_lost_names && places.all(|place| self.is_owners_stream(place));
+        if is_exempt { Ok(()) } else { self.read_file(links) }
+    }
+
+    /// The owner chose the file, so it is written as through a mount: really, and in a dot entry too.
+    pub fn write_stream(&self, links: Links) -> Verdict {
+        let unconfined = Self { run: None, ..*self };
+        let mut judged = links.places().filter(|place| !self.is_owners_stream(*place));
+        judged.try_for_each(|place| unconfined.write(place))?;
+        if links.incomplete { self.write_unknown_name(links.place) } else { Ok(()) }
+    }
+
+    /// Whether a stream at this place is the owner's own business, as a pipe is: it lies in a
+    /// temporary directory of the host, and the policy says nothing of it.
+    fn is_owners_stream(&self, place: Place) -> bool {
+        let (class, home) = (self.policy.classify(place.path), self.policy.home());
+        let holds = |dir: &&str| {
+            place.path.starts_with(dir) && !(home.starts_with(dir) && place.path.starts_with(home))
+        };
+        TEMPORARY.iter().any(holds)
+            && class.rule.key.is_none()
+            && (class.guard, class.zone) == (Guard::None, Zone::Ordinary)
+    }
+
+    fn is_key_of_listed_provider(&self, variable: &Variable) -> bool {
+        let is_listed = |name: &str, port| {
+            let host = self.policy.host(name, port);
+            host.kind == HostKind::Provider && host.named
+        };
+        providers::of_key(&variable.name).is_some_and(|provider| {
+            provider.hosts.first().is_some_and(|api| is_listed(api, 443))
+                || variable.endpoint.as_ref().is_some_and(|(host, port)| is_listed(host, *port))
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! The bytes of a file as a session is shown them.
+
+use rustix::io::{self, Errno};
+
+use super::Result;
+use super::file::{File, FilePaths};
+use crate::decide::monitor::Monitor;
+
+/// A start-up file is read whole for each request, because a secret may start in another page.
+const MAX_MASKED_SIZE: u64 = 2 << 20;
+
+/// Only a permit calls this. `None` if the file is no longer where `paths` say.
+pub(super) fn read(
+    file: &File,
+    paths: &FilePaths,
+    monitor: &Monitor,
+    offset: u64,
+    buffer: &mut [u8],
+) -> Result<Option<usize>> {
+    let filled = match monitor.masks(paths.links()) {
+        true => read_masked(file, paths, monitor, offset, buffer)?,
+        false => fill(file, offset, buffer)?,
+    };
+    Ok((file.paths()?.position == paths.position).then_some(filled))
+}
+
+fn read_masked(
+    file: &File,
+    paths: &FilePaths,
+    monitor: &Monitor,
+    offset: u64,
+    buffer: &mut [u8],
+) -> Result<usize> {
+    let size = file.links_and_size()?.1;
+    if size > MAX_MASKED_SIZE {
+        return Err(Errno::FBIG);
+    }
+    let mut text = vec![0; size as usize];
+    let length = fill(file, 0, &mut text)?;
+    text.truncate(length);
+    let text = monitor.policy.environment().mask(paths.path(), &text);
+    let mut rest = text.get(offset as usize..).unwrap_or_default();
+    std::io::Read::read(&mut rest, buffer).map_err(|_| Errno::IO)
+}
+
+/// Fills `buffer` up to the end of the file.
+fn fill(file: &File, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+    let mut filled = 0;
+    while let Some(rest) = buffer.get_mut(filled..).filter(|rest| !rest.is_empty()) {
+        let at = offset + filled as u64;
+        match io::retry_on_intr(|| io::pread(&file.fd, &mut *rest, at))? {
+            0 => break,
+            read => filled += read,
+        }
+    }
+    Ok(filled)
+}

@@ -1,0 +1,74 @@
+//! What `run` tells the owner as it ends.
+
+use crate::enforce::changes::Listing;
+use crate::enforce::session::retention::Expiring;
+use crate::enforce::state::Name;
+use crate::serve::control::RunSummary;
+
+pub fn of(summary: &RunSummary, session: &Name) -> Vec<String> {
+    let mut notes =
+        Vec::from_iter(summary.cut_short.as_ref().map(|why| format!("ended because {why}")));
+    if summary.is_stderr_lower {
+        notes.extend(fixed_notes(summary, session));
+    } else {
+        notes.extend(refusal_note(summary, session));
+    }
+    notes.extend(summary.expiring.iter().map(expiry_note));
+    if summary.held.count > 0 {
+        notes.extend((!summary.is_stderr_lower).then(|| held_note(&summary.held, session)));
+    } else if summary.kept {
+        notes.push(format!(
+            "private files were kept; resume with `taintfs run --session {session}`, or delete them \
+             with `taintfs reset --session {session}`"
+        ));
+    }
+    notes
+}
+
+fn held_note(held: &Listing, session: &Name) -> String {
+    format!(
+        "{} not reached your files:{held}\n\
+         Review:  taintfs diff --session {session}\n\
+         Then:    taintfs apply --session {session} PATH, or taintfs discard --session {session} PATH",
+        held.counted("held change") + if held.count == 1 { " has" } else { " have" }
+    )
+}
+
+fn expiry_note(Expiring { session, held }: &Expiring) -> String {
+    let with = if held.count > 0 {
+        format!(", with {}:{held}", held.counted("held change"))
+    } else {
+        String::new()
+    };
+    format!(
+        "too many unnamed sessions have files; deleting the conversations and other private files of \
+         session {session}{with}"
+    )
+}
+
+fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
+    let refusal = summary.refusal.as_ref()?;
+    let level = refusal.level.map(|level| format!(" ({level})")).unwrap_or_default();
+    let count = match summary.refusals {
+        1 => String::new(),
+        count => format!(" {count} requests, the last:"),
+    };
+    let reason = refusal.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    let cause = summary.cause.as_ref().and_then(|cause| {
+        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.level?))
+    });
+    Some(format!(
+        "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.",
+        refusal.operation,
+        refusal.path,
+        cause.unwrap_or_default()
+    ))
+}
+
+/// For a file that the session may not write: no name and no count, since it chooses both.
+fn fixed_notes(summary: &RunSummary, session: &Name) -> impl Iterator<Item = String> {
+    let refused = format!("something was refused. See `taintfs why --session {session}`.");
+    let held = format!("changes are held. See `taintfs diff --session {session}`.");
+    let notes = [(summary.refusals > 0, refused), (summary.held.count > 0, held)];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))
+}

@@ -1,0 +1,92 @@
+//! Takes the variables that a run must not get out of this process's environment, so that nothing
+//! built from it later can hold them.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use crate::decide::monitor::gate::Variable;
+use crate::decide::policy::providers;
+use crate::decide::secret::{self, shell};
+use crate::os::real;
+use crate::os::sys::inherited::set_variable;
+use crate::os::text::printable;
+use crate::serve::control::Withheld;
+
+/// The value of `--env`.
+pub fn parse_name(text: &str) -> Result<String, &'static str> {
+    let cure = "give a name alone, and set the variable before `taintfs`";
+    shell::is_name(text.as_bytes()).then(|| text.to_owned()).ok_or(cure)
+}
+
+/// The caller's variables, for the server to decide on.
+pub fn describe(requested: &[String]) -> Vec<Variable> {
+    let describe = |(name, value): (OsString, OsString)| Variable {
+        looks_secret: secret::is_secret_variable(name.as_encoded_bytes(), value.as_encoded_bytes()),
+        is_requested: requested.iter().any(|wanted| name == **wanted),
+        endpoint: endpoint(&name),
+        name,
+    };
+    // No function can remove an entry with such a name.
+    env::vars_os()
+        .filter(|(name, _)| !name.as_encoded_bytes().contains(&b'='))
+        .map(describe)
+        .collect()
+}
+
+fn endpoint(key: &OsStr) -> Option<(String, u16)> {
+    let url = providers::of_key(key)?.base_urls.iter().find_map(|name| env::var(name).ok())?;
+    let url: ureq::http::Uri = url.parse().ok()?;
+    let usual = if url.scheme_str() == Some("http") { 80 } else { 443 };
+    Some((url.host()?.to_owned(), url.port_u16().unwrap_or(usual)))
+}
+
+/// Removes what the server has withheld, and its copies. Returns the line that says so.
+pub fn withhold(
+    requested: &[String],
+    withheld: Withheld,
+    program: &OsStr,
+    workdir: &Path,
+) -> Option<String> {
+    let Withheld { mut names, path } = withheld;
+    let secrets: Vec<_> = names.iter().filter_map(env::var_os).collect();
+    let is_copy = |variable: &&Variable| {
+        let value = env::var_os(&variable.name).unwrap_or_default();
+        let holds = |secret: &OsString| {
+            secret::holds_copy(value.as_encoded_bytes(), secret.as_encoded_bytes())
+        };
+        !variable.looks_secret && !variable.is_requested && secrets.iter().any(holds)
+    };
+    names.extend(describe(requested).iter().filter(is_copy).map(|variable| variable.name.clone()));
+    names.iter().for_each(|name| set_variable(name, None));
+    names.sort();
+    names.dedup();
+
+    // A shell looks both up as it starts, which can be a read of a directory on the way.
+    set_variable("OLDPWD".as_ref(), None);
+    set_variable("PWD".as_ref(), env::var_os("PWD").and(Some(workdir.as_os_str())));
+
+    // The run gets the session's proxy under these names, so nothing is missing.
+    let is_replaced = |name: &&OsString| {
+        ["http_proxy", "https_proxy", "all_proxy"]
+            .iter()
+            .any(|proxy| name.eq_ignore_ascii_case(proxy))
+    };
+    let mut named: Vec<_> = names.iter().filter(|name| !is_replaced(name)).map(printable).collect();
+    named.extend(shorten_path(path, program).then(|| "part of PATH".to_owned()));
+    (!named.is_empty()).then(|| format!("withheld {}; `--env NAME` passes one", named.join(", ")))
+}
+
+/// Takes the directories off `PATH`, except one that has the command. Returns whether any went.
+fn shorten_path(mut dirs: Vec<OsString>, program: &OsStr) -> bool {
+    let is_searched = !program.as_encoded_bytes().contains(&b'/');
+    dirs.retain(|dir| !(is_searched && real::open(&Path::new(dir).join(program)).is_ok()));
+    let Some(path) = env::var_os("PATH").filter(|_| !dirs.is_empty()) else { return false };
+    let kept =
+        env::split_paths(&path).filter(|dir| !dirs.iter().any(|gone| gone == dir.as_os_str()));
+    set_variable(
+        "PATH".as_ref(),
+        env::join_paths(kept).ok().as_deref().filter(|path| !path.is_empty()),
+    );
+    true
+}
