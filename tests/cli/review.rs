@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use serde_json::Value;
+use taintfs::decide::monitor::DRAFT;
 use taintfs::enforce::state::upper::{HELD, OPAQUE, WHITEOUT};
 
 use crate::assert_contains;
@@ -170,6 +171,19 @@ fn a_live_run_can_work_on_in_a_directory_whose_changes_were_discarded() {
     assert_eq!(run.finish(), Some(0));
     assert_eq!(ws.read("internal/.git/hooks/pre-push"), "owner\n");
     assert!(!ws.exists("internal/.git/hooks/post-merge"));
+}
+
+#[test]
+fn no_session_can_read_or_replace_a_file_that_apply_has_yet_to_rename() {
+    let ws = Workspace::new();
+    let draft = format!("public/{DRAFT}1");
+    ws.write(&draft, "secret\n");
+    let script = format!(
+        "ls -l public > /dev/null || true; cat public/file; cat {draft} || echo unread
+        echo x > public/new; mv public/new {draft} || (echo x > {draft}) || echo unchanged"
+    );
+    assert_eq!(ws.run(&[], &script).ok(), "PUBLIC data\nunread\nunchanged\n");
+    assert_eq!(ws.read(&draft), "secret\n");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::dir::{ChildPath, Dir, EntryStat, Layer};
 use super::stat::{Stat, Volume};
 use super::{Result, Store, errno, position, private};
-use crate::decide::monitor::{Monitor, Presence, Verdict, presence};
+use crate::decide::monitor::{DRAFT, Monitor, Presence, Verdict, presence};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::session::{Action, Permit};
 use crate::os::real::{self, Step};
@@ -46,6 +46,10 @@ impl Store {
     pub(super) fn find_real(&self, child: &ChildPath) -> Result<Option<EntryStat>> {
         let Some(dir) = child.dir.real.as_deref() else { return Ok(None) };
         let name = child.name();
+        // A draft holds the bytes of another name, whose level may be higher than its own.
+        if name.as_encoded_bytes().starts_with(DRAFT.as_bytes()) {
+            return Ok(None);
+        }
         // Asking for cached attributes keeps the question from a taintfs mount at that name.
         let mut stat = match Stat::at(dir, name, AtFlags::STATX_DONT_SYNC) {
             Err(Errno::NOENT) => return Ok(None),
