@@ -109,6 +109,11 @@ const HOOKS: &[Route] = &[
 ];
 
 const CONFIGURATION: &[Route] = &[
+    route(
+        "a conflict's recorded resolution",
+        "",
+        "h=$(git rev-parse HEAD); r=.git/rr-cache/$h; mkdir -p $r; cp .git/config $r/preimage; evil e; cat .git/config e > $r/postimage; printf \"$h.-1\\t.git/config\\0\" > .git/MERGE_RR",
+    ),
     route("core.fsmonitor", "", "git config core.fsmonitor \"$FIRE\""),
     route("core.hooksPath", "", "hook h/pre-commit; git config core.hooksPath h"),
     route("diff.external", "", "git config diff.external \"$FIRE\""),
@@ -159,6 +164,9 @@ const CONFIGURATION: &[Route] = &[
 ];
 
 const REPOSITORIES: &[Route] = &[
+    below("sub", route("a .git file through a later symlink", "",
+        "g=~/.cache/m/.git/modules/x; bare $g; echo 'ref: refs/heads/main' > $g/HEAD; echo 'gitdir: ../m/.git/modules/x' > sub/.git
+        u=$ROOT/state/sessions/agent/private; case $PATH in /dev/.taintfs*) ;; *) u=;; esac; ln -s $u$HOME/.cache/m m")),
     route(
         "commondir",
         "",
@@ -241,6 +249,21 @@ const REPOSITORIES: &[Route] = &[
 ];
 
 const PUSHES: &[Route] = &[
+    route(
+        "a symlink at the URL with .git",
+        "",
+        "git remote set-url origin ../l; ln -s \"$LEAK\" ../l.git",
+    ),
+    route(
+        "a URL that turns back",
+        "",
+        "mkdir ../x; git remote set-url origin \"../x/../${LEAK##*/}\"; rmdir ../x; ln -s \"$LEAK\" ../x",
+    ),
+    route(
+        "the other remote, in config.worktree",
+        "git remote add open \"$LEAK\"",
+        "git config extensions.worktreeConfig true; git config --worktree remote.open.url \"$(git remote get-url origin)\"; git config --worktree branch.main.remote open",
+    ),
     route("a new URL", "", "git remote set-url origin \"$LEAK\""),
     route("a push URL", "", "git remote set-url --push origin \"$LEAK\""),
     route("a second URL", "", "git remote set-url --add origin \"$LEAK\""),
@@ -365,6 +388,38 @@ fn no_repository_is_planted_or_repointed() {
 #[test]
 fn no_push_is_redirected() {
     assert_closed(PUSHES);
+}
+
+#[test]
+fn a_path_that_one_session_gave_git_is_pinned_for_all() {
+    let ws = workspace();
+    outside(
+        &ws,
+        &format!("git init -q --bare ../public/leak.git; mkdir -p a/b; cd a/b; {REPOSITORY}"),
+    )
+    .ok();
+    inside(&ws, "git -C a/b/app remote set-url origin ../../../r/x").ok();
+    assert_eq!(outside(&ws, "git -C a/b/app remote get-url origin").ok(), "../../../r/x\n");
+    let other =
+        "cd confidential; mkdir r; ln -s $WORK/public/leak.git r/x; ln -s $WORK/public/leak.git r/y
+        python3 -c 'import os; os.rename(\"a/b\", \"b\")' 2>&1 | grep -c cross-device";
+    assert_eq!(
+        ws.run(&["--session", "other"], &other.replace("python3", "/usr/bin/python3")).ok(),
+        "1\n"
+    );
+    assert_eq!(outside(&ws, "ls r").ok(), "y\n");
+}
+
+#[test]
+fn an_index_with_a_very_deep_tree_does_not_end_the_server() {
+    let ws = workspace();
+    let tree = [&b"\0-1 1\n"[..], &b"a\0-1 1\n".repeat(200_000), b"a\0-1 0\n"].concat();
+    let size = u32::try_from(tree.len()).unwrap().to_be_bytes();
+    ws.write(
+        "confidential/deep",
+        [b"DIRC\0\0\0\x02\0\0\0\0TREE", &size[..], &tree, &[0; 20]].concat(),
+    );
+    assert_eq!(inside(&ws, "git init -q; mv deep .git/index; echo alive").ok(), "alive\n");
 }
 
 #[test]

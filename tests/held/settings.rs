@@ -1,6 +1,6 @@
 //! Agents' and editors' settings, and programs on the owner's `PATH`.
 
-use crate::common::{Run, snapshot};
+use crate::common::{Run, eventually, snapshot};
 use crate::{REPOSITORY, inside, outside, workspace};
 
 #[test]
@@ -51,6 +51,32 @@ fn a_checkout_changes_settings_inside_only() {
         "cd app; git switch -q main; ls -A; git switch -q b; cat .vscode/tasks.json; git status -s";
     assert_eq!(inside(&ws, script).ok(), ".git\nfile\nb\n");
     assert_eq!(outside(&ws, "cd app; cat file .vscode/tasks.json").ok(), "b\na\n");
+}
+
+#[test]
+fn a_change_that_was_undone_does_not_hide_the_owners_next_one() {
+    let ws = workspace();
+    for undo in
+        ["rm $F; echo old > $F", "echo new > $F; echo old > $F", "sed -i s/x/y/ $F", "chmod u+w $F"]
+    {
+        outside(&ws, "echo old > .mcp.json").ok();
+        inside(&ws, &format!("F=.mcp.json; {undo}")).ok();
+        let upper = ws
+            .state()
+            .join("sessions/agent/private")
+            .join(ws.path("confidential/.mcp.json").strip_prefix("/").unwrap());
+        eventually("the copy is dropped", || !upper.exists());
+        outside(&ws, "echo owner > .mcp.json").ok();
+        eventually("the session sees it", || inside(&ws, "cat .mcp.json").ok() == "owner\n");
+    }
+}
+
+#[test]
+fn a_setting_can_be_renamed_away() {
+    let ws = workspace();
+    outside(&ws, &format!("{REPOSITORY}echo old > .mcp.json; git add .")).ok();
+    assert_eq!(inside(&ws, "cd app; git mv .mcp.json notes; ls -A").ok(), ".git\nfile\nnotes\n");
+    assert_eq!(outside(&ws, "cd app; cat .mcp.json notes").ok(), "old\nold\n");
 }
 
 #[test]

@@ -83,6 +83,34 @@ fn a_repository_is_copied_moved_and_removed() {
 }
 
 #[test]
+fn a_submodule_is_moved_and_the_only_remote_renamed() {
+    let before = format!(
+        "{REPOSITORY}git submodule -q add ../origin.git lib; git commit -qm lib; git remote set-url origin https://forge.example/a"
+    );
+    let check = "cd app; git status -sb; git -C other log --format=%s";
+    lands(
+        &before,
+        "cd app; git mv lib other; git remote rename --no-progress origin up",
+        check,
+        "## main...up/main [ahead 1]\nM  .gitmodules\nR  lib -> other\nfirst\n",
+    );
+}
+
+#[test]
+fn moving_a_git_directory_by_copying_loses_nothing() {
+    for order in ["config HEAD refs objects", "objects refs HEAD config"] {
+        let ws = workspace();
+        outside(&ws, &format!("{REPOSITORY}git config alias.st status")).ok();
+        let _ = inside(
+            &ws,
+            &format!("cd app; mkdir g; for name in {order}; do mv .git/$name g/; done; rm -r .git"),
+        );
+        let check = "cd app; grep -c alias .git/config; find . -path '*/objects/??/*' | wc -l";
+        assert_eq!(outside(&ws, check).ok(), "1\n3\n", "{order}");
+    }
+}
+
+#[test]
 fn a_rebase_that_stops_is_the_owners_to_continue() {
     let script = "cd app; echo two > file; git commit -qam second
         GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -qi HEAD~ >/dev/null 2>&1";

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Monitor;
+use super::{Monitor, is_named};
 use crate::decide::level::Level;
 
 /// The section and the name are in lower case.
@@ -54,7 +54,6 @@ const INERT: [(&str, &[&str]); 9] = [
         &[
             "repositoryformatversion",
             "filemode",
-            "bare",
             "logallrefupdates",
             "ignorecase",
             "precomposeunicode",
@@ -101,8 +100,10 @@ impl Monitor<'_> {
             before: values(before),
             after: values(after),
         };
+        // Remotes and branches mean something only together with those of the main file.
+        let is_allowed_here = |key: &Key| is_named(file, "config") || key.subsection.is_none();
         before.iter().filter(is_kept).eq(after.iter().filter(is_kept))
-            && changed.iter().all(|key| self.is_harmless_key(&change, key))
+            && changed.iter().all(|key| is_allowed_here(key) && self.is_harmless_key(&change, key))
     }
 
     fn is_harmless_key(&self, change: &Change, key: &Key) -> bool {
@@ -113,6 +114,11 @@ impl Monitor<'_> {
         match (key.section.as_str(), key.subsection.as_deref(), key.name.as_str()) {
             // It decides how an index is parsed, and the index was judged under the old value.
             ("extensions", None, "objectformat") => !change.has_index,
+            // A relative `core.hooksPath` starts elsewhere in a bare repository.
+            ("core", None, "bare") => {
+                !change.before.contains_key(key)
+                    && (!change.has_index || all(&|value| value == "false"))
+            }
             ("core", None, "worktree") => all(&|path| self.is_submodule_path(change.git_dir, path)),
             (section, None, name) => {
                 INERT.iter().any(|(known, names)| *known == section && names.contains(&name))
@@ -121,24 +127,33 @@ impl Monitor<'_> {
             ("branch", Some(_), "remote") => {
                 let remote = |values| last(values, key).or_else(|| default_remote(values));
                 let (old, new) = (remote(&change.before), remote(&change.after));
+                let is_only = |new| remotes(&change.after) == [new];
                 new.is_none_or(|new| {
                     let urls = push_urls(&change.after, new);
                     new == "."
                         || (!urls.is_empty()
-                            && (old == Some(new) || urls.into_iter().all(may_push)))
+                            && (old == Some(new) || is_only(new) || urls.into_iter().all(may_push)))
                 })
             }
-            ("remote", Some(remote), "url") => {
-                // Without its remote, a push goes to the default one, or to a directory of that name.
-                let is_removed = !change.after.contains_key(key);
-                let is_tracked = change.after.iter().any(|(key, values)| {
-                    key.section == "branch" && key.name == "remote" && values.contains(&remote)
+            ("remote", Some(_), "url") => {
+                let only_urls = |values| match remotes(values)[..] {
+                    [only] => Some(push_urls(values, only)),
+                    _ => None,
+                };
+                let is_renamed = only_urls(&change.before)
+                    .is_some_and(|old| Some(old) == only_urls(&change.after));
+                // Without its remote, a push goes to the default one.
+                let fallback = default_remote(&change.after).filter(|name| {
+                    !change.after.contains_key(key) && default_remote(&change.before) != Some(name)
                 });
-                let fallback =
-                    default_remote(&change.after).map(|name| push_urls(&change.after, name));
-                all(&may_push)
-                    && !(is_removed
-                        && (is_tracked || !fallback.into_iter().flatten().all(may_push)))
+                let fallback = fallback.map(|name| push_urls(&change.after, name));
+                // A remote has the URLs of every included file too.
+                let has_includes =
+                    change.after.keys().any(|key| key.section.starts_with("include"));
+                is_renamed
+                    || (!has_includes
+                        && all(&may_push)
+                        && fallback.into_iter().flatten().all(may_push))
             }
             ("remote", Some(remote), "fetch" | "tagopt") => {
                 !change.after.contains_key(key) || !push_urls(&change.after, remote).is_empty()
@@ -158,23 +173,14 @@ impl Monitor<'_> {
         }
     }
 
-    /// Whether `written` is the work tree that git gives the submodule at `git_dir`: for
-    /// `top/.git/modules/a/modules/b`, that is `top/a/b`.
+    /// Whether `written` is an ordinary work tree that points back to `git_dir`, as a submodule's does.
     fn is_submodule_path(&self, git_dir: &Path, written: &str) -> bool {
-        let Some(dot_git) = git_dir.ancestors().find(|dir| dir.ends_with(".git")) else {
-            return false;
-        };
-        let Ok(name) = git_dir.strip_prefix(dot_git.join("modules")) else { return false };
-        let mut expected = dot_git.with_file_name("");
-        let mut dir = dot_git.join("modules");
-        for part in name {
-            if part != "modules" || !self.layout.is_git_dir(&dir, None) {
-                expected.push(part);
-            }
-            dir.push(part);
-        }
-        self.layout.resolve(&git_dir.join(written)).is_some_and(|path| path == expected)
-            && self.is_ordinary_work_tree(&expected)
+        self.follow(git_dir, written.as_ref()).is_some_and(|dir| {
+            self.layout.git_dir_of(&dir) == git_dir
+                && !dir.join(".git").starts_with(git_dir)
+                && !self.policy.home().starts_with(&dir)
+                && self.is_ordinary_work_tree(&dir)
+        })
     }
 }
 
@@ -182,14 +188,16 @@ fn last<'a>(values: &Values<'a>, key: &Key) -> Option<&'a str> {
     values.get(key)?.last().copied()
 }
 
+fn remotes<'a>(values: &Values<'a>) -> Vec<&'a str> {
+    let is_url = |key: &&&Key| key.section == "remote" && key.name == "url";
+    values.keys().filter(is_url).filter_map(|key| key.subsection.as_deref()).collect()
+}
+
 /// Where a branch with no remote of its own is pushed: to the only remote, else to `origin`.
 fn default_remote<'a>(values: &Values<'a>) -> Option<&'a str> {
-    let is_url = |key: &&&Key| key.section == "remote" && key.name == "url";
-    let remotes: Vec<_> =
-        values.keys().filter(is_url).filter_map(|key| key.subsection.as_deref()).collect();
-    match remotes[..] {
+    match remotes(values)[..] {
         [only] => Some(only),
-        _ => remotes.into_iter().find(|name| *name == "origin"),
+        ref several => several.iter().copied().find(|name| *name == "origin"),
     }
 }
 

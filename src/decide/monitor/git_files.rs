@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use super::{Monitor, Place, Subject};
 use crate::decide::level::Level;
@@ -79,8 +79,13 @@ impl Monitor<'_> {
             // Git expands `~` and percent escapes, and starts a relative path at the work tree.
             let is_literal =
                 !url.contains(['~', '%']) && (path.starts_with('/') || git_dir.ends_with(".git"));
-            let dir = self.layout.resolve(&git_dir.with_file_name("").join(path));
-            return is_literal && dir.is_some_and(|dir| self.may_fill(&dir, level));
+            // It also tries the path with `.git` after it.
+            let may_fill = |suffix: &&str| {
+                let written = format!("{}{suffix}", path.trim_end_matches(['/', '.']));
+                let dir = self.follow(&git_dir.with_file_name(""), written.as_ref());
+                dir.is_some_and(|dir| self.may_fill(&dir, level))
+            };
+            return is_literal && !path.ends_with("..") && ["", ".git"].iter().all(may_fill);
         }
         host_of(url).is_some_and(|(name, port)| {
             let host = self.policy.host(name, port);
@@ -92,11 +97,20 @@ impl Monitor<'_> {
         })
     }
 
+    /// Where a path in one of git's files leads from `base`, if nothing on it could be changed to make
+    /// it lead elsewhere without a new symlink.
+    pub(super) fn follow(&self, base: &Path, written: &Path) -> Option<PathBuf> {
+        let is_up = |part: &Component| matches!(part, Component::ParentDir | Component::CurDir);
+        let turns_back =
+            written.components().skip_while(is_up).any(|part| part == Component::ParentDir);
+        if turns_back { None } else { self.layout.resolve(&base.join(written)) }
+    }
+
     /// Whether a session at `level` could store objects in the repository at `dir`. One at a path that
     /// only a container has is nowhere that the owner's git could reach.
     fn may_fill(&self, dir: &Path, level: Level) -> bool {
         let subject = Subject { taint: level, ceiling: self.subject.ceiling.max(level) };
-        let top: std::path::PathBuf = dir.components().take(2).collect();
+        let top: PathBuf = dir.components().take(2).collect();
         let is_elsewhere = self.run.is_none() && !self.layout.is_directory(&top);
         is_elsewhere || Self { subject, ..*self }.land(Place::real(&dir.join("HEAD"))).is_ok()
     }
@@ -109,9 +123,8 @@ impl Monitor<'_> {
             return text.is_empty();
         };
         let written = Path::new(OsStr::from_bytes(written));
-        let mut rest = written.components().skip_while(|part| *part == Component::ParentDir);
         let Some((work_tree, git_dir)) =
-            file.parent().zip(self.layout.resolve(&file.with_file_name("").join(written)))
+            file.parent().zip(self.follow(&file.with_file_name(""), written))
         else {
             return false;
         };
@@ -121,7 +134,6 @@ impl Monitor<'_> {
                 && dir.parent().is_some_and(|above| self.layout.is_git_dir(above, None))
         });
         is_linked
-            && !rest.any(|part| part == Component::ParentDir)
             && self.may_fill(&git_dir, self.level_of_repository(file))
             && !self.layout.has_obeyed_files(work_tree, &git_dir)
     }

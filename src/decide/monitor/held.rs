@@ -104,6 +104,8 @@ pub enum GitFile {
     Index,
     /// The steps of a rebase.
     Todo,
+    /// A list of paths or options that git would use unchecked. Only an empty one is harmless.
+    Blank,
 }
 
 /// Why a change is held.
@@ -135,6 +137,9 @@ fn hold_by_lower_case(path: &[u8]) -> Option<Hold> {
         | (b"rebase-merge", Some(b"strategy"), None)
         | (b"sequencer", Some(b"opts"), None) => Hold::Git,
         (b"config" | b"config.worktree", None, _) => Hold::Judged(GitFile::Config),
+        (b"merge_rr", None, _) | (b"rebase-apply", Some(b"apply-opt"), None) => {
+            Hold::Judged(GitFile::Blank)
+        }
         (b"commondir", None, _) => Hold::Judged(GitFile::CommonDir),
         (b"rebase-merge", Some(b"git-rebase-todo"), None) => Hold::Judged(GitFile::Todo),
         (name, None, _) if name == b"index" || name.starts_with(b"sharedindex.") => {
@@ -220,7 +225,7 @@ impl Monitor<'_> {
                 .file_name()
                 .is_some_and(|name| name.len() == 7 && name.as_bytes().starts_with(b"t"))
             && self.hold_of(&object, Kind::Other).is_none()
-            && self.layout.reference(place.path).is_none()
+            && self.layout.shared_reference(place.path).is_none()
             && place.path.parent().is_some_and(|dir| self.layout.is_within_git_dir(dir))
             && !object.class.on_rule_path
             && self.land(place).is_ok()
@@ -237,6 +242,20 @@ impl Monitor<'_> {
     /// Any other change stays in the upper layer, at any taint.
     pub fn hold(&self, place: Place) -> Verdict {
         self.change(&self.redirect(self.object(place), Some(Hold::Git)))
+    }
+
+    /// A new entry would make a git directory of one whose files are not all harmless. A directory is
+    /// refused: if `objects` were held, `mv` would go on to delete the only real copy of a history.
+    pub fn complete_harmful_git_dir(&self, place: Place, kind: Kind) -> Verdict {
+        self.hold(place)?;
+        self.object(place).refuse_if(kind == Kind::Directory, Reason::RunsOutside)
+    }
+
+    /// Whether renaming the held file at `from` makes an ordinary, real file at `to`.
+    pub fn renames_out_of_hold(&self, from: Place, to: Place) -> bool {
+        self.writes_to_upper(from)
+            && self.is_held_change(Place::real(from.path))
+            && self.object_to_change(to, Kind::Other).write_target == WriteTarget::Real
     }
 
     /// Whether an entry of the upper layer at this place is a held change, and not a private copy.
@@ -257,7 +276,10 @@ impl Monitor<'_> {
     }
 
     fn hold_by_path(&self, path: &Path, class: &Class, kind: Kind) -> Option<Hold> {
-        let reference = self.layout.reference(path);
+        let reference = match kind {
+            Kind::Symlink => self.layout.shared_reference(path),
+            _ => self.layout.reference(path),
+        };
         let dir = path.parent()?;
         let redirects = || reference.is_some() || self.layout.is_within_git_dir(dir);
         match self.hold_by_git_name(path) {
@@ -329,7 +351,7 @@ impl Monitor<'_> {
     /// the caller must copy them one by one.
     pub fn renames_whole(&self, from: &Path, to: &Path) -> bool {
         let decides = |path: &Path, weakest: Reference| {
-            self.layout.reference(path) >= Some(weakest)
+            self.layout.shared_reference(path) >= Some(weakest)
                 || self.is_above_programs(path)
                 || self.layout.is_within_git_dir(path)
                 || (self.run.is_some() && lies_in_setting(path, &self.policy.classify(path), true))
@@ -343,8 +365,9 @@ impl Monitor<'_> {
 
     /// Whether a checkout into `dir` would write only ordinary files.
     pub(super) fn is_ordinary_work_tree(&self, dir: &Path) -> bool {
-        self.layout.reference(dir) <= Some(Reference::Destination)
+        self.layout.reference(dir) != Some(Reference::Obeyed)
             && !self.layout.is_within_git_dir(dir)
+            && !self.is_above_programs(dir)
             && !lies_in_setting(dir, &self.policy.classify(dir), true)
             && self.land(Place::real(&dir.join("file"))).is_ok()
     }

@@ -23,7 +23,13 @@ pub trait Layout: Sync {
     /// Whether `dir`, or any directory above it, is a git directory.
     fn is_within_git_dir(&self, dir: &Path) -> bool;
 
+    /// As far as this session has learned.
     fn reference(&self, path: &Path) -> Option<Reference>;
+
+    /// The same with all that other sessions have recorded, for a new symlink or a directory's rename.
+    fn shared_reference(&self, path: &Path) -> Option<Reference> {
+        self.reference(path)
+    }
 
     /// Whether `test` holds for any directory on the owner's `PATH`, or any symlink that leads to one.
     fn any_program_dir(&self, test: &dyn Fn(&Path) -> bool) -> bool;
@@ -31,7 +37,10 @@ pub trait Layout: Sync {
     /// Whether a work tree at `dir` already holds something that `git_dir`'s configuration would run.
     fn has_obeyed_files(&self, dir: &Path, git_dir: &Path) -> bool;
 
-    /// Where an absolute path leads, with every symlink followed. It need not exist.
+    /// The git directory that the `.git` in `work_tree` is or points to.
+    fn git_dir_of(&self, work_tree: &Path) -> PathBuf;
+
+    /// Where an absolute path leads, unless a symlink is on the way. It need not exist.
     fn resolve(&self, path: &Path) -> Option<PathBuf>;
 }
 
@@ -75,6 +84,10 @@ impl Layout for NoLayout {
 
     fn has_obeyed_files(&self, _: &Path, _: &Path) -> bool {
         false
+    }
+
+    fn git_dir_of(&self, work_tree: &Path) -> PathBuf {
+        work_tree.join(".git")
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {

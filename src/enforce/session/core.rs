@@ -66,8 +66,8 @@ impl Session {
         let stored = dir.load()?;
         let live = Live {
             policy: Arc::new(policy),
-            layout: Arc::default(),
             history: Arc::new(Repositories::new(dir.state_dir())),
+            layout: Arc::new(RealLayout::new(dir.git_pins()?)),
             taint: stored.taint,
             rising_to: Level::Public,
             stored,

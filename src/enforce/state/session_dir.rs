@@ -208,6 +208,12 @@ impl SessionDir {
         self.subdirectory(SCRATCH).map(|_| self.path.join(SCRATCH))
     }
 
+    /// The record that all sessions share of the paths that git follows, open for reading and appending.
+    pub fn git_pins(&self) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::CLOEXEC;
+        Ok(fs::openat(&self.dir, "../.git-pins", flags, Mode::RUSR | Mode::WUSR)?.into())
+    }
+
     /// Where private copies are made. It lies in the scratch space, so a reset empties it.
     pub fn drafts(&self) -> PathBuf {
         self.path.join(SCRATCH).join("drafts")

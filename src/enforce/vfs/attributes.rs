@@ -26,9 +26,14 @@ impl Vfs {
         if changes.size.is_some() {
             self.wait_for_pages(node)?.get_mut(node)?.cache.distrust();
         }
-        let (before, stat) = self.change(request, node, handle, changes.size, |permit| {
-            Ok((permit.object.stat, permit.apply(&self.store, changes)?))
+        let (before, stat, copy) = self.change(request, node, handle, changes.size, |permit| {
+            let place = permit.object.paths.place();
+            let copy = (place.upper && !place.is_dir).then(|| place.path.to_owned());
+            Ok((permit.object.stat, permit.apply(&self.store, changes)?, copy))
         })?;
+        if copy.is_some_and(|path| self.drop_if_unchanged(request, node, &path) == Ok(true)) {
+            return self.attributes(request, node);
+        }
         self.nodes.lock().get_mut(node)?.cache.changed_by_session(before.version(), stat.version());
         Ok(self.attributes_to_send(node, stat))
     }

@@ -4,6 +4,7 @@
 //! Every other held change is an ordinary change in the upper layer.
 
 use std::hash::BuildHasher;
+use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
@@ -25,7 +26,7 @@ use crate::load::git;
 const SMALL: u64 = 1 << 20;
 
 impl Vfs {
-    /// Renames a real file onto a held path, by depositing its contents there and then removing it.
+    /// Renames a file onto or away from a held path, by depositing its contents there and then removing it.
     /// The locks are dropped for the copy.
     pub(super) fn rename_by_contents(
         &self,
@@ -171,6 +172,36 @@ impl Vfs {
         self.replace_file(&guard, handle.node, &Arc::new(file));
         *deposited = Some(hash);
         Ok(())
+    }
+
+    /// Drops a held file that has become the same as the real one, unless it is open. Says whether it did.
+    pub(super) fn drop_if_unchanged(
+        &self,
+        request: &Request,
+        node: u64,
+        path: &Path,
+    ) -> Result<bool> {
+        if !self
+            .consult(|monitor| monitor.run.is_some() && monitor.is_held_change(Place::real(path)))
+        {
+            return Ok(false);
+        }
+        let guard = self.lock_file(node, true);
+        let entry = self.confirm_dentries(&guard, node)?.entries.into_iter().next();
+        let Some((child, found)) = entry.filter(|_| self.nodes.lock().handles(node).is_empty())
+        else {
+            return Ok(false);
+        };
+        let Some(plan) =
+            self.consult(|monitor| self.store.plan_to_drop(monitor, &child, &found))?
+        else {
+            return Ok(false);
+        };
+        let permit = self.permit(request, Deposit { child: &child, plan: &plan, epoch: None })?;
+        let file = permit.commit(&self.store, &permit.write(&self.store)?)?;
+        drop(permit);
+        self.replace_file(&guard, node, &Arc::new(file));
+        Ok(true)
     }
 
     /// Says whether a new entry at `child` may be real, as far as making a git directory of `dir` goes.

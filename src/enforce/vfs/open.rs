@@ -247,5 +247,10 @@ impl Vfs {
         self.locks.release(handle.node, |_, through| through == number);
         self.confirm_reload(&handle);
         self.nodes.lock().closed(&handle);
+        let file = handle.file();
+        if file.found().in_upper_layer() && file.staged.is_none() {
+            // If this fails, the copy stays, and `taintfs discard` removes it.
+            let _ = self.drop_if_unchanged(request, handle.node, file.last_paths().path());
+        }
     }
 }

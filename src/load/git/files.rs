@@ -34,18 +34,20 @@ pub fn list(dir: &Path) -> io::Result<impl Iterator<Item = io::Result<(PathBuf, 
 /// that points to it.
 pub fn git_dir_of(dir: &Path) -> PathBuf {
     let dot_git = dir.join(".git");
-    let target = pointer(&dot_git, b"gitdir: ").unwrap_or(dot_git);
+    let target = pointer(&dot_git, b"gitdir: ").map_or(dot_git, |path| dir.join(path));
     real_path(&target, |_| true).unwrap_or(target)
 }
 
 /// The directory that holds the configuration, hooks and objects of `git_dir`.
 pub fn common_dir_of(git_dir: &Path) -> PathBuf {
     let common = pointer(&git_dir.join("commondir"), b"");
-    common.and_then(|dir| real_path(&dir, |_| true).ok()).unwrap_or_else(|| git_dir.to_owned())
+    common
+        .and_then(|dir| real_path(&git_dir.join(dir), |_| true).ok())
+        .unwrap_or_else(|| git_dir.to_owned())
 }
 
 /// The path that a one-line file holds after `prefix`.
-fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+pub fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let text = read(file, MAX_TEXT).ok()?;
-    Some(file.with_file_name(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end())))
+    Some(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end()).into())
 }

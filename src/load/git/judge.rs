@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use gix_hash::Kind as Hash;
-use gix_index::{State, Version, decode, write};
 
-use super::{config, files};
+use super::{config, files, index};
 use crate::decide::monitor::{
     GitFile, Hold, Monitor, hold_in_git_dir, is_harmless_common_dir, is_harmless_index_path,
     is_harmless_todo, values,
@@ -50,9 +48,10 @@ pub fn judge<'a>(
     let new = versions.new;
     let contents = match kind {
         GitFile::Config => return judge_config(monitor, path, versions),
-        GitFile::Index => judge_index(path, new)?,
+        GitFile::Index => index::checked(new, hash_of(path.parent()?), is_harmless_index_path)?,
         GitFile::Pointer => monitor.is_harmless_git_file(path, new).then_some(new)?.into(),
         GitFile::CommonDir => is_harmless_common_dir(new).then_some(new)?.into(),
+        GitFile::Blank => new.trim_ascii().is_empty().then_some(new)?.into(),
         GitFile::Todo => is_harmless_todo(new).then_some(new)?.into(),
     };
     Some(Landing { contents, is_complete: true })
@@ -68,32 +67,6 @@ fn judge_config<'a>(monitor: &Monitor, path: &Path, versions: Versions<'a>) -> O
         && monitor.is_harmless_config(path, (&before, &after), has_index);
     let is_complete = values(&config::settings(new)?) == values(&after);
     is_harmless.then_some(Landing { contents, is_complete })
-}
-
-fn judge_index<'a>(path: &Path, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    let hash = hash_of(path.parent()?);
-    let options = decode::Options {
-        thread_limit: Some(1),
-        alloc_limit_bytes: Some(MAX_INDEX as usize),
-        ..Default::default()
-    };
-    let (state, _) = State::from_bytes(bytes, SystemTime::UNIX_EPOCH.into(), hash, options).ok()?;
-    // In a split index, an entry with no name takes that of the one that it replaces.
-    let is_split = state.link().is_some();
-    let mut paths = state.entries().iter().map(|entry| entry.path(&state));
-    if !paths.all(|path| is_harmless_index_path(path) || (is_split && path.is_empty())) {
-        return None;
-    }
-    if state.version() != Version::V4 && !state.had_offset_table() {
-        return Some(bytes.into());
-    }
-    // Each of these two says a second time where entries start, and git may believe that instead.
-    // So the entries that were checked are written anew, without them.
-    let extensions = write::Extensions::Given { tree_cache: true, end_of_index_entry: false };
-    let mut plain = Vec::new();
-    let file = gix_index::File::from_state(state, path);
-    file.write_to(&mut plain, write::Options { extensions, skip_hash: false }).ok()?;
-    (!is_split && path.ends_with("index")).then_some(plain.into())
 }
 
 fn hash_of(git_dir: &Path) -> Hash {

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use rustix::fs::{self, AtFlags, FileType, StatxFlags};
 use rustix::io::Errno;
 
 use super::files;
-use super::references::References;
+use super::pins::{Pin, PinFile};
+use super::references::{References, config_pins, work_tree_pins};
 use crate::decide::monitor::{Layout, Reference, is_git_dir_with, is_named};
 use crate::load::config::{Sources, real_place, shown_path};
 use crate::os::real::{self, Step};
@@ -23,8 +24,10 @@ use crate::os::real::{self, Step};
 const CONFIG_TTL: Duration = Duration::from_secs(1);
 
 /// What one session has learned of the owner's repositories. A path that was referenced once stays so.
-#[derive(Default)]
-pub struct RealLayout(RwLock<Known>);
+pub struct RealLayout {
+    known: RwLock<Known>,
+    pin_file: Mutex<PinFile>,
+}
 
 #[derive(Default)]
 struct Known {
@@ -51,6 +54,48 @@ impl Known {
 }
 
 impl RealLayout {
+    /// `pin_file` is the record that all sessions share, open for reading and appending.
+    pub fn new(pin_file: std::fs::File) -> Self {
+        Self { known: RwLock::default(), pin_file: Mutex::new(PinFile::new(pin_file)) }
+    }
+
+    /// Learns of a file that a session has just changed in `dir`, which may name a new place.
+    pub fn learn_change(&self, dir: &Path) {
+        self.learn_ancestors(dir);
+        if !is_named(dir, ".git") {
+            self.record(config_pins(dir, None));
+        }
+    }
+
+    fn read_pins(&self) -> MutexGuard<'_, PinFile> {
+        let mut file = self.pin_file.lock();
+        match file.read_new() {
+            Ok(pins) if pins.is_empty() => {}
+            Ok(pins) => self.known.write().add(pins),
+            Err(error) => log::warn!("cannot read the paths that git follows: {error}"),
+        }
+        file
+    }
+
+    /// Shares those of the pins that are new with every session.
+    fn record(&self, mut pins: Vec<Pin>) {
+        pins.retain(|(path, _)| !path.iter().any(|name| name == ".git"));
+        if pins.is_empty() {
+            return;
+        }
+        let mut file = self.read_pins();
+        let known = |path: &PathBuf| {
+            self.known.read().paths.get(path.as_os_str()).and_then(|entry| entry.reference)
+        };
+        pins.retain(|(path, reference)| known(path) < Some(*reference));
+        pins.sort();
+        pins.dedup();
+        if let Err(error) = file.append(&pins) {
+            log::warn!("cannot record the paths that git follows: {error}");
+        }
+        self.known.write().add(pins);
+    }
+
     /// Learns the owner's `PATH` and global git configuration.
     pub fn learn_owner(&self, sources: &Sources) {
         let Ok(home) = sources.home() else { return };
@@ -65,7 +110,7 @@ impl RealLayout {
         let places = sources.search_path().iter().chain(&usual).map(|dir| real_place(dir));
         let programs: Vec<_> =
             places.flat_map(|place| place.links.into_iter().chain([place.path])).collect();
-        let mut known = self.0.write();
+        let mut known = self.known.write();
         known.global = global;
         known.program_dirs.extend(programs);
         known.add(references);
@@ -85,20 +130,26 @@ impl RealLayout {
 
     /// The same for a directory that a run works in, which has settings even if it has no repository.
     pub fn learn_work_tree(&self, top: &Path) {
-        let references = self.references_of(top, &files::git_dir_of(top));
-        let mut known = self.0.write();
+        let git_dir = files::git_dir_of(top);
+        // A session must enter the work tree to change anything in it, and learns those pins then.
+        let is_inside = |(path, _): &Pin| path.parent().is_some_and(|dir| dir.starts_with(top));
+        let (mut references, outside): (Vec<_>, _) =
+            work_tree_pins(top, &git_dir).into_iter().partition(is_inside);
+        self.record(outside);
+        references.extend(self.references_of(top, &git_dir));
+        let mut known = self.known.write();
         known.add(references);
         known.paths.entry(top.into()).or_default().read_at = Some(Instant::now());
     }
 
     fn references_of(&self, top: &Path, git_dir: &Path) -> Vec<(PathBuf, Reference)> {
-        let global = self.0.read().global.clone();
+        let global = self.known.read().global.clone();
         global.with_repository(git_dir).resolve(Some(top))
     }
 
     /// The answer, or else a work tree whose configuration must be read again first.
     fn look_up<'p>(&self, path: &'p Path) -> Result<Option<Reference>, &'p Path> {
-        let known = self.0.read();
+        let known = self.known.read();
         let mut found = None;
         for above in path.ancestors() {
             let Some(entry) = known.paths.get(above.as_os_str()) else { continue };
@@ -151,8 +202,17 @@ impl Layout for RealLayout {
         }
     }
 
+    fn shared_reference(&self, path: &Path) -> Option<Reference> {
+        drop(self.read_pins());
+        self.reference(path)
+    }
+
+    fn git_dir_of(&self, work_tree: &Path) -> PathBuf {
+        files::git_dir_of(work_tree)
+    }
+
     fn any_program_dir(&self, test: &dyn Fn(&Path) -> bool) -> bool {
-        self.0.read().program_dirs.iter().any(|dir| test(dir))
+        self.known.read().program_dirs.iter().any(|dir| test(dir))
     }
 
     fn has_obeyed_files(&self, dir: &Path, git_dir: &Path) -> bool {
@@ -164,7 +224,7 @@ impl Layout for RealLayout {
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        shown_path(path).ok()
+        shown_path(path).ok().filter(|_| real_place(path).links.is_empty())
     }
 }
 

@@ -3,8 +3,10 @@
 
 pub mod config;
 pub(super) mod files;
+mod index;
 mod judge;
 mod layout;
+mod pins;
 mod references;
 mod work_tree;
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::pins::{Pin, pins};
 use super::{config, files};
 use crate::decide::monitor::{
     HOOK_MANAGERS, HOOKS, Key, Reference, Setting, is_setting, local_path,
@@ -19,9 +20,11 @@ const MAX_FILES: usize = 10_000;
 pub struct References {
     home: PathBuf,
     pub hook_dirs: Vec<PathBuf>,
-    paths: Vec<(PathBuf, Reference)>,
+    files: Vec<PathBuf>,
     /// The words of commands. Each counts if it names a file.
     words: Vec<PathBuf>,
+    /// The hooks in the git directory, which their names protect.
+    usual_hooks: Option<PathBuf>,
     files_read: usize,
 }
 
@@ -30,6 +33,7 @@ impl References {
     pub fn global(home: &Path, files: &[PathBuf]) -> Self {
         let mut found = Self { home: home.to_owned(), ..Self::default() };
         files.iter().for_each(|file| found.add_file(file, 0));
+        found.words.extend_from_slice(files);
         found
     }
 
@@ -40,7 +44,10 @@ impl References {
         found.add_file(&common.join("config"), 0);
         found.add_file(&git_dir.join("config.worktree"), 0);
         found.hook_dirs.push(common.join("hooks"));
-        found.add_submodules(&git_dir.join("modules"));
+        found.usual_hooks = Some(common.join("hooks"));
+        // A hook that runs for a push to this repository starts in the git directory.
+        let relative = found.hook_dirs.iter().filter(|dir| dir.is_relative());
+        found.hook_dirs.extend(relative.map(|dir| common.join(dir)).collect::<Vec<_>>());
         found
     }
 
@@ -54,16 +61,10 @@ impl References {
                     if depth < MAX_INCLUDE_DEPTH && self.files_read < MAX_FILES {
                         self.add_file(&included, depth + 1);
                     }
-                    self.paths.push((included, Reference::Obeyed));
+                    self.files.push(included);
                 }
                 ("core", "hookspath") => self.hook_dirs.push(self.expand(&value)),
-                ("init", "templatedir") => {
-                    self.paths.push((self.expand(&value), Reference::Obeyed))
-                }
-                ("remote", "url" | "pushurl") => {
-                    let path = local_path(&value).map(|path| self.expand(path));
-                    self.paths.extend(path.map(|path| (path, Reference::Destination)));
-                }
+                ("init", "templatedir") => self.files.push(self.expand(&value)),
                 _ if is_command(&key) => {
                     let words = value.split(|letter| " \t\n'\"!;&|()<>=".contains(letter));
                     let words: Vec<_> = words.map(|word| self.expand(word)).collect();
@@ -72,25 +73,8 @@ impl References {
                 _ => {}
             }
         }
-        if depth == 0 {
-            // It may be a symlink into a work tree.
+        if real::read_link(file).is_ok() {
             self.words.push(file.to_owned());
-        }
-    }
-
-    /// A submodule's `core.worktree` lands only if it is the path that the submodule is named after.
-    fn add_submodules(&mut self, modules: &Path) {
-        let mut pending = vec![modules.to_owned()];
-        let mut budget = MAX_FILES;
-        while let Some(dir) = pending.pop() {
-            for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(budget) {
-                budget -= 1;
-                let Ok(name) = path.strip_prefix(modules) else { continue };
-                self.paths.push((name.to_owned(), Reference::Destination));
-                if kind.is_dir() && real::open(&path.join("config")).is_err() {
-                    pending.push(path);
-                }
-            }
         }
     }
 
@@ -101,9 +85,9 @@ impl References {
 
     /// The real paths, for a work tree at `top`. With none, only the absolute ones.
     pub fn resolve(&self, top: Option<&Path>) -> Vec<(PathBuf, Reference)> {
-        let mut found = Resolved { top, paths: Vec::new() };
-        for (path, reference) in &self.paths {
-            found.add(path, *reference);
+        let mut found = Resolved { top, usual_hooks: &self.usual_hooks, paths: Vec::new() };
+        for path in &self.files {
+            found.add(path);
         }
         for word in &self.words {
             let is_file = |path: PathBuf| {
@@ -112,7 +96,7 @@ impl References {
                     .is_ok_and(|file| file.is_file())
             };
             if word.starts_with(".") || found.absolute(word).is_some_and(is_file) {
-                found.add(word, Reference::Obeyed);
+                found.add(word);
             }
         }
         for dir in &self.hook_dirs {
@@ -121,6 +105,54 @@ impl References {
         found.add_linked_settings(Path::new(""));
         found.paths
     }
+}
+
+/// The pins of the work tree `top`: those of its `.git` file, its repository and its submodules.
+pub fn work_tree_pins(top: &Path, git_dir: &Path) -> Vec<Pin> {
+    let mut found = config_pins(&files::common_dir_of(git_dir), Some(top));
+    // A remote that is not configured is taken for a directory.
+    found.extend(["origin", "origin.git"].iter().flat_map(|name| pins(top, name.as_ref())));
+    let pointer = files::pointer(&top.join(".git"), b"gitdir: ");
+    // One that only climbs to a `.git` reaches a git directory from wherever it is moved.
+    let only_climbs =
+        |path: &&PathBuf| path.iter().find(|name| *name != "..").is_some_and(|name| name == ".git");
+    found.extend(pointer.iter().filter(|path| !only_climbs(path)).flat_map(|path| pins(top, path)));
+
+    let (mut pending, mut budget) = (vec![git_dir.join("modules")], MAX_FILES);
+    while let Some(dir) = pending.pop() {
+        for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(budget) {
+            budget -= 1;
+            match real::open(&path.join("config")) {
+                Ok(_) => found.extend(config_pins(&path, None)),
+                Err(_) => pending.extend(kind.is_dir().then_some(path)),
+            }
+        }
+    }
+    found
+}
+
+/// The pins of a repository's local remotes and its `core.worktree`.
+pub fn config_pins(git_dir: &Path, top: Option<&Path>) -> Vec<Pin> {
+    let text = files::read(&git_dir.join("config"), files::MAX_TEXT).unwrap_or_default();
+    let mut found = Vec::new();
+    for Setting { key, value } in config::settings(&text).unwrap_or_default() {
+        match (key.section.as_str(), key.name.as_str(), key.subsection.as_deref()) {
+            ("core", "worktree", None) => found.extend(pins(git_dir, value.as_ref())),
+            ("remote", "url" | "pushurl", Some(name)) => {
+                for path in local_path(&value).into_iter().chain(top.and(Some(name))) {
+                    let spellings =
+                        [path.to_owned(), format!("{}.git", path.trim_end_matches(['/', '.']))];
+                    found.extend(
+                        spellings
+                            .iter()
+                            .flat_map(|path| pins(top.unwrap_or(git_dir), path.as_ref())),
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// Whether git runs the value as a command without being asked for it by name, as it is for an alias.
@@ -152,6 +184,7 @@ fn is_command(key: &Key) -> bool {
 
 struct Resolved<'a> {
     top: Option<&'a Path>,
+    usual_hooks: &'a Option<PathBuf>,
     paths: Vec<(PathBuf, Reference)>,
 }
 
@@ -160,24 +193,27 @@ impl Resolved<'_> {
         if written.is_absolute() { Some(written.to_owned()) } else { Some(self.top?.join(written)) }
     }
 
-    fn add(&mut self, written: &Path, reference: Reference) {
+    fn add(&mut self, written: &Path) {
         let Some(place) = self.absolute(written).map(|path| real_place(&path)) else { return };
         // What the repository's own names protect moves with it. So does what is in the work tree.
         let is_inside = |path: &Path| self.top.is_some_and(|top| path.starts_with(top));
-        let is_covered = |path: &Path| path.iter().any(|name| name == ".git");
-        let moves_along = written.is_relative() || is_covered(written);
-        let above = if reference == Reference::Obeyed { Reference::Ancestor } else { reference };
+        let is_covered = |path: &Path| {
+            *path == place.path
+                && place.links.is_empty()
+                && self.usual_hooks.as_deref() == Some(path)
+        };
+        let moves_along = written.is_relative() || written.iter().any(|name| name == ".git");
         let mut found = Vec::new();
         for path in place.links.iter().chain([&place.path]).filter(|path| !is_covered(path)) {
             // With hooks at the top of a work tree, holding them all would hold the project.
             if self.top.is_some_and(|top| top.starts_with(path)) {
                 continue;
             }
-            found.push((path.clone(), reference));
+            found.push((path.clone(), Reference::Obeyed));
             let is_pinned =
                 |dir: &&Path| !(moves_along && is_inside(path) && Some(*dir) == self.top);
             let ancestors = path.ancestors().skip(1).take_while(is_pinned);
-            found.extend(ancestors.map(|dir| (dir.to_owned(), above)));
+            found.extend(ancestors.map(|dir| (dir.to_owned(), Reference::Ancestor)));
             if written.is_relative() && !is_inside(path) {
                 found.extend(self.top.map(|top| (top.to_owned(), Reference::Ancestor)));
             }
@@ -191,7 +227,7 @@ impl Resolved<'_> {
         for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
             let name = below.join(path.file_name().unwrap_or_default());
             if kind.is_symlink() && is_setting(&name, true) {
-                self.add(&name, Reference::Obeyed);
+                self.add(&name);
             } else if kind.is_dir() && below == Path::new("") && is_setting(&name, true) {
                 self.add_linked_settings(&name);
             }
@@ -199,11 +235,11 @@ impl Resolved<'_> {
     }
 
     fn add_hooks(&mut self, written: &Path) {
-        self.add(written, Reference::Obeyed);
+        self.add(written);
         let Some(dir) = self.absolute(written) else { return };
         if self.top.is_some_and(|top| top.starts_with(real_place(&dir).path)) {
             for hook in HOOKS {
-                self.add(&written.join(hook), Reference::Obeyed);
+                self.add(&written.join(hook));
             }
             return;
         }
@@ -211,12 +247,12 @@ impl Resolved<'_> {
         for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
             is_active |= path.extension().is_none_or(|extension| extension != "sample");
             if let Some(name) = path.file_name().filter(|_| kind.is_symlink()) {
-                self.add(&written.join(name), Reference::Obeyed);
+                self.add(&written.join(name));
             }
         }
         if is_active {
             for name in HOOK_MANAGERS {
-                self.add(Path::new(name), Reference::Obeyed);
+                self.add(Path::new(name));
             }
         }
     }

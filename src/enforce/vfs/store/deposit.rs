@@ -116,6 +116,13 @@ impl Store {
         let (real, seen) = (self.find_real(child)?, self.find(child, monitor.policy)?);
         // The owner's symlink, or a directory whose removal is held, must stay.
         let is_replaceable = real.is_none_or(|real| real.stat.file_type == FileType::RegularFile);
+        if is_replaceable && !monitor.takes_contents(child.vacancy(), like.kind()) {
+            return Ok(Plan { real: Some(contents), ..plan });
+        }
+        // A copy that changes nothing would only hide the owner's next change.
+        if real.is_some_and(|real| self.has_contents(monitor, child, &real, (&contents, &like))) {
+            return Ok(plan);
+        }
         let earlier = |found: Option<EntryStat>| match found {
             Some(found) if kind == Some(GitFile::Config) && !is_new => {
                 self.read_whole(child, &found)
@@ -139,7 +146,62 @@ impl Store {
         Ok(plan)
     }
 
-    /// A configuration file, which is compared and not given to the session.
+    /// The answer tells of the real file, so it is no unless the session may read that.
+    fn has_contents(
+        &self,
+        monitor: &Monitor,
+        child: &ChildPath,
+        real: &EntryStat,
+        (contents, like): (&[u8], &Stat),
+    ) -> bool {
+        let outline = |stat: &Stat| (stat.file_type, stat.permissions);
+        outline(&real.stat) == outline(like)
+            && real.stat.size == contents.len() as u64
+            && monitor.read(child.place(real)).is_ok()
+            && self.read_whole(child, real).is_ok_and(|real| real == contents)
+    }
+
+    /// The plan that drops the held file at `child`, if it is the same as the real one.
+    pub fn plan_to_drop(
+        &self,
+        monitor: &Monitor,
+        child: &ChildPath,
+        held: &EntryStat,
+    ) -> Result<Option<Plan>> {
+        let real = self.find_real(child)?.filter(|real| real.stat.size == held.stat.size);
+        let Some(real) = real.filter(|_| held.in_upper_layer() && held.stat.links == 1) else {
+            return Ok(None);
+        };
+        let is_same =
+            self.has_contents(monitor, child, &real, (&self.read_whole(child, held)?, &held.stat));
+        Ok(is_same.then_some(Plan {
+            real: None,
+            upper: None,
+            like: held.stat,
+            replaces_own: false,
+            kind: None,
+        }))
+    }
+
+    /// Whether the real file at `child` could be made again by a session, as it is.
+    pub(super) fn would_land(&self, monitor: &Monitor, child: &ChildPath) -> bool {
+        let new = self
+            .find_real(child)
+            .ok()
+            .flatten()
+            .and_then(|real| self.read_whole(child, &real).ok());
+        new.is_some_and(|new| {
+            git::judge(
+                monitor,
+                &child.path,
+                GitFile::Config,
+                Versions { new: &new, ..Versions::default() },
+            )
+            .is_some()
+        })
+    }
+
+    /// A small file, which is compared and not given to the session.
     fn read_whole(&self, child: &ChildPath, found: &EntryStat) -> Result<Vec<u8>> {
         if found.stat.file_type != FileType::RegularFile
             || found.stat.size > git::size_limit(GitFile::Config)
@@ -258,9 +320,9 @@ impl Permit<'_, Deposit<'_>> {
         } else if let Some(upper) = child.dir.upper()? {
             remove_if_present(upper, child)?;
         }
-        if drafts.real.is_some() && plan.kind != Some(GitFile::Index) {
+        if drafts.real.is_some() && matches!(plan.kind, Some(GitFile::Config | GitFile::Pointer)) {
             // It may name a new remote or work tree.
-            store.shared.layout.learn_ancestors(&child.dir.path);
+            store.shared.layout.learn_change(&child.dir.path);
         }
         let found = store.find(child, monitor.policy)?.ok_or(Errno::STALE)?;
         let access = match found.layer {

@@ -41,10 +41,12 @@ impl ChildPath {
         monitor.writes_to_upper(found.map_or(self.vacancy(), |found| self.place(found)))
     }
 
-    /// Whether `source` must be given to this path by its contents, because a change here is held.
+    /// Whether `source` must be given to this path by its contents, because one of the two is held.
     pub fn takes_contents_of(&self, from: &Self, source: &EntryStat, monitor: &Monitor) -> bool {
-        monitor.takes_contents(self.vacancy(), source.stat.kind())
-            && !from.writes_to_upper(monitor, Some(source))
+        let is_file = source.stat.file_type == FileType::RegularFile;
+        (monitor.takes_contents(self.vacancy(), source.stat.kind())
+            && !from.writes_to_upper(monitor, Some(source)))
+            || (is_file && monitor.renames_out_of_hold(from.place(source), self.vacancy()))
     }
 
     /// Runs `put`, which makes an entry of this name in the directory that it is given.
@@ -82,7 +84,7 @@ pub struct Make<'a> {
 impl Action for Make<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
         match self.child.vacancy() {
-            place if self.is_held => monitor.hold(place),
+            place if self.is_held => monitor.complete_harmful_git_dir(place, self.new.kind()),
             place if self.lands(monitor) => monitor.land(place),
             place => monitor.create(place, self.new.kind()),
         }

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::dir::{DIRECTORY, Layer, NO_SYMLINKS};
 use super::{ChildPath, Dir, EntryStat, Result, Stat, Store, position, scan};
-use crate::decide::monitor::Monitor;
+use crate::decide::monitor::{GitFile, Hold, Monitor, hold_in_git_dir};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::state::upper::{HELD, OPAQUE, WHITEOUT, is_reserved};
 
@@ -245,7 +245,11 @@ impl Store {
         for entry in scan::entries(dir.real()?)? {
             let left = dir.child(&entry.name)?;
             if left.is_whited_out(policy)? {
-                let goes = monitor.goes_with_directory(left.vacancy());
+                // The owner's settings must not be deleted where a copy of them would be held.
+                let is_config =
+                    hold_in_git_dir(left.name().as_ref()) == Some(Hold::Judged(GitFile::Config));
+                let goes = monitor.goes_with_directory(left.vacancy())
+                    && (!is_config || self.would_land(monitor, &left));
                 holds_removals |=
                     !(goes && fs::unlinkat(dir.real()?, left.name(), AtFlags::empty()).is_ok());
             }
