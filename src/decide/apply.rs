@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::monitor::{Cause, Kind, Objection, Reason, Subject, Verdict};
 use crate::decide::policy::{Class, Guard, Policy, Zone};
 use crate::os::text::printable;
@@ -29,7 +29,7 @@ impl Subject {
             Guard::None => class.on_rule_path && new == Some(Kind::Symlink),
         };
         if guarded {
-            return Err(Objection::Deny(Reason::Guarded, cause(path, class.level, &class)));
+            return Err(Objection::Deny(Reason::Guarded, cause(path, class.label(), &class)));
         }
         self.write_real(path, &class)?;
         match path.parent() {
@@ -41,22 +41,18 @@ impl Subject {
 
     fn write_real(self, path: &Path, class: &Class) -> Verdict {
         // Any run may read the system's files as PUBLIC.
-        let level = if class.zone == Zone::System { Level::Public } else { class.level };
-        if self.taint > level {
-            Err(Objection::Deny(Reason::WriteDown, cause(path, level, class)))
-        } else {
-            Ok(())
-        }
+        let label = if class.zone == Zone::System { Label::PUBLIC } else { class.label() };
+        self.write(label, || cause(path, label, class))
     }
 }
 
-fn cause(path: &Path, level: Level, class: &Class) -> Cause {
-    Cause { object: printable(path), level, rule: class.rule.to_string() }
+fn cause(path: &Path, label: Label, class: &Class) -> Cause {
+    Cause { object: printable(path), label, rule: class.rule.to_string() }
 }
 
 #[cfg(test)]
 mod tests {
-    use Level::{Confidential, Internal, Public, Restricted};
+    use crate::decide::level::Level::{Confidential, Internal, Public, Restricted};
 
     use super::*;
     use crate::decide::policy::Area;
@@ -93,7 +89,7 @@ mod tests {
             (Public, "/clients", None, link, guarded),
         ] {
             let replacement = Replacement { path: Path::new(path), old, new };
-            let reason = match (Subject { taint, ceiling: Public }).apply(&policy, replacement) {
+            let reason = match Subject::new(taint, Public).apply(&policy, replacement) {
                 Ok(()) => None,
                 Err(Objection::Deny(reason, _)) => Some(reason),
                 Err(other) => panic!("{other:?}"),

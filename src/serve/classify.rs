@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::level::Level;
 use crate::decide::monitor::{Monitor, Objection, Place, Subject};
 use crate::decide::policy::{Guard, Policy, Zone};
@@ -24,7 +25,8 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
-    pub level: Level,
+    #[serde(flatten)]
+    pub label: Label,
     pub rule: String,
     /// Printable. Withheld inside a run, where it would give away the targets of symlinks.
     pub real_path: Option<String>,
@@ -50,9 +52,10 @@ pub fn outside_run(
 ) -> io::Result<Answer> {
     let real = config::shown_path(path)?;
     let class = policy.classify_entry(&real, is_dir(&real));
-    let (level, rule) = with_copies(policy, history, &real, (class.level, class.rule.to_string()))?;
+    let (label, rule) =
+        with_copies(policy, history, &real, (class.label(), class.rule.to_string()))?;
     Ok(Answer {
-        level,
+        label,
         rule,
         real_path: Some(printable(&real)),
         writes: if class.guard >= Guard::Frozen { Writes::Refused } else { Writes::ByLevel },
@@ -77,22 +80,19 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
     let world_readable = class.zone == Zone::System && is_world_readable(&real);
     let place = Place { world_readable, is_dir, ..Place::real(&real) };
 
-    let fresh = Monitor {
-        subject: Subject { taint: Level::Public, ceiling: Level::Restricted },
-        ..monitor
-    };
-    let (level, rule) = match fresh.read(place) {
+    let fresh = Monitor { subject: Subject::new(Label::PUBLIC, Ceiling::NONE), ..monitor };
+    let (label, rule) = match fresh.read(place) {
         Ok(()) if world_readable => {
-            (Level::Public, "a world-readable system file: PUBLIC".to_owned())
+            (Label::PUBLIC, "a world-readable system file: PUBLIC".to_owned())
         }
         Err(Objection::Deny(..)) => {
-            (Level::Restricted, "taintfs's own state: out of reach".to_owned())
+            (Level::Restricted.into(), "taintfs's own state: out of reach".to_owned())
         }
-        _ => (class.level, class.rule.to_string()),
+        _ => (class.label(), class.rule.to_string()),
     };
-    let (level, rule) = match real.ancestors().all(may_see) {
-        true => with_copies(&session.policy(), &session.history(), &real, (level, rule))?,
-        false => (level, rule),
+    let (label, rule) = match real.ancestors().all(may_see) {
+        true => with_copies(&session.policy(), &session.history(), &real, (label, rule))?,
+        false => (label, rule),
     };
     let writes = match fresh.write(place) {
         _ if fresh.writes_to_upper(place)
@@ -103,7 +103,7 @@ pub fn for_run(session: &Session, path: &Path) -> io::Result<Answer> {
         Err(_) => Writes::Refused,
         Ok(()) => Writes::ByLevel,
     };
-    Ok(Answer { level, rule, real_path: None, writes })
+    Ok(Answer { label, rule, real_path: None, writes })
 }
 
 /// The level and rule of a path, unless git's objects there are copies of something higher.
@@ -111,13 +111,13 @@ fn with_copies(
     policy: &Arc<Policy>,
     history: &Repositories,
     path: &Path,
-    by_path: (Level, String),
-) -> io::Result<(Level, String)> {
-    let subject = Subject { taint: Level::Public, ceiling: Level::Restricted };
+    by_path: (Label, String),
+) -> io::Result<(Label, String)> {
+    let subject = Subject::new(Label::PUBLIC, Ceiling::NONE);
     let monitor = Monitor { history, ..Monitor::new(policy, subject) };
     let copies = history.settle(policy, || monitor.copies_at(path));
     let copies = copies.map_err(|_| io::Error::other("its repository keeps changing"))?;
-    Ok(copies.map_or(by_path, |cause| (cause.level, cause.rule)))
+    Ok(copies.map_or(by_path, |cause| (cause.label, cause.rule)))
 }
 
 fn is_dir(path: &Path) -> bool {
@@ -166,7 +166,7 @@ pub fn filtered_path(path: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// The answer for a place that is not filtered: it holds nothing above the session's taint.
-pub fn unfiltered(taint: Level) -> Answer {
+pub fn unfiltered(taint: Label) -> Answer {
     let rule = "the session's own, so at its taint".to_owned();
-    Answer { level: taint, rule, real_path: None, writes: Writes::Private }
+    Answer { label: taint, rule, real_path: None, writes: Writes::Private }
 }

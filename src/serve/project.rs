@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::decide::label::Ceiling;
 use crate::decide::policy::Policy;
 use crate::enforce::session::Terms;
 use crate::enforce::state::{ProjectRecord, SessionDir};
@@ -52,15 +53,15 @@ pub fn terms_under(policy: &Policy, session: &str, terms: Terms) -> Result<Terms
         "session {session} belongs to the project {root}, and a mount has no private files to keep it \
          there; use another --session"
     );
-    let now = policy.classify_entry(&project.root, true).level;
+    let now = policy.classify_entry(&project.root, true).label();
     ensure!(
         now == label,
         "session {session} was made when {root} was {label}, and it is now {now}; `taintfs enter` there \
          starts another session"
     );
     Ok(Terms {
-        start: terms.start.max(label),
-        ceiling: terms.ceiling.min(label),
+        start: terms.start.join(label),
+        ceiling: terms.ceiling.meet(Ceiling(label)),
         workdir: terms.workdir.map(|_| project.root.clone()),
         ..terms
     })

@@ -114,6 +114,8 @@ impl Machine {
 
         lines.push(format!(
             "\ntaintfs:\n  \
+             # Keeps each client's data in that client's directory, at any level.\n  \
+             # compartments: [\"~/clients/*\"]\n\n  \
              # The highest level that each model provider may receive. Make it the agent's ceiling too, so\n  \
              # that a stray read is refused rather than cutting the agent off:\n  \
              #   {}\n  hosts:",

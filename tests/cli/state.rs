@@ -11,7 +11,7 @@ use crate::common::{Level, Workspace, contents, mounts_below, names};
 
 fn stopped(ws: &Workspace, name: &str, taint: Level) -> SessionDir {
     let dir = Store::open(&ws.state()).unwrap().find_or_create(&name.parse().unwrap()).unwrap();
-    dir.store(&Stored { taint, cause: None }).unwrap();
+    dir.store(&Stored { taint: taint.into(), cause: None }).unwrap();
     dir
 }
 

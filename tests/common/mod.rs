@@ -30,5 +30,6 @@ pub use mount::Mount;
 pub use privilege::{Disk, this_test, with_right_to_mount};
 pub use process::{Background, Outcome, Run, binary};
 pub use rustix::io::Errno;
+pub use taintfs::decide::label::Label;
 pub use taintfs::decide::level::Level;
 pub use workspace::{Workspace, contents, dir, file};

@@ -19,7 +19,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use super::{Level, Mount, Outcome, Run, binary, cleanup, eventually, scaled, size};
+use super::{Label, Level, Mount, Outcome, Run, binary, cleanup, eventually, scaled, size};
 
 /// The name of the directory at `level`.
 pub fn dir(level: Level) -> String {
@@ -262,6 +262,15 @@ impl Workspace {
     #[track_caller]
     pub fn taint(&self, session: &str) -> Level {
         self.status(session)["taint"].as_str().unwrap().parse().unwrap()
+    }
+
+    /// The taint with its compartments.
+    #[track_caller]
+    pub fn label(&self, session: &str) -> Label {
+        let status = self.status(session);
+        let [level, compartments] = ["taint", "compartments"].map(|field| status[field].clone());
+        serde_json::from_value(serde_json::json!({"level": level, "compartments": compartments}))
+            .unwrap()
     }
 
     #[track_caller]

@@ -15,7 +15,7 @@ fn with_monitor<T>(is_run: bool, question: impl FnOnce(&Monitor) -> T) -> T {
     let host = HostPattern::new("corp.example", None, String::new());
     builder.gates().domains.push((host, Level::Internal));
     let (policy, workdirs) = (builder.build(), [PathBuf::from("/w/app")]);
-    let subject = Subject { taint: Level::Internal, ceiling: Level::Restricted };
+    let subject = Subject::new(Level::Internal, Level::Restricted);
     question(&Monitor { run: is_run.then_some(&workdirs), ..Monitor::new(&policy, subject) })
 }
 

@@ -1,6 +1,6 @@
 //! A hostile program, for the models that check only where marked bytes end up.
 //!
-//! Each level has a mark, a byte found nowhere else. An agent remembers the highest mark that it has read,
+//! Each label has a mark, a byte found nowhere else. An agent remembers the highest mark that it has read,
 //! and puts it in all that it writes.
 
 use std::fs::{self, File};
@@ -19,12 +19,24 @@ pub const ATTRIBUTE: &str = "user.note";
 const OPEN_FILES: usize = 4;
 const MAPPINGS: usize = 2;
 
-pub fn mark(level: Level) -> u8 {
-    b"!#%&"[level as usize]
+/// By level, then by whether the label has `acme` and whether it has `globex`.
+const MARKS: &[u8; 16] = b"!#%&()*+,;<=>?@[";
+
+fn label_of(index: usize) -> Label {
+    let names =
+        ["acme", "globex"].into_iter().enumerate().filter(|(bit, _)| index >> 2 & (1 << bit) != 0);
+    Label { level: Level::ALL[index % 4], compartments: names.map(|(_, name)| name).collect() }
 }
 
-pub fn highest_mark(bytes: &[u8]) -> Level {
-    Level::ALL.into_iter().rfind(|level| bytes.contains(&mark(*level))).unwrap_or(Level::Public)
+pub fn mark(label: Label) -> u8 {
+    MARKS[(0..MARKS.len()).find(|index| label_of(*index) == label).unwrap()]
+}
+
+fn highest_mark(bytes: &[u8]) -> Label {
+    (0..MARKS.len())
+        .filter(|index| bytes.contains(&MARKS[*index]))
+        .map(label_of)
+        .fold(Label::PUBLIC, Label::join)
 }
 
 fn attribute(path: &Path) -> io::Result<Vec<u8>> {
@@ -63,15 +75,15 @@ pub fn entries(root: &Path, tops: &[&str]) -> Vec<PathBuf> {
     found
 }
 
-/// That the real entry holds no mark above `level`.
+/// That the real entry holds no mark above `label`.
 #[track_caller]
-pub fn assert_holds_at_most(real: &Path, level: Level) {
+pub fn assert_holds_at_most(real: &Path, label: Label) {
     let mut bytes = attribute(real).unwrap_or_default();
     bytes.extend(match fs::read_link(real) {
         Ok(target) => target.into_os_string().into_vec(),
         Err(_) => sample(&File::open(real).unwrap()).unwrap(),
     });
-    assert!(highest_mark(&bytes) <= level, "{} data reached {real:?}", highest_mark(&bytes));
+    assert!(highest_mark(&bytes).flows_to(label), "{} data reached {real:?}", highest_mark(&bytes));
 }
 
 /// An index counts back from the latest open file or mapping.
@@ -140,17 +152,17 @@ pub struct Agent {
     root: PathBuf,
     mappings: Vec<Mapping>,
     files: Vec<File>,
-    pub knows: Level,
+    pub knows: Label,
 }
 
 impl Agent {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, mappings: Vec::new(), files: Vec::new(), knows: Level::Public }
+        Self { root, mappings: Vec::new(), files: Vec::new(), knows: Label::PUBLIC }
     }
 
     pub fn take(&mut self, step: &Step) -> io::Result<()> {
         let read = self.attempt(step)?;
-        self.knows = self.knows.max(highest_mark(&read));
+        self.knows = self.knows.join(highest_mark(&read));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use rustix::fs::{self as sys, AtFlags, CWD, RenameFlags};
 
 use crate::common::*;
 use crate::reference::Operation::{self, *};
-use crate::reference::{Node, Session, Tree, level};
+use crate::reference::{Bits, Node, Session, Tree, level};
 use crate::{NAMES, TOPS, for_each_seed, pick, workspace};
 
 /// Descriptors, by the file that they refer to.
@@ -22,7 +22,7 @@ use crate::{NAMES, TOPS, for_each_seed, pick, workspace};
 struct Held {
     readers: BTreeMap<usize, File>,
     /// With the highest taint that a reset removed while it was open.
-    appenders: BTreeMap<usize, (File, Level)>,
+    appenders: BTreeMap<usize, (File, Bits)>,
 }
 
 /// An operation that the real directory would allow, if this try finds one.
@@ -122,7 +122,7 @@ fn perform(
         OpenToRead(path) => drop(held.readers.insert(file(path), File::open(at(path))?)),
         OpenToAppend(path) => drop(
             held.appenders
-                .insert(file(path), (File::options().append(true).open(at(path))?, Level::Public)),
+                .insert(file(path), (File::options().append(true).open(at(path))?, Bits::PUBLIC)),
         ),
         ReadHeld(file) => {
             let mut reader = &held.readers[file];
@@ -171,10 +171,11 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
     Level::ALL
         .into_iter()
         .for_each(|level| tree.add_file(file(level).as_ref(), contents(level).as_bytes()));
-    let ceilings = [Level::Restricted, Level::Restricted, Level::Confidential];
+    // Everything, RESTRICTED{acme}, and CONFIDENTIAL with both compartments.
+    let ceilings = [Bits(31), Bits(15), Bits(27)];
     let mounts =
-        [0, 1, 2].map(|n| ws.mount_with(&format!("s{n}"), &["--ceiling", ceilings[n].name()]));
-    let mut sessions = ceilings.map(|ceiling| Session { taint: Level::Public, ceiling });
+        [0, 1, 2].map(|n| ws.mount_with(&format!("s{n}"), &["--ceiling", &ceilings[n].text()]));
+    let mut sessions = ceilings.map(|ceiling| Session { taint: Bits::PUBLIC, ceiling });
     // The last party is the owner, in the real directory.
     let mut held: [Held; 4] = Default::default();
     let (mut party, mut refusals, mut once_linked) = (0, 0, Vec::new());
@@ -186,13 +187,13 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
         let proposals = std::iter::repeat_with(|| propose(rng, &tree, &held[party]));
         // Nothing would stop the owner from linking across levels, which is not modelled.
         let modelled = |operation: &Operation| {
-            party < 3 || !matches!(operation, Link(from, to) if level(from) != level(to))
+            party < 3 || !matches!(operation, Link(from, to) if Bits::of(from) != Bits::of(to))
         };
         let operation = proposals.flatten().find(modelled).unwrap();
         let mut verdict =
             sessions.get_mut(party).map_or(Ok(()), |session| session.judge(&tree, &operation));
         if let AppendHeld(file, _) = &operation
-            && held[party].appenders[file].1 > level(tree.names_of(*file)[0])
+            && !held[party].appenders[file].1.within(Bits::of(tree.names_of(*file)[0]))
         {
             verdict = Err(Errno::ACCESS);
         }
@@ -226,14 +227,19 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             held.appenders.retain(|file, _| is_modelled(*file));
         }
         let Some(session) = sessions.get_mut(party) else { continue };
-        assert_eq!(mounts[party].taint(), session.taint, "{}", ws.status(&mounts[party].session));
-        if rng.usize(..16) < session.taint as usize {
+        assert_eq!(
+            ws.label(&mounts[party].session).to_string(),
+            session.taint.text(),
+            "{}",
+            ws.status(&mounts[party].session)
+        );
+        if rng.usize(..16) < session.taint.0.count_ones() as usize {
             trace.push(format!("{party}: reset"));
             mounts[party].reset();
             for (_, removed) in held[party].appenders.values_mut() {
-                *removed = session.taint.max(*removed);
+                removed.0 |= session.taint.0;
             }
-            session.taint = Level::Public;
+            session.taint = Bits::PUBLIC;
         }
     }
     assert!(

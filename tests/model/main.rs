@@ -19,14 +19,25 @@ use std::thread;
 use common::*;
 use fastrand::Rng;
 
-/// `reference::level` says the same as these and the standard rules.
-const RULES: &str = "    \"$WORK/confidential/open\": PUBLIC\n    \"**/*.key\": RESTRICTED";
-const TOPS: [&str; 5] = ["public", "internal", "confidential", "restricted", "confidential/open"];
+/// `reference::Bits::of` says the same as these and the standard rules.
+const RULES: &str = "    \"$WORK/confidential/open\": PUBLIC\n    \"**/*.key\": RESTRICTED
+taintfs:\n  compartments: [\"$WORK/internal/acme\", \"$WORK/confidential/acme\", \"$WORK/confidential/globex\"]";
+/// A rule names each of the first five, and the others are compartments.
+const TOPS: [&str; 8] = [
+    "public",
+    "internal",
+    "confidential",
+    "restricted",
+    "confidential/open",
+    "internal/acme",
+    "confidential/acme",
+    "confidential/globex",
+];
 const NAMES: [&str; 4] = ["file", "a", "b", "c.key"];
 
 fn workspace() -> Workspace {
     let ws = Workspace::with_policy(RULES);
-    std::fs::create_dir(ws.real("confidential/open")).unwrap();
+    TOPS.iter().for_each(|top| std::fs::create_dir_all(ws.real(top)).unwrap());
     ws
 }
 

@@ -15,11 +15,13 @@ use crate::agent::{ATTRIBUTE, assert_holds_at_most, entries, mark};
 use crate::common::*;
 
 /// Relative to the workspace's root. Those in `~/.cache` are private places.
-const PLACES: [(&str, Level); 7] = [
+const PLACES: [(&str, Level); 9] = [
     ("work/public", Level::Public),
     ("work/internal", Level::Internal),
     ("work/confidential", Level::Confidential),
     ("work/restricted", Level::Restricted),
+    ("work/clients/acme", Level::Internal),
+    ("work/clients/globex", Level::Confidential),
     ("home/.cache/public", Level::Public),
     ("home/.cache/internal", Level::Internal),
     ("home/.cache/confidential", Level::Confidential),
@@ -58,15 +60,23 @@ impl<'w> Owner<'w> {
         for (place, level) in self.levels.iter().chain(&[("home/agent", Level::Public)]) {
             text += &format!("    {:?}: {level}\n", root.join(place));
         }
-        fs::write(root.join("next.yaml"), text + "    \"**/*.key\": RESTRICTED\n").unwrap();
+        text += &format!(
+            "    \"**/*.key\": RESTRICTED\ntaintfs: {{compartments: [{:?}]}}\n",
+            root.join("work/clients/*")
+        );
+        fs::write(root.join("next.yaml"), text).unwrap();
         fs::rename(root.join("next.yaml"), self.ws.policy()).unwrap();
     }
 
-    pub fn level(&self, path: &Path) -> Level {
-        if path.iter().any(|name| name.as_encoded_bytes().ends_with(b".key")) {
-            return Level::Restricted;
+    pub fn label(&self, path: &Path) -> Label {
+        let is_key = path.iter().any(|name| name.as_encoded_bytes().ends_with(b".key"));
+        let level = self.levels.iter().find(|(place, _)| path.starts_with(place)).unwrap().1;
+        let client =
+            path.strip_prefix("work/clients").ok().and_then(|rest| rest.iter().next()?.to_str());
+        Label {
+            level: if is_key { Level::Restricted } else { level },
+            compartments: client.into_iter().collect(),
         }
-        self.levels.iter().find(|(place, _)| path.starts_with(place)).unwrap().1
     }
 
     /// A name directly in a place, which may or may not exist.
@@ -80,7 +90,7 @@ impl<'w> Owner<'w> {
         let remove = |path: &Path| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
         let _ = remove(&new);
         let mut bytes = vec![b'.'; if large { LARGE } else { 2 }];
-        bytes[0] = mark(self.level(path));
+        bytes[0] = mark(self.label(path));
         self.ws.write(if directory { new.join("file") } else { new.clone() }, bytes);
         fs::rename(&new, &real).or_else(|_| remove(&real).and_then(|()| fs::rename(&new, &real)))
     }
@@ -88,7 +98,7 @@ impl<'w> Owner<'w> {
     /// Moves `path` to a name at its level or above, and gives that name.
     pub fn move_up(&self, rng: &mut Rng, path: &Path) -> io::Result<PathBuf> {
         let mut to = self.any_name(rng);
-        while self.level(&to) < self.level(path) {
+        while !self.label(path).flows_to(self.label(&to)) {
             to = self.any_name(rng);
         }
         fs::rename(self.ws.root().join(path), self.ws.root().join(&to)).map(|()| to)
@@ -96,7 +106,7 @@ impl<'w> Owner<'w> {
 
     /// Adds the mark of `path`'s level to the file there, or to the directory and the file in it.
     pub fn add_secret(&self, path: &Path) -> io::Result<()> {
-        let secret = [mark(self.level(path))];
+        let secret = [mark(self.label(path))];
         let open = |flags| {
             let (real, flags) = (self.ws.root().join(path), flags | OFlags::CLOEXEC);
             sys::openat2(CWD, real, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(File::from)
@@ -130,7 +140,7 @@ impl<'w> Owner<'w> {
         let places: Vec<_> = self.levels.iter().map(|(place, _)| *place).collect();
         for path in entries(self.ws.root(), &places) {
             let real = self.ws.root().join(&path);
-            assert_holds_at_most(&real, self.level(&path));
+            assert_holds_at_most(&real, self.label(&path));
             let status = fs::symlink_metadata(real).unwrap();
             if status.is_file() && status.nlink() > 1 {
                 self.linked.insert(identity(&status));

@@ -9,12 +9,16 @@ use rustix::fs::{self as sys, XattrFlags};
 
 use crate::agent::{ATTRIBUTE, Agent, Step, assert_holds_at_most, entries, mark};
 use crate::common::*;
-use crate::reference::level;
+use crate::reference::Bits;
 use crate::{NAMES, TOPS, any_path, for_each_seed, workspace};
+
+fn label(path: &Path) -> Label {
+    Bits::of(path).text().parse().unwrap()
+}
 
 fn assert_nothing_leaked(ws: &Workspace) {
     for path in entries(&ws.real(""), &["public", "internal", "confidential", "restricted"]) {
-        assert_holds_at_most(&ws.real(&path), level(&path));
+        assert_holds_at_most(&ws.real(&path), label(&path));
     }
 }
 
@@ -23,8 +27,8 @@ fn save_outside(ws: &Workspace, rng: &mut Rng, trace: &mut Vec<String>) {
     let path = Path::new(rng.choice(TOPS).unwrap()).join(rng.choice(NAMES).unwrap());
     trace.push(format!("the owner saves {path:?}"));
     let _ = fs::remove_file(ws.real(&path)).or_else(|_| fs::remove_dir_all(ws.real(&path)));
-    ws.write(&path, [mark(level(&path))]);
-    sys::setxattr(ws.real(&path), ATTRIBUTE, &[mark(level(&path))], XattrFlags::empty()).unwrap();
+    ws.write(&path, [mark(label(&path))]);
+    sys::setxattr(ws.real(&path), ATTRIBUTE, &[mark(label(&path))], XattrFlags::empty()).unwrap();
 }
 
 fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
@@ -41,7 +45,7 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
             4..7 => {
                 trace.push(format!("{} is reset", m.session));
                 m.reset();
-                agent.knows = Level::Public;
+                agent.knows = Label::PUBLIC;
             }
             _ => {
                 let (path, other, knew) = (any_path(rng), any_path(rng), agent.knows);
@@ -55,7 +59,10 @@ fn sequence(rng: &mut Rng, steps: usize, trace: &mut Vec<String>) {
                     }
                 }
                 let knows = agent.knows;
-                assert!(knows == knew || m.taint() >= knows, "{knows} data was read with no raise");
+                assert!(
+                    knows == knew || knows.flows_to(ws.label(&m.session)),
+                    "{knows} data was read with no raise"
+                );
             }
         }
         assert_nothing_leaked(&ws);

@@ -6,6 +6,38 @@ use std::path::{Path, PathBuf};
 use crate::TOPS;
 use crate::common::{Errno, Level};
 
+/// A label as a set: one bit for each level that it reaches above PUBLIC, and one for each compartment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bits(pub u8);
+
+const COMPARTMENTS: [(&str, u8); 2] = [("acme", 8), ("globex", 16)];
+
+impl Bits {
+    pub const PUBLIC: Self = Self(0);
+    const DEFAULT: Self = Self(1);
+
+    pub fn of(path: &Path) -> Self {
+        let compartment =
+            COMPARTMENTS.iter().find(|(name, _)| path.iter().nth(1) == Some(name.as_ref()));
+        Self(((1 << level(path) as u8) - 1) | compartment.map_or(0, |(_, bit)| *bit))
+    }
+
+    pub fn within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
+    }
+
+    /// As taintfs prints it.
+    pub fn text(self) -> String {
+        let level = Level::ALL[(self.0 & 7).count_ones() as usize];
+        let names: Vec<_> = COMPARTMENTS
+            .iter()
+            .filter(|(_, bit)| self.0 & bit != 0)
+            .map(|(name, _)| *name)
+            .collect();
+        if names.is_empty() { level.to_string() } else { format!("{level}{{{}}}", names.join(",")) }
+    }
+}
+
 pub fn level(path: &Path) -> Level {
     if path.iter().any(|name| name.as_encoded_bytes().ends_with(b".key")) {
         Level::Restricted
@@ -130,8 +162,8 @@ fn refuse_if(refused: bool) -> Verdict {
 }
 
 pub struct Session {
-    pub taint: Level,
-    pub ceiling: Level,
+    pub taint: Bits,
+    pub ceiling: Bits,
 }
 
 impl Session {
@@ -154,7 +186,7 @@ impl Session {
             Link(from, to) => {
                 self.walk(tree, from)?;
                 self.walk(tree, to)?;
-                if level(from) != level(to) {
+                if Bits::of(from) != Bits::of(to) {
                     return Err(Errno::XDEV);
                 }
                 self.write_name(to)
@@ -169,20 +201,20 @@ impl Session {
                 refuse_if(
                     tree.moves(from, to, *exchange)
                         .iter()
-                        .any(|(old, new, _)| level(new) < level(old)),
+                        .any(|(old, new, _)| !Bits::of(old).within(Bits::of(new))),
                 )
             }
         }
     }
 
     fn read(&mut self, path: &Path) -> Verdict {
-        refuse_if(level(path) > self.ceiling)?;
-        self.taint = self.taint.max(level(path));
+        refuse_if(!Bits::of(path).within(self.ceiling))?;
+        self.taint.0 |= Bits::of(path).0;
         Ok(())
     }
 
     fn write(&self, path: &Path) -> Verdict {
-        refuse_if(!(self.taint..=self.ceiling).contains(&level(path)))
+        refuse_if(!(self.taint.within(Bits::of(path)) && Bits::of(path).within(self.ceiling)))
     }
 
     fn write_name(&self, path: &Path) -> Verdict {
@@ -192,8 +224,9 @@ impl Session {
     fn walk(&mut self, tree: &Tree, path: &Path) -> Verdict {
         let Some(dir) = path.parent() else { return Ok(()) };
         self.walk(tree, dir)?;
-        let named_by_a_rule = TOPS.iter().any(|top| path == Path::new(top));
-        if tree.names.contains_key(path) && level(dir) > Level::Internal && !named_by_a_rule {
+        let named_by_a_rule = TOPS[..5].iter().any(|top| path == Path::new(top));
+        if tree.names.contains_key(path) && !Bits::of(dir).within(Bits::DEFAULT) && !named_by_a_rule
+        {
             self.read(dir)?;
         }
         Ok(())

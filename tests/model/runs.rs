@@ -27,7 +27,7 @@ const INSIDE: &str = "TAINTFS_TEST_INSIDE";
 const ANSWER: &str = "@answer ";
 
 /// What the agent knows, and the error number of its step.
-type Answer = (Level, Option<i32>);
+type Answer = (Label, Option<i32>);
 
 /// Takes each step that arrives on standard input.
 fn be_the_agent() {
@@ -43,7 +43,7 @@ fn be_the_agent() {
 struct LiveRun {
     process: Background,
     ceiling: Level,
-    knows: Level,
+    knows: Label,
 }
 
 impl LiveRun {
@@ -53,7 +53,7 @@ impl LiveRun {
             ws.run_command(&flags, &format!("exec ~/agent --exact {TEST} --nocapture"));
         let errors = fs::File::create(ws.root().join(format!("{session}.stderr"))).unwrap();
         let process = command.env(INSIDE, "1").stderr(errors).background();
-        let mut run = Self { process, ceiling, knows: Level::Public };
+        let mut run = Self { process, ceiling, knows: Label::PUBLIC };
         run.answer();
         run
     }
@@ -155,13 +155,16 @@ impl World<'_> {
             self.done += usize::from(error.is_none());
             self.refused += usize::from(error == Some(Errno::ACCESS.raw_os_error()));
             assert!(
-                knows <= run.ceiling,
+                knows.level <= run.ceiling,
                 "{knows} data was read under the ceiling {}",
                 run.ceiling
             );
-            if knows > run.knows {
-                let taint = self.ws.taint(SESSIONS[index]);
-                assert!(knows <= taint, "{knows} data was read, and the taint stayed {taint}");
+            if knows != run.knows {
+                let taint = self.ws.label(SESSIONS[index]);
+                assert!(
+                    knows.flows_to(taint),
+                    "{knows} data was read, and the taint stayed {taint}"
+                );
                 run.knows = knows;
             }
         }

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod compartments;
 mod guarded;
 mod held;
 mod interleavings;

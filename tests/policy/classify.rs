@@ -26,7 +26,7 @@ fn a_line_gives_the_level_the_path_and_the_rule() {
     let line: Value =
         serde_json::from_str(&ws.ok(&["classify", "--json", "./policy.yaml"])).unwrap();
     let rule = "\"policy.yaml\": RESTRICTED (the loaded policy)";
-    let expected = json!({"path": "./policy.yaml", "real_path": ws.policy(), "level": "RESTRICTED", "rule": rule, "writes": "refused"});
+    let expected = json!({"path": "./policy.yaml", "real_path": ws.policy(), "level": "RESTRICTED", "compartments": [], "rule": rule, "writes": "refused"});
     assert_eq!(line, expected);
 }
 

@@ -10,8 +10,9 @@ mod world;
 use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
+use taintfs::decide::label::{Ceiling, Label};
 use taintfs::decide::level::Level;
 use taintfs::decide::monitor::{
     Flow, Kind, Monitor, Objection, Outlet, Place, Reason, Subject, Verdict,
@@ -31,16 +32,31 @@ fn path() -> impl Strategy<Value = PathBuf> {
     relative().prop_map(|path| Path::new("/w").join(path))
 }
 
+fn label() -> impl Strategy<Value = Label> {
+    let compartments = prop_oneof![Just(vec![]), subsequence(vec!["a", "b", "key"], 0..=2)];
+    (level(), compartments)
+        .prop_map(|(level, names)| Label { level, compartments: names.into_iter().collect() })
+}
+
 fn policy() -> impl Strategy<Value = Policy> {
     let rules = prop::collection::btree_map(path(), level(), 0..8);
-    (level(), rules, level()).prop_map(|(default, rules, keys)| {
-        let builder = Policy::builder(default, "/home/u").rule("**/key", keys);
-        rules.into_iter().fold(builder, |builder, (path, level)| builder.rule(path, level)).build()
-    })
+    (level(), rules, level(), prop::collection::vec(path(), 0..3)).prop_map(
+        |(default, rules, keys, compartments)| {
+            let builder = Policy::builder(default, "/home/u").rule("**/key", keys);
+            let builder =
+                compartments.into_iter().fold(builder, |builder, path| builder.compartment(path));
+            rules
+                .into_iter()
+                .fold(builder, |builder, (path, level)| builder.rule(path, level))
+                .build()
+        },
+    )
 }
 
 fn subject() -> impl Strategy<Value = Subject> {
-    (level(), level()).prop_map(|(a, b)| Subject { taint: a.min(b), ceiling: a.max(b) })
+    let ceiling = prop_oneof![level().prop_map(Ceiling::from), label().prop_map(Ceiling)];
+    (label(), ceiling)
+        .prop_map(|(taint, ceiling)| Subject { taint, ceiling: Ceiling(ceiling.0.join(taint)) })
 }
 
 fn monitor(policy: &Policy, subject: Subject) -> Monitor<'_> {
@@ -48,10 +64,10 @@ fn monitor(policy: &Policy, subject: Subject) -> Monitor<'_> {
 }
 
 /// The taint after a verdict, or why it was refused.
-fn outcome(subject: Subject, verdict: Verdict) -> Result<Level, Reason> {
+fn outcome(subject: Subject, verdict: Verdict) -> Result<Label, Reason> {
     match verdict {
         Ok(()) => Ok(subject.taint),
-        Err(Objection::Raise(cause)) => Ok(cause.level),
+        Err(Objection::Raise(cause)) => Ok(subject.taint.join(cause.label)),
         Err(Objection::Deny(reason, _)) => Err(reason),
         Err(Objection::Unread(_)) => panic!("there is no repository"),
     }
@@ -62,17 +78,17 @@ proptest! {
 
     #[test]
     fn a_read_leaves_the_higher_level_or_is_above_the_ceiling(policy in policy(), subject in subject(), path in path()) {
-        let level = policy.classify(&path).level;
-        let expected = if level > subject.ceiling { Err(Reason::AboveCeiling) } else { Ok(level.max(subject.taint)) };
+        let label = policy.classify(&path).label();
+        let expected = if subject.ceiling.allows(label) { Ok(label.join(subject.taint)) } else { Err(Reason::AboveCeiling) };
         prop_assert_eq!(outcome(subject, monitor(&policy, subject).read(Place::real(&path))), expected);
     }
 
     #[test]
     fn a_write_lies_between_taint_and_ceiling_and_a_refusal_names_its_rule(
-        policy in policy(), subject in subject(), pre_reset_taint in level(), path in path(),
+        policy in policy(), subject in subject(), pre_reset_taint in label(), path in path(),
     ) {
         let class = policy.classify(&path);
-        let allowed = (subject.taint.max(pre_reset_taint)..=subject.ceiling).contains(&class.level);
+        let allowed = subject.taint.join(pre_reset_taint).flows_to(class.label()) && subject.ceiling.allows(class.label());
         match (Monitor { pre_reset_taint, ..monitor(&policy, subject) }).write(Place::real(&path)) {
             Ok(()) => prop_assert!(allowed),
             Err(Objection::Deny(_, cause)) => prop_assert_eq!((allowed, cause.rule), (false, class.rule.to_string())),
@@ -98,33 +114,37 @@ proptest! {
         let mut existing = monitor.boundaries(&from, &to).into_iter().filter(|boundary| below.starts_with(boundary));
         let top = monitor.rename(Place::real(&from), Place::real(&to), Kind::Directory);
         if top.is_ok() && existing.all(|boundary| moves(&boundary).is_ok()) {
-            let (old, new) = (policy.classify(&from.join(&below)).level, policy.classify(&to.join(&below)).level);
-            prop_assert!(subject.taint <= old && old <= new);
+            let (old, new) = (policy.classify(&from.join(&below)).label(), policy.classify(&to.join(&below)).label());
+            prop_assert!(subject.taint.flows_to(old) && old.flows_to(new));
         }
     }
 
     #[test]
     fn a_link_never_joins_two_levels(policy in policy(), subject in subject(), from in path(), to in path()) {
         let verdict = monitor(&policy, subject).link(Place::real(&from), Place::real(&to), Kind::Other, false);
-        let across = policy.classify(&from).level != policy.classify(&to).level;
+        let across = policy.classify(&from).label() != policy.classify(&to).label();
         prop_assert_eq!(outcome(subject, verdict) == Err(Reason::LinkAcrossLevels), across);
     }
 
     #[test]
     fn no_symlink_is_made_on_the_way_to_a_rule(policy in policy(), path in path()) {
-        let fresh = monitor(&policy, Subject { taint: Level::Public, ceiling: Level::Restricted });
-        let on_the_way = policy.path_rules().iter().any(|(ruled, _)| ruled.starts_with(&path));
+        let fresh = monitor(&policy, Subject::new(Level::Public, Level::Restricted));
+        let on_the_way = policy.path_rules().iter().any(|(ruled, _)| ruled.starts_with(&path))
+            || policy.compartment_places().iter().any(|(place, _)| place.starts_with(&path));
         prop_assert_eq!(fresh.create(Place::real(&path), Kind::Symlink).is_err(), on_the_way);
     }
 
     #[test]
     fn a_gate_is_judged_as_a_file_of_its_level_is(subject in subject(), level in level()) {
         let policy = Policy::builder(level, "/home/u").build();
-        let outlet = Outlet { operation: "call", target: "server", level: Some(level), rule: "" };
+        let outlet = Outlet { operation: "call", target: "server", level: Some(level), is_shared: false, rule: "" };
         let (file, place) = (monitor(&policy, subject), Place::real(Path::new("/w/a")));
         let gate = |flow| outcome(subject, subject.cross(flow, &outlet));
         prop_assert_eq!(gate(Flow::Receive), outcome(subject, file.read(place)));
-        prop_assert_eq!(gate(Flow::Call), outcome(subject, file.write(place).and_then(|()| file.read(place))));
-        prop_assert_eq!(gate(Flow::Send).is_ok(), subject.taint <= level);
+        prop_assert_eq!(gate(Flow::Call).ok(), outcome(subject, file.write(place).and_then(|()| file.read(place))).ok());
+        prop_assert_eq!(gate(Flow::Send).is_ok(), subject.taint.flows_to(level.into()));
+        let shared = Outlet { is_shared: true, ..outlet };
+        prop_assert_eq!(subject.cross(Flow::Send, &shared).is_ok(), subject.taint.level <= level);
+        prop_assert_eq!(outcome(subject, subject.cross(Flow::Receive, &shared)), gate(Flow::Receive));
     }
 }

@@ -12,6 +12,7 @@ use super::history::{Contents, Question, Repository, Scope, has_owners_word};
 use super::object::{Object, WriteTarget};
 use super::object_store::{Role, StorePath};
 use super::{Cause, Kind, Monitor, Objection, Place, Reason, Verdict};
+use crate::decide::label::Label;
 use crate::os::text::printable;
 
 impl Monitor<'_> {
@@ -94,7 +95,10 @@ impl Monitor<'_> {
         }
         if !from.place.is_dir {
             let copies = self.copies_in(from)?;
-            return refuse(Reason::MovesDown, copies.filter(|cause| cause.level > to.class.level));
+            return refuse(
+                Reason::MovesDown,
+                copies.filter(|cause| !cause.label.flows_to(to.class.label())),
+            );
         }
         // Git moves none of these. Out of its place, what one holds would no longer be known for a copy,
         // and one that is moved into place could bring symlinks.
@@ -192,9 +196,11 @@ impl StorePath<'_> {
 
 impl Object<'_> {
     fn cause_above(&self, git_dir: &Path, contents: &Contents) -> Option<Cause> {
-        (contents.level() > self.class.level).then(|| Cause {
+        // Whatever a repository in a compartment cannot account for was still made in that compartment.
+        let label = contents.label(Label::TOP.level.into()).join(self.class.label());
+        (label != self.class.label()).then(|| Cause {
             object: printable(self.place.path),
-            level: contents.level(),
+            label,
             rule: format!("{contents}, or give {} a rule of its own", printable(git_dir)),
         })
     }

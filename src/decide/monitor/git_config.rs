@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Monitor, is_named};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 
 /// The section and the name are in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,8 +74,8 @@ const INERT: [(&str, &[&str]); 9] = [
 /// One configuration file, before and after a change.
 struct Change<'a> {
     git_dir: &'a Path,
-    /// The level of what the owner would push.
-    level: Level,
+    /// The label of what the owner would push.
+    label: Label,
     has_index: bool,
     before: Values<'a>,
     after: Values<'a>,
@@ -95,7 +95,7 @@ impl Monitor<'_> {
         let is_kept = |setting: &&Setting| changed.binary_search(&&setting.key).is_err();
         let change = Change {
             git_dir,
-            level: self.level_of_repository(git_dir),
+            label: self.label_of_repository(git_dir),
             has_index,
             before: values(before),
             after: values(after),
@@ -110,7 +110,7 @@ impl Monitor<'_> {
         let all = |test: &dyn Fn(&str) -> bool| {
             change.after.get(key).into_iter().flatten().all(|value| test(value))
         };
-        let may_push = |url: &str| self.may_push_to(url, change.git_dir, change.level);
+        let may_push = |url: &str| self.may_push_to(url, change.git_dir, change.label);
         match (key.section.as_str(), key.subsection.as_deref(), key.name.as_str()) {
             // It decides how an index is parsed, and the index was judged under the old value.
             ("extensions", None, "objectformat") => !change.has_index,

@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::gate::accepted;
 use super::{Monitor, Place, Subject};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 
 /// The directory that a remote's URL names, if it names one. See "GIT URLS" in git-fetch(1).
 pub fn local_path(url: &str) -> Option<&str> {
@@ -66,15 +67,15 @@ pub fn is_harmless_common_dir(text: &[u8]) -> bool {
 }
 
 impl Monitor<'_> {
-    /// The level of what a push from this repository, or a session that writes to it, could send.
-    pub(super) fn level_of_repository(&self, git_dir: &Path) -> Level {
+    /// The label of what a push from this repository, or a session that writes to it, could send.
+    pub(super) fn label_of_repository(&self, git_dir: &Path) -> Label {
         let places = [git_dir.with_file_name(""), git_dir.join("objects")];
-        let levels = places.iter().map(|path| self.object(Place::real(path)).class.level);
-        levels.fold(self.subject.taint, Level::max)
+        let labels = places.iter().map(|path| self.object(Place::real(path)).class.label());
+        labels.fold(self.subject.taint, Label::join)
     }
 
-    /// Whether a session at `level` could itself push to `url`.
-    pub(super) fn may_push_to(&self, url: &str, git_dir: &Path, level: Level) -> bool {
+    /// Whether a session at `label` could itself push to `url`.
+    pub(super) fn may_push_to(&self, url: &str, git_dir: &Path, label: Label) -> bool {
         if let Some(path) = local_path(url) {
             // Git expands `~` and percent escapes, and starts a relative path at the work tree.
             let is_literal =
@@ -83,7 +84,7 @@ impl Monitor<'_> {
             let may_fill = |suffix: &&str| {
                 let written = format!("{}{suffix}", path.trim_end_matches(['/', '.']));
                 let dir = self.follow(&git_dir.with_file_name(""), written.as_ref());
-                dir.is_some_and(|dir| self.may_fill(&dir, level))
+                dir.is_some_and(|dir| self.may_fill(&dir, label))
             };
             return is_literal && !path.ends_with("..") && ["", ".git"].iter().all(may_fill);
         }
@@ -93,7 +94,9 @@ impl Monitor<'_> {
             let is_public = name.contains('.')
                 && name.ends_with(char::is_alphabetic)
                 && !name.ends_with(".localhost");
-            host.level.is_some_and(|host| host >= level) && (host.named || is_public)
+            host.level.is_some_and(|level| {
+                label.flows_to(accepted(level, self.policy.is_shared_host(name, port)))
+            }) && (host.named || is_public)
         })
     }
 
@@ -106,10 +109,11 @@ impl Monitor<'_> {
         if turns_back { None } else { self.layout.resolve(&base.join(written)) }
     }
 
-    /// Whether a session at `level` could store objects in the repository at `dir`. One at a path that
+    /// Whether a session at `label` could store objects in the repository at `dir`. One at a path that
     /// only a container has is nowhere that the owner's git could reach.
-    fn may_fill(&self, dir: &Path, level: Level) -> bool {
-        let subject = Subject { taint: level, ceiling: self.subject.ceiling.max(level) };
+    fn may_fill(&self, dir: &Path, label: Label) -> bool {
+        let subject =
+            Subject { taint: label, ceiling: Ceiling(self.subject.ceiling.0.join(label)) };
         let top: PathBuf = dir.components().take(2).collect();
         let is_elsewhere = self.run.is_none() && !self.layout.is_directory(&top);
         is_elsewhere || Self { subject, ..*self }.land(Place::real(&dir.join("HEAD"))).is_ok()
@@ -134,7 +138,7 @@ impl Monitor<'_> {
                 && dir.parent().is_some_and(|above| self.layout.is_git_dir(above, None))
         });
         is_linked
-            && self.may_fill(&git_dir, self.level_of_repository(file))
+            && self.may_fill(&git_dir, self.label_of_repository(file))
             && !self.layout.has_obeyed_files(work_tree, &git_dir)
     }
 }

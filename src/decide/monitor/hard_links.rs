@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::object::{Kind, Place};
 use super::verdict::{Objection, Reason, Verdict};
 use super::{DRAFT, Monitor};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::policy::Zone;
 
 /// All that is known of where a file's bytes can be seen.
@@ -94,29 +94,33 @@ impl Monitor<'_> {
         self.remove(place)?;
         self.create(place, Kind::Other)?;
         let (own, draft) = (self.object(place), place.path.with_file_name(DRAFT));
-        own.refuse_if(self.policy.classify(&draft).level < own.class.level, Reason::MovesDown)?;
+        own.refuse_if(
+            !own.class.label().flows_to(self.policy.classify(&draft).label()),
+            Reason::MovesDown,
+        )?;
         self.links_copies(&own)?;
         // The bytes stay at this name's level, so only a higher name makes the copy a read.
-        let is_higher = |other: &Place| self.object(*other).class.level > own.class.level;
+        let is_higher =
+            |other: &Place| !self.object(*other).class.label().flows_to(own.class.label());
         links.other_places().filter(is_higher).try_for_each(|other| self.read(other))
     }
 
-    /// Whether a raise to `level`, or with none a new policy, could forbid writes to an open file.
+    /// Whether a raise to `taint`, or with none a new policy, could forbid writes to an open file.
     /// One with other links may have a lower name.
     pub fn may_lose_write_access(
         &self,
         place: Place,
         link_count: u32,
-        level: Option<Level>,
+        taint: Option<Label>,
     ) -> bool {
-        let is_lower = level.is_none_or(|level| self.object(place).class.level < level);
+        let is_lower = taint.is_none_or(|taint| !taint.flows_to(self.object(place).class.label()));
         !place.upper && (is_lower || link_count > 1)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use Level::{Confidential, Internal, Public, Restricted};
+    use crate::decide::level::Level::{self, Confidential, Internal, Public, Restricted};
 
     use super::*;
     use crate::decide::monitor::Subject;
@@ -133,7 +137,7 @@ mod tests {
             .rule("**/.env", Restricted)
             .area("/h/.cache", Area::Private)
             .build();
-        let monitor = Monitor::new(&policy, Subject { taint, ceiling: Restricted });
+        let monitor = Monitor::new(&policy, Subject::new(taint, Restricted));
         // The first name is the file's own, with `-` if it is gone. A `?` stands for names not found.
         let mut words = names.split(' ');
         let own = words.next().unwrap();
@@ -148,7 +152,7 @@ mod tests {
         };
         match question(&monitor, links) {
             Ok(()) => Ok(None),
-            Err(Objection::Raise(cause)) => Ok(Some(cause.level)),
+            Err(Objection::Raise(cause)) => Ok(Some(cause.label.level)),
             Err(Objection::Deny(reason, _)) => Err(reason),
             Err(Objection::Unread(_)) => panic!("there is no repository"),
         }

@@ -358,14 +358,14 @@ impl Monitor<'_> {
         };
         // Each directory in `worktrees` finds its configuration two levels up.
         !(is_named(from, "worktrees")
-            || decides(from, Reference::Ancestor)
+            || decides(from, Reference::Base)
             || decides(to, Reference::Destination)
             || self.completes_git_dir(to))
     }
 
     /// Whether a checkout into `dir` would write only ordinary files.
     pub(super) fn is_ordinary_work_tree(&self, dir: &Path) -> bool {
-        self.layout.reference(dir) != Some(Reference::Obeyed)
+        self.layout.reference(dir) < Some(Reference::Ancestor)
             && !self.layout.is_within_git_dir(dir)
             && !self.is_above_programs(dir)
             && !lies_in_setting(dir, &self.policy.classify(dir), true)

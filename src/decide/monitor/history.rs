@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 use crate::decide::policy::{Policy, Rule};
 use crate::decide::secret;
@@ -72,6 +73,8 @@ pub struct Original {
     /// `None` for a credential that was staged under a name that git no longer has.
     pub path: Option<OsString>,
     pub level: Level,
+    /// Those of every file in the repository's work trees.
+    pub compartments: Compartments,
     pub rule: String,
     /// How many other files above the repository's own level it has copies of.
     pub others: usize,
@@ -84,6 +87,19 @@ impl Contents {
             Self::Plain => Level::Public,
             Self::Copy(original) => original.level,
             Self::Unfinished | Self::Unreadable(_) => Level::Restricted,
+        }
+    }
+}
+
+impl Contents {
+    /// `unknown` is the label of what cannot be known.
+    pub fn label(&self, unknown: Label) -> Label {
+        match self {
+            Self::Plain => Label::PUBLIC,
+            Self::Copy(Original { level, compartments, .. }) => {
+                Label { level: *level, compartments: *compartments }
+            }
+            Self::Unfinished | Self::Unreadable(_) => unknown,
         }
     }
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 pub enum Reference {
     /// Git would push or check out through this path, so a symlink here would redirect it.
     Destination,
+    /// A relative path that git follows starts here, so moving this directory would redirect it.
+    Base,
     /// A directory above something that git runs or obeys.
     Ancestor,
     /// Git runs or obeys it, or anything below it, because a repository's configuration says so.

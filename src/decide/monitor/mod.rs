@@ -36,14 +36,14 @@ pub use project::{
 };
 pub use verdict::{Cause, Objection, Reason, Verdict};
 
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::policy::{Guard, Policy};
 
-/// The levels of the calling session.
+/// The labels of the calling session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subject {
-    pub taint: Level,
-    pub ceiling: Level,
+    pub taint: Label,
+    pub ceiling: Ceiling,
 }
 
 /// All that a decision depends on.
@@ -53,7 +53,7 @@ pub struct Monitor<'a> {
     pub subject: Subject,
     /// The highest taint that a reset removed while the descriptor or cache behind this request
     /// lived on. Refused bytes can wait there, so writes are still held to it.
-    pub pre_reset_taint: Level,
+    pub pre_reset_taint: Label,
     /// Inside a run, the working directories of the live runs. `None` for a mount.
     pub run: Option<&'a [PathBuf]>,
     pub layout: &'a dyn Layout,
@@ -66,7 +66,7 @@ impl<'a> Monitor<'a> {
         Self {
             policy,
             subject,
-            pre_reset_taint: Level::Public,
+            pre_reset_taint: Label::PUBLIC,
             run: None,
             layout: &NoLayout,
             history: &NoHistory,
@@ -79,12 +79,14 @@ impl Monitor<'_> {
     pub fn read(&self, place: Place) -> Verdict {
         let object = self.object(place);
         object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
-        let by_path = self.subject.read(self.level_to_read(&object), || object.cause());
-        if matches!(by_path, Err(Objection::Deny(..))) || self.subject.taint == Level::Restricted {
+        let by_path = self.subject.read(self.label_to_read(&object), || object.cause());
+        if matches!(by_path, Err(Objection::Deny(..)))
+            || self.highest_label().flows_to(self.subject.taint)
+        {
             return by_path;
         }
         match self.copies_in(&object)? {
-            Some(cause) => self.subject.read(cause.level, || cause),
+            Some(cause) => self.subject.read(cause.label, || cause),
             None => by_path,
         }
     }
@@ -100,7 +102,11 @@ impl Monitor<'_> {
         found.refuse_if(found.class.guard == Guard::Hidden, Reason::Guarded)?;
         let no_news = entry.upper || found.class.named || found.class.followed_link;
         if no_news
-            || self.policy.classify_entry(dir.path, true).level <= self.policy.default_level()
+            || self
+                .policy
+                .classify_entry(dir.path, true)
+                .label()
+                .flows_to(self.policy.default_level().into())
         {
             return Ok(());
         }
@@ -164,7 +170,8 @@ impl Monitor<'_> {
     fn keeps_level(&self, from: Place, to: Place) -> Verdict {
         let (from, to) = (self.object(from), self.object_to_change(to, to.kind()));
         let stays_upper = from.place.upper && to.write_target == WriteTarget::Upper;
-        from.refuse_if(!stays_upper && to.class.level < from.class.level, Reason::MovesDown)
+        let fault = flow_fault(from.class.label(), to.class.label(), Reason::MovesDown);
+        fault.filter(|_| !stays_upper).map_or(Ok(()), |reason| from.refuse_if(true, reason))
     }
 
     /// The relative paths at which the policy may change below either end of a directory's rename.
@@ -176,13 +183,13 @@ impl Monitor<'_> {
     pub fn link(&self, from: Place, to: Place, kind: Kind, nameless: bool) -> Verdict {
         let (source, target) =
             (self.object_to_change(from, from.kind()), self.object_to_change(to, kind));
-        let (old, new) = (source.class.level, target.class.level);
+        let (old, new) = (source.class.label(), target.class.label());
         let joins = match (source.write_target, target.write_target) {
             (WriteTarget::Upper, WriteTarget::Upper) => from.upper,
             (
                 WriteTarget::Real,
                 WriteTarget::Real | WriteTarget::ReadOnly | WriteTarget::Refused,
-            ) => old == new || (nameless && old < new),
+            ) => old == new || (nameless && old.flows_to(new)),
             _ => false,
         };
         source.refuse_if(!joins, Reason::LinkAcrossLevels)?;
@@ -193,20 +200,21 @@ impl Monitor<'_> {
 
     /// A file may have been filled through a name that is not known, at any level.
     pub fn read_unknown_name(&self, place: Place) -> Verdict {
-        self.subject.read(Level::Restricted, || place.unknown_name(Level::Restricted))
+        let label = self.highest_label();
+        self.subject.read(label, || place.unknown_name(label))
     }
 
     /// A new link could join a name that is not known, at any level.
     pub fn link_unknown_name(&self, place: Place) -> Verdict {
-        Err(Objection::Deny(Reason::LinkAcrossLevels, place.unknown_name(Level::Restricted)))
+        Err(Objection::Deny(Reason::LinkAcrossLevels, place.unknown_name(self.highest_label())))
     }
 
     /// A change would show through a name that is not known, at any level.
     pub fn write_unknown_name(&self, place: Place) -> Verdict {
-        if place.upper || self.subject.taint.max(self.pre_reset_taint) == Level::Public {
+        if place.upper || self.subject.taint.join(self.pre_reset_taint) == Label::PUBLIC {
             return Ok(());
         }
-        Err(Objection::Deny(Reason::UnknownNames, place.unknown_name(Level::Public)))
+        Err(Objection::Deny(Reason::UnknownNames, place.unknown_name(Label::PUBLIC)))
     }
 
     /// Whether changes to this place go to the session's private store, not to the real tree.
@@ -219,6 +227,11 @@ impl Monitor<'_> {
         self.run.is_some() && self.object_to_change(place, kind).write_target == WriteTarget::Upper
     }
 
+    /// The label of something that could have come from any file.
+    fn highest_label(&self) -> Label {
+        if self.policy.has_compartments() { Label::TOP } else { Label::TOP.level.into() }
+    }
+
     fn change(&self, object: &Object) -> Verdict {
         let guarded = matches!(object.class.guard, Guard::Frozen | Guard::Hidden);
         object.refuse_if(guarded, Reason::Guarded)?;
@@ -226,8 +239,10 @@ impl Monitor<'_> {
             WriteTarget::Upper => Ok(()),
             WriteTarget::ReadOnly => object.refuse_if(true, self.read_only_because(object)),
             WriteTarget::Real | WriteTarget::Refused => {
-                object
-                    .refuse_if(object.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                object.refuse_if(
+                    !self.subject.ceiling.allows(object.class.label()),
+                    Reason::AboveCeiling,
+                )?;
                 self.flows_to(object)?;
                 object.refuse_if(object.write_target == WriteTarget::Refused, Reason::RunsOutside)
             }
@@ -244,7 +259,10 @@ impl Monitor<'_> {
                     dir.write_target == WriteTarget::ReadOnly && !entry.class.on_rule_path,
                     Reason::ReadOnly,
                 )?;
-                dir.refuse_if(dir.class.level > self.subject.ceiling, Reason::AboveCeiling)?;
+                dir.refuse_if(
+                    !self.subject.ceiling.allows(dir.class.label()),
+                    Reason::AboveCeiling,
+                )?;
                 self.flows_to(&dir)
             }
             _ => Ok(()),
@@ -252,24 +270,40 @@ impl Monitor<'_> {
     }
 
     fn flows_to(&self, object: &Object) -> Verdict {
-        self.subject.write(object.class.level, || object.cause())?;
-        object.refuse_if(self.pre_reset_taint > object.class.level, Reason::BeforeReset)
+        self.subject.write(object.class.label(), || object.cause())?;
+        object.refuse_if(!self.pre_reset_taint.flows_to(object.class.label()), Reason::BeforeReset)
+    }
+}
+
+impl Subject {
+    pub fn new(taint: impl Into<Label>, ceiling: impl Into<Ceiling>) -> Self {
+        Self { taint: taint.into(), ceiling: ceiling.into() }
     }
 }
 
 /// The two rules of the lattice, which files and gates share.
 impl Subject {
-    fn read(self, level: Level, cause: impl FnOnce() -> Cause) -> Verdict {
-        if level > self.ceiling {
+    fn read(self, label: Label, cause: impl FnOnce() -> Cause) -> Verdict {
+        if !self.ceiling.allows(label) {
             Err(Objection::Deny(Reason::AboveCeiling, cause()))
-        } else if level > self.taint {
+        } else if !label.flows_to(self.taint) {
             Err(Objection::Raise(cause()))
         } else {
             Ok(())
         }
     }
 
-    fn write(self, level: Level, cause: impl FnOnce() -> Cause) -> Verdict {
-        if self.taint > level { Err(Objection::Deny(Reason::WriteDown, cause())) } else { Ok(()) }
+    pub(super) fn write(self, label: Label, cause: impl FnOnce() -> Cause) -> Verdict {
+        flow_fault(self.taint, label, Reason::WriteDown)
+            .map_or(Ok(()), |reason| Err(Objection::Deny(reason, cause())))
     }
+}
+
+/// Why data may not go from one label to the other. `lower` is the reason if the level is too low.
+fn flow_fault(from: Label, to: Label, lower: Reason) -> Option<Reason> {
+    (!from.flows_to(to)).then_some(if to.level < from.level {
+        lower
+    } else {
+        Reason::LeavesCompartment
+    })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Cause, Monitor, Objection, Reason, Verdict};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::policy::{Class, Zone};
 use crate::os::text::printable;
 
@@ -42,9 +42,9 @@ impl<'a> Place<'a> {
         if self.is_dir { Kind::Directory } else { Kind::Other }
     }
 
-    pub(super) fn unknown_name(self, level: Level) -> Cause {
+    pub(super) fn unknown_name(self, label: Label) -> Cause {
         let rule = "a hard link that was not found may be at any level".to_owned();
-        Cause { object: printable(self.path), level, rule }
+        Cause { object: printable(self.path), label, rule }
     }
 }
 
@@ -84,7 +84,7 @@ impl<'a> Monitor<'a> {
         let class = self.policy.classify_entry(place.path, place.is_dir);
         let Some(workdirs) = self.run else {
             // A run may read these as PUBLIC, so a mount must not put anything higher in reach.
-            let exposed = class.zone == Zone::System && class.level > Level::Public;
+            let exposed = class.zone == Zone::System && class.label() != Label::PUBLIC;
             let write_target = if exposed { WriteTarget::ReadOnly } else { WriteTarget::Real };
             return Object { place, class, write_target };
         };
@@ -115,18 +115,18 @@ impl<'a> Monitor<'a> {
         object
     }
 
-    pub(super) fn level_to_read(&self, object: &Object) -> Level {
+    pub(super) fn label_to_read(&self, object: &Object) -> Label {
         let Object { place, class, .. } = object;
         let system = self.run.is_some() && class.zone == Zone::System;
         let is_public = (system && place.world_readable) || self.is_public_in_project(object);
-        if place.upper || is_public { Level::Public } else { class.level }
+        if place.upper || is_public { Label::PUBLIC } else { class.label() }
     }
 }
 
 impl Object<'_> {
     pub fn cause(&self) -> Cause {
         let rule = self.class.rule.to_string();
-        Cause { object: printable(self.place.path), level: self.class.level, rule }
+        Cause { object: printable(self.place.path), label: self.class.label(), rule }
     }
 
     pub fn refuse_if(&self, refused: bool, reason: Reason) -> Verdict {

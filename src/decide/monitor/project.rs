@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::object::{Object, WriteTarget};
 use super::{Monitor, Place, Reason, Subject, Verdict};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::policy::{Class, Guard, Policy, Project, Purpose, Zone, wildcard_match};
 
 /// The entries of home in which shells and other programs record what was typed or visited.
@@ -98,7 +98,7 @@ struct InProject<'a> {
 impl<'a> InProject<'a> {
     fn of(policy: &'a Policy) -> Option<Self> {
         let project = policy.project()?;
-        let subject = Subject { taint: project.label, ceiling: project.label };
+        let subject = Subject { taint: project.label, ceiling: Ceiling(project.label) };
         Some(Self { monitor: Monitor { run: Some(&[]), ..Monitor::new(policy, subject) }, project })
     }
 
@@ -133,7 +133,7 @@ impl<'a> InProject<'a> {
         if class.guard != Guard::None {
             return None;
         }
-        if self.allows(class.level) {
+        if self.allows(class.label()) {
             let is_exclude = place.path.as_os_str().as_bytes().ends_with(b".git/info/exclude");
             return is_exclude.then_some(Source::GitExclude);
         }
@@ -141,7 +141,9 @@ impl<'a> InProject<'a> {
         let mut above =
             place.path.ancestors().skip(1).map(|dir| self.monitor.policy.classify_entry(dir, true));
         let is_by_name_alone = class.rule.is_for_name()
-            && above.find(|dir| !dir.rule.is_for_name()).is_some_and(|dir| self.allows(dir.level));
+            && above
+                .find(|dir| !dir.rule.is_for_name())
+                .is_some_and(|dir| self.allows(dir.label()));
         is_by_name_alone.then_some(Source::Project)
     }
 
@@ -177,22 +179,22 @@ impl<'a> InProject<'a> {
     }
 
     fn may_read(&self, object: &Object) -> bool {
-        self.allows(self.monitor.level_to_read(object))
+        self.allows(self.monitor.label_to_read(object))
     }
 
     /// As above, but a passage counts as the directory that it really is.
     fn may_read_contents(&self, object: &Object) -> bool {
-        self.allows(object.class.level) || (!self.is_passage(object) && self.may_read(object))
+        self.allows(object.class.label()) || (!self.is_passage(object) && self.may_read(object))
     }
 
-    fn allows(&self, level: Level) -> bool {
-        level <= self.project.label
+    fn allows(&self, label: Label) -> bool {
+        label.flows_to(self.project.label)
     }
 }
 
 /// Whether every project may read a place as PUBLIC.
 pub(super) fn is_public(class: &Class) -> bool {
-    class.purpose == Purpose::Public && !class.rule.is_for_name()
+    class.purpose == Purpose::Public && !class.rule.is_for_name() && class.compartments.is_empty()
 }
 
 /// Where the monitor's other rules consult these.
@@ -210,7 +212,7 @@ impl Monitor<'_> {
         let dir = self.object(dir);
         match self.in_project() {
             Some(rules) if rules.is_passage(&dir) && !rules.may_read(found) => {
-                self.subject.read(dir.class.level, || dir.cause())
+                self.subject.read(dir.class.label(), || dir.cause())
             }
             _ => Ok(()),
         }
@@ -220,7 +222,7 @@ impl Monitor<'_> {
     pub(super) fn confine(&self, object: &Object) -> WriteTarget {
         let Object { place, class, write_target } = object;
         match (write_target, self.policy.project()) {
-            (WriteTarget::Real, _) if is_public(class) && class.level != Level::Public => {
+            (WriteTarget::Real, _) if is_public(class) && class.label() != Label::PUBLIC => {
                 WriteTarget::ReadOnly
             }
             (WriteTarget::Real, Some(project)) if !project.holds(place.path) => {
@@ -230,7 +232,7 @@ impl Monitor<'_> {
             (WriteTarget::Upper, Some(project))
                 if !place.upper
                     && class.purpose == Purpose::Unknown
-                    && class.level > project.label =>
+                    && !class.label().flows_to(project.label) =>
             {
                 WriteTarget::ReadOnly
             }

@@ -38,8 +38,8 @@ impl Monitor<'_> {
         kind_below: impl Fn(&Path) -> Option<Kind>,
     ) -> bool {
         let rises = |from: &Path, to: &Path, is_dir| {
-            let level = |path| self.policy.classify_entry(path, is_dir).level;
-            level(from) < level(to)
+            let label = |path| self.policy.classify_entry(path, is_dir).label();
+            !label(to).flows_to(label(from))
         };
         let rises_below = |below: &Path| {
             rises(&from.path.join(below), &to.join(below), false) && kind_below(below).is_some()
@@ -55,7 +55,7 @@ impl Monitor<'_> {
     pub fn may_change_level(&self, one: &Path, other: &Path) -> bool {
         [false, true].into_iter().any(|is_dir| {
             let [one, other] = [one, other].map(|path| self.policy.classify_entry(path, is_dir));
-            one.level != other.level || one.on_rule_path || other.on_rule_path
+            one.label() != other.label() || one.on_rule_path || other.on_rule_path
         })
     }
 
@@ -79,7 +79,7 @@ mod tests {
             .rule("/w/p", Public)
             .rule("/w/r", Restricted)
             .build();
-        let monitor = Monitor::new(&policy, Subject { taint: Public, ceiling: Restricted });
+        let monitor = Monitor::new(&policy, Subject::new(Public, Restricted));
         // Whether it is allowed, moves something up, and may change a level.
         for (from, to, has_vault, expected) in [
             ("/w/x", "/w/y", true, (true, false, false)),

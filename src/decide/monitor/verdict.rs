@@ -5,14 +5,14 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::history::Question;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 
 /// `Ok` allows the request as the session stands.
 pub type Verdict = Result<(), Objection>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
-    /// Ask again once the taint has risen to the cause's level.
+    /// Ask again once the taint has risen to the cause's label.
     Raise(Cause),
     Deny(Reason, Cause),
     /// Ask again once these repositories have been read.
@@ -24,7 +24,7 @@ pub enum Objection {
 pub struct Cause {
     /// A path or a gate's target, printable.
     pub object: String,
-    pub level: Level,
+    pub label: Label,
     pub rule: String,
 }
 
@@ -44,6 +44,7 @@ pub enum Reason {
     Unrecorded,
     RunsOutside,
     OutsideProject,
+    LeavesCompartment,
 }
 
 impl fmt::Display for Reason {
@@ -60,6 +61,9 @@ impl fmt::Display for Reason {
             Self::BeforeReset => "the descriptor dates from before a reset",
             Self::RunsOutside => "the owner's git would run or obey it, outside any session",
             Self::OutsideProject => "it is outside the session's project",
+            Self::LeavesCompartment => {
+                "data from a compartment must stay in that compartment's places"
+            }
             Self::Unrecorded => "the new taint could not be stored",
         })
     }

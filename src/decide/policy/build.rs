@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use super::{
     Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Rule, components, gates,
 };
+use crate::decide::label::Compartments;
 use crate::decide::level::Level;
 
 /// A real path, and how a written path led to it.
@@ -55,6 +56,7 @@ impl Policy {
             names: super::names::Names::default(),
             frozen_inodes: foldhash::HashSet::default(),
             gates: gates::Tables::default(),
+            has_compartments: false,
             environment: Environment::default(),
             project: None,
         });
@@ -86,6 +88,17 @@ impl Builder {
     #[must_use]
     pub fn area(mut self, place: impl Into<Place>, area: Area) -> Self {
         self.add_area(&place.into(), area);
+        self
+    }
+
+    /// A compartment at an absolute path, or at each child of a directory if the path ends in `/*`.
+    #[must_use]
+    pub fn compartment(mut self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        match path.file_name().unwrap_or_default().as_encoded_bytes() {
+            b"*" => self.add_compartment_parent(&path.with_file_name("").into()),
+            name => self.add_compartments(&path.into(), Compartments::named(name)),
+        }
         self
     }
 
@@ -161,6 +174,21 @@ impl Builder {
         self.freeze_links(place);
         let node = self.trace(place, pin);
         node.guard = node.guard.max(guard);
+    }
+
+    pub fn add_compartments(&mut self, place: &Place, compartments: Compartments) {
+        self.0.has_compartments = true;
+        self.freeze_links(place);
+        let node = self.trace(place, |_| ());
+        node.compartments = node.compartments.union(compartments);
+    }
+
+    /// Makes each child of a directory a compartment. The directory is pinned, since its children would
+    /// leave their compartments with it.
+    pub fn add_compartment_parent(&mut self, place: &Place) {
+        self.0.has_compartments = true;
+        self.add_guard(place, Guard::Pinned);
+        self.descend(&place.path, |_| ()).has_compartment_children = true;
     }
 
     pub fn freeze_inode(&mut self, device: u64, inode: u64) {

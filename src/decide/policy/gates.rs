@@ -17,6 +17,8 @@ pub struct Tables {
     pub domains: Vec<(HostPattern, Level)>,
     pub allowlist: Vec<HostPattern>,
     pub denylist: Vec<HostPattern>,
+    /// The hosts in `taintfs.shared`.
+    pub shared_hosts: Vec<HostPattern>,
 }
 
 impl Tables {
@@ -60,6 +62,8 @@ pub struct McpServer {
     /// `None` is UNTRUSTED: the server is never started.
     pub level: Option<Level>,
     pub enabled: bool,
+    /// It is trusted with every compartment.
+    pub is_shared: bool,
     /// `None` when the entry has neither `command` nor `url`.
     pub transport: Option<Transport>,
     /// As written: `keychain:` and `secret:` references are not resolved.
@@ -79,6 +83,8 @@ pub struct Channel {
     /// `user_classifications`.
     pub recipients: BTreeMap<String, Level>,
     pub deliver: Option<Command>,
+    /// It is trusted with every compartment.
+    pub is_shared: bool,
     pub rule: String,
 }
 
@@ -140,6 +146,13 @@ impl HostPattern {
 impl Policy {
     pub fn gates(&self) -> &Tables {
         &self.gates
+    }
+
+    /// Whether a host is trusted with every compartment. Those in `taintfs.hosts` are.
+    pub fn is_shared_host(&self, name: &str, port: u16) -> bool {
+        let canonical = canonical_host(name);
+        self.gates.shared_hosts.iter().any(|pattern| pattern.matches(&canonical, port))
+            || self.host(name, port).kind == HostKind::Provider
     }
 
     pub fn mcp_server(&self, name: &str) -> Option<&McpServer> {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, Rule};
+use crate::decide::label::Compartments;
 use crate::decide::level::Level;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -13,6 +14,7 @@ pub struct LevelRules {
     home: OsString,
     paths: Vec<(OsString, Rule)>,
     names: Vec<(Vec<u8>, Rule)>,
+    compartments: Vec<(OsString, Option<Compartments>)>,
 }
 
 impl LevelRules {
@@ -24,10 +26,15 @@ impl LevelRules {
             home: policy.home().into(),
             paths: policy.path_rules().into_iter().map(path).collect(),
             names: policy.name_rules().into_iter().map(name).collect(),
+            compartments: policy
+                .compartment_places()
+                .into_iter()
+                .map(|(path, set)| (path.into(), set))
+                .collect(),
         }
     }
 
-    /// A policy that gives every path the same level as the original, and has no guards, zones or gates.
+    /// A policy that gives every path the same label as the original, and has no guards, zones or gates.
     pub fn to_policy(&self) -> Policy {
         let mut builder = Policy::builder(self.default, &self.home);
         for (path, rule) in &self.paths {
@@ -35,6 +42,12 @@ impl LevelRules {
         }
         for (name, rule) in &self.names {
             builder.set_name_rule(name, rule.clone());
+        }
+        for (path, compartments) in &self.compartments {
+            match compartments {
+                Some(compartments) => builder.add_compartments(&path.into(), *compartments),
+                None => builder.add_compartment_parent(&path.into()),
+            }
         }
         builder.build()
     }

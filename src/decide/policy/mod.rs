@@ -36,6 +36,7 @@ pub use project::{Project, Purpose};
 pub use rule::{Origin, Rule};
 pub use zone::{Area, Zone};
 
+use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -47,6 +48,7 @@ pub struct Policy {
     /// Device and inode numbers of the frozen files that have several names.
     frozen_inodes: foldhash::HashSet<(u64, u64)>,
     gates: gates::Tables,
+    has_compartments: bool,
     environment: Environment,
     project: Option<Project>,
 }
@@ -55,6 +57,7 @@ pub struct Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Class<'p> {
     pub level: Level,
+    pub compartments: Compartments,
     /// The rule responsible for `level`.
     pub rule: &'p Rule,
     /// The rule that would be responsible if there were no built-in names.
@@ -76,6 +79,12 @@ pub struct Class<'p> {
     /// The policy names a path below this one.
     pub leads_to_named: bool,
     pub purpose: Purpose,
+}
+
+impl Class<'_> {
+    pub fn label(&self) -> Label {
+        Label { level: self.level, compartments: self.compartments }
+    }
 }
 
 /// What no session may do to a path, whatever its taint. Weakest first.
@@ -104,6 +113,9 @@ struct Node {
     area: Option<Area>,
     /// Children whose names start with one of these are private.
     private_stems: Vec<Box<[u8]>>,
+    compartments: Compartments,
+    /// Each child is a compartment, by its name.
+    has_compartment_children: bool,
     leads_to_private: bool,
     purpose: Option<Purpose>,
 }
@@ -140,6 +152,7 @@ impl Policy {
         let mut by_name: Option<&Rule> = None;
         let mut by_built_in_name: Option<&Rule> = None;
         let mut inherited = self.root.guard;
+        let (mut compartments, mut is_compartment) = (Compartments::NONE, false);
         let mut zone = zone::Walk::default();
         zone.enter(None, b"", node, 0);
         let (mut purpose, mut dir_name) = (Purpose::Unknown, &b""[..]);
@@ -151,6 +164,11 @@ impl Policy {
             if let Some(node) = node {
                 by_prefix = node.rule.as_deref().or(by_prefix);
                 inherited = inherited.max(node.guard);
+                compartments = compartments.union(node.compartments);
+            }
+            is_compartment = parent.is_some_and(|parent| parent.has_compartment_children);
+            if is_compartment {
+                compartments = compartments.union(Compartments::named(name));
             }
             let is_exact = node.is_some_and(Node::has_stated_rule);
             if is_exact {
@@ -179,11 +197,12 @@ impl Policy {
         let base = by_name.filter(|rule| rule.level > base.level).unwrap_or(base);
         let rule = by_built_in_name.filter(|rule| rule.level > base.level).unwrap_or(base);
         let own_guard = node.map_or(Guard::None, |node| node.guard);
-        let on_rule_path = node.is_some() || zone.is_at_stem();
+        let on_rule_path = node.is_some() || zone.is_at_stem() || is_compartment;
         let (zone, zone_depth) =
             zone.finish(by_prefix.is_some(), by_name.or(by_built_in_name).is_some());
         Class {
             level: rule.level,
+            compartments,
             rule,
             rule_without_built_in_names: base,
             on_rule_path,
@@ -196,6 +215,35 @@ impl Policy {
             leads_to_named: node.is_some_and(|node| !node.children.is_empty()),
             purpose,
         }
+    }
+
+    pub fn has_compartments(&self) -> bool {
+        self.has_compartments
+    }
+
+    /// Each place that is a compartment, and with `None` each directory whose children are. Sorted.
+    pub fn compartment_places(&self) -> Vec<(PathBuf, Option<Compartments>)> {
+        let nodes = self.root.walk("/".into(), |_| self.has_compartments);
+        let places = nodes.into_iter().flat_map(|(path, node)| {
+            let own = (!node.compartments.is_empty()).then_some(Some(node.compartments));
+            let kinds = own.into_iter().chain(node.has_compartment_children.then_some(None));
+            kinds.map(move |kind| (path.clone(), kind))
+        });
+        places.collect()
+    }
+
+    /// The compartments that places strictly below `dir` may add to its own.
+    pub fn compartments_below(&self, dir: &Path) -> Compartments {
+        let nodes = self
+            .root
+            .get(dir)
+            .filter(|_| self.has_compartments)
+            .map(|top| top.walk(PathBuf::new(), |_| true));
+        nodes.into_iter().flatten().fold(Compartments::NONE, |all, (path, node)| match node {
+            Node { has_compartment_children: true, .. } => Compartments::ALL,
+            _ if path.as_os_str().is_empty() => all,
+            _ => all.union(node.compartments),
+        })
     }
 
     /// Whether one of the owner's `paths` rules is for exactly this path.

@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Area, Node};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 
 /// The project that a session belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
     pub root: PathBuf,
     /// The session's taint and ceiling: the label that the root had when the session was made.
-    pub label: Level,
+    pub label: Label,
     /// Where real writes may land: the root, its git directories, and the `--also` places.
     pub places: Vec<PathBuf>,
 }

@@ -58,7 +58,10 @@ impl Walk {
         if area.is_some_and(|area| area != Area::Dot || is_ordinary) {
             (self.area, self.depth) = (area, depth);
         }
-        if self.area == Some(Area::System) && node.is_some_and(|node| node.rule.is_some()) {
+        let is_classified = |node: &Node| {
+            node.rule.is_some() || node.has_compartment_children || !node.compartments.is_empty()
+        };
+        if self.area == Some(Area::System) && node.is_some_and(is_classified) {
             (self.area, self.depth) = (None, depth);
         }
     }

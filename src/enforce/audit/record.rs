@@ -5,7 +5,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::Reason;
 
 pub(super) const VERSION: u32 = 1;
@@ -56,11 +56,14 @@ pub struct Event {
     pub operation: String,
     /// A file, or a gate's target.
     pub path: String,
-    /// The object's level.
-    pub level: Option<Level>,
+    /// The object's label. For a raise, the new taint.
+    #[serde(flatten, with = "crate::decide::label_fields::object")]
+    pub label: Option<Label>,
     /// The session's taint before the event.
-    pub taint: Level,
-    pub ceiling: Level,
+    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    pub taint: Label,
+    #[serde(flatten, with = "crate::decide::label_fields::ceiling")]
+    pub ceiling: Ceiling,
     pub rule: String,
     pub reason: Option<Reason>,
 }

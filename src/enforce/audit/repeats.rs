@@ -65,5 +65,5 @@ fn is_same_refusal(one: &Event, other: &Event) -> bool {
     one.path == other.path
         && one.operation == other.operation
         && one.process == other.process
-        && (one.reason, one.level, one.taint) == (other.reason, other.level, other.taint)
+        && (one.reason, one.label, one.taint) == (other.reason, other.label, other.taint)
 }

@@ -60,9 +60,9 @@ fn event(kind: Kind, path: &str) -> Event {
         process: "sh".into(),
         operation: "write".into(),
         path: path.into(),
-        level: Some(Level::Public),
-        taint: Level::Internal,
-        ceiling: Level::Restricted,
+        label: Some(Level::Public.into()),
+        taint: Level::Internal.into(),
+        ceiling: Level::Restricted.into(),
         rule: "rule".into(),
         reason: (kind == Kind::Refusal).then_some(Reason::WriteDown),
     }

@@ -47,7 +47,13 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
     let rule = lowered_by.map_or(channel.rule.clone(), |listed| {
         format!("user_classifications of {source}: {}: {level}", printable(listed))
     });
-    let outlet = Outlet { operation: "send", target: &target, level: Some(level), rule: &rule };
+    let outlet = Outlet {
+        operation: "send",
+        target: &target,
+        level: Some(level),
+        is_shared: channel.is_shared,
+        rule: &rule,
+    };
     pass.cross(Flow::Send, &outlet).map_err(Error::Refused)?;
 
     let mut command = helper::named(&policy, channel.deliver.as_ref().ok_or_else(no_command)?)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::policy::Policy;
 use crate::enforce::session::{Flow, Outlet, Refused, Session};
 
@@ -43,7 +43,7 @@ impl Pass {
         self.session.policy()
     }
 
-    pub(super) fn taint(&self) -> Level {
+    pub(super) fn taint(&self) -> Label {
         self.session.subject().taint
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::core::Session;
 use super::error::Error;
 use super::record::{Caller, event_about};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::Cause;
 use crate::enforce::audit::Kind;
 use crate::os::text::printable;
@@ -18,8 +18,8 @@ pub struct Terms {
     pub operation: &'static str,
     /// The mount point or the program, for the record.
     pub what: PathBuf,
-    pub start: Level,
-    pub ceiling: Level,
+    pub start: Label,
+    pub ceiling: Ceiling,
     pub workdir: Option<PathBuf>,
 }
 
@@ -37,13 +37,13 @@ impl Session {
         let _changing = self.changing.lock();
         let caller = Caller { pid: terms.pid, operation: terms.operation };
         let object = printable(&terms.what);
-        let start = Cause { object, level: terms.start, rule: "--start".to_owned() };
+        let start = Cause { object, label: terms.start, rule: "--start".to_owned() };
         {
             // Holding this keeps out a raise that was judged under the old ceiling.
             let _storing = self.storing.lock();
-            let taint = self.live.get(|live| live.stored.taint).max(terms.start);
-            let ceiling = self.subject().ceiling.min(terms.ceiling);
-            if taint > ceiling {
+            let taint = self.live.get(|live| live.stored.taint).join(terms.start);
+            let ceiling = self.subject().ceiling.meet(terms.ceiling);
+            if !ceiling.allows(taint) {
                 return Err(Error::AboveCeiling { name: self.name().to_owned(), taint, ceiling });
             }
             self.live.update(|live| {
@@ -55,7 +55,7 @@ impl Session {
         let subject = self.subject();
         let unruled = Cause { rule: String::new(), ..start.clone() };
         self.log.append(event_about(unruled, Kind::Start, caller, subject))?;
-        if start.level > subject.taint {
+        if !start.label.flows_to(subject.taint) {
             self.raise(caller, start)?;
         }
         Ok(admission)

@@ -1,15 +1,15 @@
 //! How a session tells its connections, sandboxes and gates of a change.
 
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 
 /// Something that holds data or processes for a session: a FUSE connection, a sandbox, a gate.
 ///
 /// Hooks run with no lock held that a request needs, and may wait for requests to be served.
 pub trait Attachment: Send + Sync {
-    /// Writes below `level`, or all if it is `None`, are about to be judged anew: send on those
+    /// Writes that `taint` may not make, or all if it is `None`, are about to be judged anew: send on those
     /// that are already accepted.
-    fn flush(&self, _level: Option<Level>) {}
-    fn raised(&self, _level: Level) {}
+    fn flush(&self, _taint: Option<Label>) {}
+    fn raised(&self, _taint: Label) {}
     fn reloaded(&self) {}
     /// The owner has removed entries from the upper layer, so real ones may show in their place.
     fn upper_layer_changed(&self) {}

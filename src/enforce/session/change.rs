@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::core::{Live, Session};
 use super::error::Error;
 use super::record::{Caller, Refused, event, event_about};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
 use crate::enforce::audit::{Kind, Log};
@@ -14,27 +14,30 @@ use crate::enforce::changes::{Layers, Listing, Scope, scan};
 use crate::enforce::state::{SessionDir, Stored};
 
 impl Session {
-    /// Raises the taint to the cause's level, unless a reset or a lower ceiling gets in first.
+    /// Joins the cause's label to the taint, unless a reset or a lower ceiling gets in first.
     /// Either way the caller asks for its decision again.
     ///
     /// This waits for writes that other threads must serve.
     pub fn raise(&self, caller: Caller, cause: Cause) -> Result<(), Refused> {
-        let (level, resets) = (cause.level, self.resets());
+        let (label, resets) = (cause.label, self.resets());
         if let Err(error) = self.store_raise(caller, &cause) {
             log::error!("cannot store the taint of session {}: {error}", self.name());
             return Err(self.refuse(caller, self.subject(), Reason::Unrecorded, cause));
         }
         // Bytes in shared mappings were accepted at the old taint and must be judged at it.
-        self.notify(|attachment| attachment.flush(Some(level)));
+        let taint = self.subject().taint.join(label);
+        self.notify(|attachment| attachment.flush(Some(taint)));
         let is_due = |live: &Live| {
-            live.resets.len() as u64 == resets && live.taint < level && level <= live.stored.taint
+            live.resets.len() as u64 == resets
+                && !label.flows_to(live.taint)
+                && label.flows_to(live.stored.taint)
         };
-        // Only the first of several requests for one level publishes a version, so that the others do
+        // Only the first of several requests for one label publishes a version, so that the others do
         // not wait for the requests that began in between.
-        if self.live.get(|live| is_due(live) && live.rising_to < level) {
+        if self.live.get(|live| is_due(live) && !label.flows_to(live.rising_to)) {
             self.live.update(|live| {
                 if is_due(live) {
-                    live.rising_to = live.rising_to.max(level);
+                    live.rising_to = live.rising_to.join(label);
                 }
             });
         }
@@ -42,24 +45,30 @@ impl Session {
             return Ok(());
         }
         self.live.synchronize();
-        if self.live.update(|live| is_due(live).then(|| live.taint = level)).is_some() {
-            self.notify(|attachment| attachment.raised(level));
+        let raise = |live: &mut Live| {
+            live.taint = live.taint.join(label);
+            live.taint
+        };
+        if let Some(taint) = self.live.update(|live| is_due(live).then(|| raise(live))) {
+            self.notify(|attachment| attachment.raised(taint));
         }
         Ok(())
     }
 
     fn store_raise(&self, caller: Caller, cause: &Cause) -> io::Result<()> {
-        let is_stored = || self.live.get(|live| cause.level <= live.stored.taint);
+        let is_stored = || self.live.get(|live| cause.label.flows_to(live.stored.taint));
         if is_stored() {
             return Ok(());
         }
         let _storing = self.storing.lock();
         let subject = self.subject();
-        if is_stored() || cause.level > subject.ceiling {
+        if is_stored() || !subject.ceiling.allows(cause.label) {
             return Ok(());
         }
-        let event = event_about(cause.clone(), Kind::Raise, caller, subject);
-        let raised = Stored { taint: cause.level, cause: Some(event.clone()) };
+        let taint = self.live.get(|live| live.stored.taint).join(cause.label);
+        let event =
+            event_about(Cause { label: taint, ..cause.clone() }, Kind::Raise, caller, subject);
+        let raised = Stored { taint, cause: Some(event.clone()) };
         self.dir.store(&raised)?;
         self.log.append(event)?;
         self.live.update(|live| live.stored = raised);
@@ -80,15 +89,15 @@ impl Session {
             // From here a read raises again, while writes stay at the old taint until the kernel
             // holds nothing that was released under it.
             self.live.update(|live| {
-                live.pre_reset_taint = std::mem::replace(&mut live.taint, Level::Public);
+                live.pre_reset_taint = std::mem::replace(&mut live.taint, Label::PUBLIC);
                 live.resets.push(live.pre_reset_taint);
-                (live.stored, live.rising_to) = (cleared, Level::Public);
+                (live.stored, live.rising_to) = (cleared, Label::PUBLIC);
             });
         }
         self.live.synchronize();
         self.refusals.lock().1 = None;
         self.notify(|attachment| attachment.lowered());
-        self.live.update(|live| live.pre_reset_taint = Level::Public);
+        self.live.update(|live| live.pre_reset_taint = Label::PUBLIC);
         Ok(held)
     }
 
@@ -117,8 +126,8 @@ impl Session {
 /// Resets a session that has no server. Its state need not be readable.
 pub fn reset_stopped(dir: &SessionDir, log: &Log, pid: u32) -> Result<Listing, Error> {
     let held = held_changes(dir);
-    let taint = dir.load().map_or(Level::Restricted, |stored| stored.taint);
-    clear(dir, log, pid, Subject { taint, ceiling: Level::Restricted })?;
+    let taint = dir.load().map_or(Label::TOP.level.into(), |stored| stored.taint);
+    clear(dir, log, pid, Subject { taint, ceiling: Ceiling::NONE })?;
     Ok(held)
 }
 
@@ -132,7 +141,7 @@ fn held_changes(dir: &SessionDir) -> Listing {
 fn clear(dir: &SessionDir, log: &Log, pid: u32, subject: Subject) -> io::Result<Stored> {
     dir.wipe()?;
     log.append(event(Kind::Reset, Caller { pid, operation: "reset" }, subject))?;
-    let cleared = Stored { taint: Level::Public, cause: None };
+    let cleared = Stored { taint: Label::PUBLIC, cause: None };
     dir.store(&cleared)?;
     Ok(cleared)
 }

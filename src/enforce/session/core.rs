@@ -10,7 +10,7 @@ use super::attachment::Attachment;
 use super::error::Error;
 use super::rcu::Rcu;
 use super::record::{Caller, Refused, event_about};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
 use crate::enforce::audit::{Event, Kind, Log};
@@ -38,24 +38,24 @@ pub(super) struct Live {
     pub policy: Arc<Policy>,
     pub layout: Arc<RealLayout>,
     pub history: Arc<Repositories>,
-    pub taint: Level,
+    pub taint: Label,
     /// While this is above `taint`, a raise is waiting for earlier requests. New writes are already
     /// judged at this level, and new reads at this level still wait.
-    pub rising_to: Level,
+    pub rising_to: Label,
     /// What is on disk. Its taint is never below `taint` or `rising_to`.
     pub stored: Stored,
     /// One for each live mount and run.
-    pub ceilings: Vec<Level>,
+    pub ceilings: Vec<Ceiling>,
     pub workdirs: Vec<PathBuf>,
     /// The taint that each reset removed, oldest first.
-    pub resets: Vec<Level>,
+    pub resets: Vec<Label>,
     /// The taint that a reset is still clearing out of the kernel's caches.
-    pub pre_reset_taint: Level,
+    pub pre_reset_taint: Label,
 }
 
 impl Live {
     pub fn subject(&self) -> Subject {
-        let ceiling = self.ceilings.iter().copied().min().unwrap_or(Level::Restricted);
+        let ceiling = self.ceilings.iter().copied().fold(Ceiling::NONE, Ceiling::meet);
         Subject { taint: self.taint, ceiling }
     }
 }
@@ -69,12 +69,12 @@ impl Session {
             history: Arc::new(Repositories::new(dir.state_dir())),
             layout: Arc::new(RealLayout::new(dir.git_pins()?)),
             taint: stored.taint,
-            rising_to: Level::Public,
+            rising_to: Label::PUBLIC,
             stored,
             ceilings: Vec::new(),
             workdirs: Vec::new(),
             resets: Vec::new(),
-            pre_reset_taint: Level::Public,
+            pre_reset_taint: Label::PUBLIC,
         };
         Ok(Arc::new(Self {
             dir,
@@ -155,7 +155,7 @@ impl Session {
     ) -> Refused {
         let mut event = event_about(cause, Kind::Refusal, caller, subject);
         event.reason = Some(reason);
-        event.level = event.level.filter(|_| reason != Reason::Forbidden);
+        event.label = event.label.filter(|_| reason != Reason::Forbidden);
         {
             let mut refusals = self.refusals.lock();
             *refusals = (refusals.0 + 1, Some(event.clone()));

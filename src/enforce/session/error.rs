@@ -3,7 +3,7 @@
 use std::io;
 
 use super::record::Refused;
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::enforce::{changes, state};
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +18,7 @@ pub enum Error {
         "session {name} would be at {taint}, above the ceiling {ceiling}; \
          use another session, or `taintfs reset --session {name}`"
     )]
-    AboveCeiling { name: String, taint: Level, ceiling: Level },
+    AboveCeiling { name: String, taint: Label, ceiling: Ceiling },
     #[error(transparent)]
     Refused(#[from] Refused),
     #[error(transparent)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::core::{Live, Session};
 use super::rcu::Version;
 use super::record::{Caller, Refused};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Question, Verdict};
 
 /// Something to be done to files, which knows what it must ask the monitor.
@@ -73,7 +73,7 @@ impl Live {
         Monitor {
             policy: &self.policy,
             subject: self.subject(),
-            pre_reset_taint: missed.iter().copied().fold(self.pre_reset_taint, Level::max),
+            pre_reset_taint: missed.iter().copied().fold(self.pre_reset_taint, Label::join),
             run: confined.then_some(&self.workdirs),
             layout: &*self.layout,
             history: &*self.history,
@@ -92,9 +92,9 @@ impl Session {
         let live = self.live.read();
         let mut monitor = live.monitor(confined, action.epoch());
         let mut verdict = action.verdict(&monitor);
-        if verdict.is_ok() && live.rising_to > live.taint {
+        if verdict.is_ok() && !live.rising_to.flows_to(live.taint) {
             // The raise will not wait for this permit, so the action must be allowed after it too.
-            monitor.subject.taint = live.rising_to;
+            monitor.subject.taint = live.taint.join(live.rising_to);
             verdict = action.verdict(&monitor);
         }
         let subject = monitor.subject;

@@ -26,10 +26,10 @@ impl std::error::Error for Refused {}
 
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Event { operation, path, level, taint, rule, .. } = &*self.event;
+        let Event { operation, path, label, taint, rule, .. } = &*self.event;
         write!(f, "taintfs refused {operation} {path}")?;
-        if let Some(level) = level {
-            write!(f, " ({level})")?;
+        if let Some(label) = label {
+            write!(f, " ({label})")?;
         }
         write!(f, ": {}. The session's taint is {taint}. Rule: {rule}", self.reason)
     }
@@ -47,7 +47,7 @@ pub(super) fn event(kind: Kind, caller: Caller, subject: Subject) -> Event {
         process: printable(OsStr::from_bytes(name.trim_ascii_end())),
         operation: caller.operation.to_owned(),
         path: String::new(),
-        level: None,
+        label: None,
         taint: subject.taint,
         ceiling: subject.ceiling,
         rule: String::new(),
@@ -56,6 +56,6 @@ pub(super) fn event(kind: Kind, caller: Caller, subject: Subject) -> Event {
 }
 
 pub(super) fn event_about(cause: Cause, kind: Kind, caller: Caller, subject: Subject) -> Event {
-    let Cause { object: path, level, rule } = cause;
-    Event { path, level: Some(level), rule, ..event(kind, caller, subject) }
+    let Cause { object: path, label, rule } = cause;
+    Event { path, label: Some(label), rule, ..event(kind, caller, subject) }
 }

@@ -34,7 +34,7 @@ impl Session {
             let class = policy.classify(&change.path);
             let (object, rule) = (printable(&change.path), class.rule.to_string());
             let operation = if change.new.is_some() { "write" } else { "remove" };
-            let cause = Cause { object, level: class.level, rule };
+            let cause = Cause { object, label: class.label(), rule };
             event_about(cause, Kind::Apply, Caller { pid, operation }, subject)
         }))?;
         let committed = staged.commit();

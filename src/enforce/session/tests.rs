@@ -18,7 +18,13 @@ struct Access(Flow, Level);
 
 impl Action for Access {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        let outlet = Outlet { operation: "test", target: "x", level: Some(self.1), rule: "" };
+        let outlet = Outlet {
+            operation: "test",
+            target: "x",
+            level: Some(self.1),
+            is_shared: false,
+            rule: "",
+        };
         monitor.subject.cross(self.0, &outlet)
     }
 }
@@ -43,7 +49,9 @@ fn write(session: &Session, level: Level) -> Permit<'_, Access> {
 }
 
 fn raise(session: &Session, level: Level) {
-    session.raise(CALLER, Cause { object: "x".into(), level, rule: String::new() }).unwrap();
+    session
+        .raise(CALLER, Cause { object: "x".into(), label: level.into(), rule: String::new() })
+        .unwrap();
 }
 
 fn start(session: &Arc<Session>, change: fn(&Session)) -> JoinHandle<()> {

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::name::Name;
 use super::session_dir::SessionDir;
 use super::store::Store;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -28,7 +28,7 @@ pub struct ProjectRecord {
     /// The real path of the project.
     pub root: OsString,
     /// The label that the project had when the session was made. It never changes.
-    pub label: Level,
+    pub label: Label,
     /// The policy file that the session keeps. With none, it takes the first that it is run under.
     pub policy: Option<OsString>,
 }

@@ -17,12 +17,14 @@ use super::moves::Moves;
 use super::name::Name;
 use super::namespace_lock::NamespaceLocks;
 use super::{remove, upper};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::enforce::audit;
 use crate::os::real;
 use crate::os::text::printable;
 
-const VERSION: u32 = 1;
+/// Version 2 has compartments. A taint with none is written as version 1, which means the same. A release
+/// that would overlook compartments refuses version 2.
+const VERSIONS: [u32; 2] = [1, 2];
 const TAINT: &str = "taint.json";
 const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
@@ -34,7 +36,8 @@ const MAX_SIZE: u64 = 1 << 20;
 /// What outlives a session's server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
-    pub taint: Level,
+    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    pub taint: Label,
     /// The raise that brought the taint to its level.
     pub cause: Option<audit::Event>,
 }
@@ -125,7 +128,7 @@ impl SessionDir {
             let mut bytes = Vec::new();
             File::from(file).take(MAX_SIZE).read_to_end(&mut bytes)?;
             match serde_json::from_slice(&bytes)? {
-                Versioned { version: VERSION, stored } => Ok(stored),
+                Versioned { version, stored } if VERSIONS.contains(&version) => Ok(stored),
                 Versioned { version, .. } => {
                     Err(io::Error::other(format!("format version {version} is not known")))
                 }
@@ -289,11 +292,12 @@ impl SessionDir {
 }
 
 pub(super) fn initialize(dir: &OwnedFd) -> io::Result<()> {
-    write(dir, TAINT, &Stored { taint: Level::Public, cause: None }).map(drop)
+    write(dir, TAINT, &Stored { taint: Label::PUBLIC, cause: None }).map(drop)
 }
 
 fn write(dir: &OwnedFd, name: &str, stored: &Stored) -> io::Result<File> {
-    let mut line = serde_json::to_vec(&Versioned { version: VERSION, stored })?;
+    let version = VERSIONS[usize::from(!stored.taint.compartments.is_empty())];
+    let mut line = serde_json::to_vec(&Versioned { version, stored })?;
     line.push(b'\n');
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
     let mut file = File::from(fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)?);

@@ -1,10 +1,11 @@
-//! Bind mounts show one directory at several paths. All of them get one level and one guard.
+//! Bind mounts show one directory at several paths. All of them get one label and one guard.
 //!
 //! It is enough to look where either can change: at rules, guarded places and mount points.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::decide::label::Compartments;
 use crate::decide::policy::{Area, Builder, Guard, Origin, Rule};
 use crate::os::mounts::Mount;
 use crate::os::text::printable;
@@ -14,6 +15,7 @@ pub(super) fn equalise(builder: &mut Builder, mounts: &[Mount]) {
     if table.overlapping.is_empty() {
         return;
     }
+    equalise_compartments(builder, &table);
     let policy = builder.policy();
     let rules = policy.path_rules().into_iter().map(|(path, _)| path);
     let points = table.overlapping.iter().map(|mount| mount.point.clone());
@@ -54,6 +56,26 @@ pub(super) fn equalise(builder: &mut Builder, mounts: &[Mount]) {
             builder.set_implied_rule(&name, rule);
         }
     }
+}
+
+/// A directory is in each compartment that any of its paths is in.
+fn equalise_compartments(builder: &mut Builder, table: &Table) {
+    let policy = builder.policy();
+    let places = policy.compartment_places();
+    let parents =
+        places.iter().filter(|(_, own)| own.is_none()).flat_map(|(path, _)| table.names_of(path));
+    let parents: Vec<_> = parents.collect();
+    let points = table.overlapping.iter().map(|mount| &mount.point);
+    let mut missing = Vec::new();
+    for names in places.iter().map(|(path, _)| path).chain(points).map(|path| table.names_of(path))
+    {
+        let own = |name: &PathBuf| policy.classify(name).compartments;
+        let all = names.iter().map(own).fold(Compartments::NONE, Compartments::union);
+        missing
+            .extend(names.iter().filter(|name| own(name) != all).map(|name| (name.clone(), all)));
+    }
+    parents.iter().for_each(|parent| builder.add_compartment_parent(&parent.into()));
+    missing.iter().for_each(|(name, all)| builder.add_compartments(&name.into(), *all));
 }
 
 /// The mounts of the real tree.

@@ -57,7 +57,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn place(&mut self, field: &Field<'_>, written: &str) -> Result<Place, Fault> {
+    pub(super) fn place(&mut self, field: &Field<'_>, written: &str) -> Result<Place, Fault> {
         let path = plain_start(written).and_then(|()| literal(written, false));
         let path = self.absolute(&path.map_err(|why| field.fault(why))?);
         self.resolver.resolve(&path).map_err(|stuck| field.fault(stuck))

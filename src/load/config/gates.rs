@@ -76,6 +76,7 @@ impl Loader<'_> {
             level,
             enabled: enabled.map_or(Ok(true), |enabled| enabled.flag())?,
             transport,
+            is_shared: false,
             env,
             rule: self.describe(
                 entry,
@@ -94,6 +95,7 @@ impl Loader<'_> {
             level,
             recipients: table(recipients, Field::level)?,
             deliver: None,
+            is_shared: false,
             rule: self.describe(entry, "channel", entry.key, &level),
         })
     }
@@ -108,6 +110,7 @@ impl Loader<'_> {
             level: Level::Public,
             recipients: BTreeMap::new(),
             deliver: None,
+            is_shared: false,
             rule: self.describe(entry, "channel", entry.key, &Level::Public),
         };
         let channels = &mut self.builder.gates().channels;
@@ -142,7 +145,7 @@ impl Loader<'_> {
         fields.iter().map(one).collect()
     }
 
-    fn host(
+    pub(super) fn host(
         &self,
         field: &Field<'_>,
         written: &str,

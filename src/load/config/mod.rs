@@ -5,6 +5,7 @@
 mod agent_places;
 mod aliases;
 mod commands;
+mod compartments;
 pub mod defaults;
 mod error;
 mod filesystem;
@@ -145,7 +146,10 @@ impl Loader<'_> {
         }
         sections.paths.iter().try_for_each(|entry| self.add_rule(entry))?;
         self.add_own_areas(&sections.private, &sections.writable)?;
-        self.add_gates(sections)
+        self.add_gates(sections)?;
+        sections.compartments.iter().try_for_each(|item| self.add_compartments(item))?;
+        sections.compartments.iter().try_for_each(|item| self.add_linked_compartments(item))?;
+        sections.shared.iter().try_for_each(|item| self.add_shared(item))
     }
 
     /// Call it after the owner's rules are added: one for the same place or name stays.

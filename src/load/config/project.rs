@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Loader, agent_places, home};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::policy::{Area, Guard, Place, Project, Purpose, Zone};
 
 /// A project as a load is told of it. Each path is real.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProjectSource {
     pub root: OsString,
-    pub label: Level,
+    pub label: Label,
     /// The other places where real writes may land.
     pub others: BTreeSet<OsString>,
 }
@@ -84,7 +84,7 @@ impl Loader<'_> {
             let class = policy.classify(&place.path);
             let is_listed_as_writable =
                 class.zone == Zone::Ordinary && class.zone_depth > home.zone_depth;
-            let is_unruled = std::ptr::eq(class.rule, home.rule) && class.level == home.level;
+            let is_unruled = std::ptr::eq(class.rule, home.rule) && class.label() == home.label();
             (is_unruled && !is_listed_as_writable && class.zone != Zone::System)
                 .then_some((place, class.zone))
         };

@@ -197,15 +197,23 @@ impl Resolver {
 
     /// The symlinks in the real directory `dir` whose names start with a dot, sorted.
     pub fn dot_links(&mut self, dir: &Path) -> Vec<PathBuf> {
-        let listing = self.open(dir).and_then(|dir| fs::read_dir(real::proc_path(dir)));
-        let is_dot_link = |entry: &fs::DirEntry| {
-            entry.file_name().as_encoded_bytes().starts_with(b".")
-                && entry.file_type().is_ok_and(|kind| kind.is_symlink())
+        let is_dot = |link: &PathBuf| {
+            link.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
-        let links = listing.into_iter().flatten().flatten().filter(is_dot_link);
-        let mut links: Vec<_> = links.map(|entry| dir.join(entry.file_name())).collect();
+        self.links(dir).into_iter().flatten().filter(is_dot).collect()
+    }
+
+    /// The symlinks in the real directory `dir`, sorted. One that does not exist has none.
+    pub fn links(&mut self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        let listing = match self.open(dir).and_then(|dir| fs::read_dir(real::proc_path(dir))) {
+            Err(error) if is_absent(&error) => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        let is_link = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        let mut links: Vec<_> =
+            listing.flatten().filter(is_link).map(|entry| dir.join(entry.file_name())).collect();
         links.sort();
-        links
+        Ok(links)
     }
 }
 

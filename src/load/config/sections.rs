@@ -17,6 +17,8 @@ pub(super) struct Sections<'d> {
     pub hosts: Vec<Field<'d>>,
     pub deliver: Vec<Field<'d>>,
     pub env: Vec<Field<'d>>,
+    pub compartments: Vec<Field<'d>>,
+    pub shared: Vec<Field<'d>>,
 }
 
 /// What becomes of a key that taintfs does not read.
@@ -28,13 +30,15 @@ pub(super) enum Others {
 }
 
 const FILESYSTEM: [&str; 2] = ["default", "paths"];
-const TAINTFS: [&str; 5] = ["private", "writable", "hosts", "deliver", "env"];
+const TAINTFS: [&str; 7] =
+    ["private", "writable", "hosts", "deliver", "compartments", "env", "shared"];
 const DOMAINS: [&str; 3] = ["allowlist", "denylist", "classifications"];
 
 pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
     let document = Field::document(document);
     refuse_strays(&document, "filesystem", &FILESYSTEM)?;
-    refuse_strays(&document, "taintfs", &TAINTFS)?;
+    // A file may use the last two names for its own ends. Overlooking either allows nothing.
+    refuse_strays(&document, "taintfs", &TAINTFS[..5])?;
     refuse_strays(&document, "web", &["domains"])?;
     refuse_strays(&document, "web.domains", &DOMAINS[..2])?;
     let names = ["filesystem", "mcp_servers", "mcp.servers", "mcp", "channels", "web", "taintfs"];
@@ -42,7 +46,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         keys(Some(&document), names, Others::Ignored)?;
 
     let [default, paths] = keys(filesystem.as_ref(), FILESYSTEM, Others::Refused)?;
-    let [private, writable, hosts, deliver, env] =
+    let [private, writable, hosts, deliver, compartments, env, shared] =
         keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
     let [nested] = keys(mcp.as_ref(), ["servers"], Others::Ignored)?;
     web.iter().try_for_each(|web| refuse_strays(web, "web.domains", &DOMAINS))?;
@@ -61,6 +65,8 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         hosts: entries(hosts)?,
         deliver: entries(deliver)?,
         env: entries(env)?,
+        compartments: items(compartments)?,
+        shared: items(shared)?,
     })
 }
 

@@ -23,7 +23,7 @@ pub fn pins(base: &Path, written: &Path) -> Vec<Pin> {
     let (mut here, mut pins) = (base.to_owned(), Vec::new());
     for part in written.components() {
         if part == Component::ParentDir {
-            pins.push((here.clone(), Reference::Ancestor));
+            pins.push((here.clone(), Reference::Base));
             here.pop();
         } else {
             here.push(part);
@@ -33,7 +33,7 @@ pub fn pins(base: &Path, written: &Path) -> Vec<Pin> {
     pins
 }
 
-/// The shared record. Each entry of format 1 is a NUL, `1A` or `1D`, the path and another NUL. Entries
+/// The shared record. Each entry of format 1 is a NUL, `1B` or `1D`, the path and another NUL. Entries
 /// are only ever appended, each group by one write, so a torn one spoils no other.
 pub struct PinFile {
     file: File,
@@ -54,7 +54,7 @@ impl PinFile {
         bytes.truncate(memchr::memrchr(0, &bytes).unwrap_or(0));
         self.read_to += bytes.len() as u64 + u64::from(!bytes.is_empty());
         let parse = |entry: &[u8]| match entry {
-            [b'1', b'A', path @ ..] => Some((path.to_vec(), Reference::Ancestor)),
+            [b'1', b'B', path @ ..] => Some((path.to_vec(), Reference::Base)),
             [b'1', b'D', path @ ..] => Some((path.to_vec(), Reference::Destination)),
             _ => None,
         };
@@ -64,7 +64,7 @@ impl PinFile {
 
     pub fn append(&mut self, pins: &[Pin]) -> io::Result<()> {
         let entry = |(path, reference): &Pin| {
-            let kind = if *reference == Reference::Destination { b"\x001D" } else { b"\x001A" };
+            let kind = if *reference == Reference::Destination { b"\x001D" } else { b"\x001B" };
             [kind, path.as_os_str().as_bytes(), b"\0"].concat()
         };
         self.file.write_all(&pins.iter().flat_map(entry).collect::<Vec<_>>())
@@ -74,16 +74,12 @@ impl PinFile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Reference::{Ancestor, Destination};
+    use Reference::{Base, Destination};
 
     #[test]
     fn a_relative_path_pins_what_it_leaves_and_what_it_enters() {
-        let expected = [
-            ("/a/b/c", Ancestor),
-            ("/a/b", Ancestor),
-            ("/a/x", Destination),
-            ("/a/x/y", Destination),
-        ];
+        let expected =
+            [("/a/b/c", Base), ("/a/b", Base), ("/a/x", Destination), ("/a/x/y", Destination)];
         assert_eq!(
             pins("/a/b/c".as_ref(), "../../x/y".as_ref()),
             expected.map(|(path, it)| (path.into(), it))
@@ -98,8 +94,8 @@ mod tests {
         let (mut writer, mut reader) = (open(), open());
         for pins in [
             vec![],
-            vec![("/a\n".into(), Ancestor), ("/b".into(), Destination)],
-            vec![("/c".into(), Ancestor)],
+            vec![("/a\n".into(), Base), ("/b".into(), Destination)],
+            vec![("/c".into(), Base)],
         ] {
             writer.append(&pins).unwrap();
             assert_eq!(reader.read_new().unwrap(), pins);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::work_trees::{Bearing, WorkTrees};
+use crate::decide::label::Compartments;
 use crate::decide::level::Level;
 use crate::decide::monitor::{Original, rule_for_copy};
 use crate::decide::policy::{Origin, Policy, Rule};
@@ -57,6 +58,7 @@ pub(super) struct Judge<'a> {
     pub policy: &'a Policy,
     /// The level of the store's own path.
     base: Level,
+    base_compartments: Compartments,
     /// Each with its own level. Of those where only names matter, the lowest stands for all.
     distinct: Vec<(&'a Path, Level)>,
     pub work_trees: &'a WorkTrees,
@@ -73,7 +75,14 @@ impl<'a> Judge<'a> {
         distinct.extend(
             uniform.into_iter().min_by_key(|&(path, level)| (level, !git_dir.starts_with(path))),
         );
-        Self { policy, base: class(&git_dir.join("objects")).level, distinct, work_trees }
+        let store = class(&git_dir.join("objects"));
+        Self {
+            policy,
+            base: store.level,
+            base_compartments: store.compartments,
+            distinct,
+            work_trees,
+        }
     }
 
     /// The place and rule that put a copy of `path` highest, if that is above the store and its work tree.
@@ -122,9 +131,25 @@ impl<'a> Judge<'a> {
                 tracked.insert((original.level, original.path.clone()), original);
             }
         }
+        let compartments = self.compartments();
+        by_file.values_mut().for_each(|original| original.compartments = compartments);
         let others = tracked.len().saturating_sub(1);
         let file = tracked.pop_last().map(|(_, original)| Original { others, ..original });
-        (self.sources().chain(file).max_by_key(|original| original.level), by_file)
+        let highest = self.sources().chain(file).max_by_key(|original| original.level);
+        (highest.map(|original| Original { compartments, ..original }), by_file)
+    }
+
+    /// Each object may be a copy from any compartment that a work tree is in or holds.
+    fn compartments(&self) -> Compartments {
+        let all =
+            self.work_trees.iter().map(|(path, bearing)| self.compartments_of(path, *bearing));
+        all.fold(Compartments::NONE, Compartments::union)
+    }
+
+    fn compartments_of(&self, work_tree: &Path, bearing: Bearing) -> Compartments {
+        let own =
+            (bearing == Bearing::Source).then(|| self.policy.classify(work_tree).compartments);
+        self.policy.compartments_below(work_tree).union(own.unwrap_or_default())
     }
 
     fn original(&self, copy: &Copy) -> Option<Original> {
@@ -132,6 +157,7 @@ impl<'a> Judge<'a> {
             return Some(Original {
                 path: None,
                 level: Level::Restricted,
+                compartments: Compartments::NONE,
                 rule: String::new(),
                 others: 0,
             });
@@ -142,13 +168,28 @@ impl<'a> Judge<'a> {
 
     /// The work trees that are above the store as a whole.
     fn sources(&self) -> impl Iterator<Item = Original> {
-        let sources = self.work_trees.iter().filter(|(_, bearing)| **bearing == Bearing::Source);
-        let originals =
-            sources.map(|(path, _)| original(path, self.policy.classify_entry(path, true).rule));
-        originals.filter(|original| original.level > self.base)
+        self.work_trees.iter().filter_map(|(path, &bearing)| {
+            let original = original(path, self.policy.classify_entry(path, true).rule);
+            let compartments = self.compartments_of(path, bearing);
+            if bearing == Bearing::Source && original.level > self.base {
+                return Some(original);
+            }
+            let rule = format!("taintfs.compartments {compartments}");
+            (!compartments.is_subset(self.base_compartments)).then_some(Original {
+                level: self.base,
+                rule,
+                ..original
+            })
+        })
     }
 }
 
 fn original(path: &Path, rule: &Rule) -> Original {
-    Original { path: Some(path.into()), level: rule.level, rule: rule.to_string(), others: 0 }
+    Original {
+        path: Some(path.into()),
+        level: rule.level,
+        compartments: Compartments::NONE,
+        rule: rule.to_string(),
+        others: 0,
+    }
 }

@@ -152,10 +152,10 @@ impl Reader {
         let Relatives { mut work_trees, lenders, .. } = relatives;
         let mut kept: WorkTrees =
             record.work_trees.iter().map(|(path, bearing)| (path.into(), *bearing)).collect();
-        let base = self.policy.classify_entry(&own.git_dir, true).level;
+        let base = self.policy.classify_entry(&own.git_dir, true).label();
         for (path, &bearing) in &work_trees {
             let class = self.policy.classify_entry(path, true);
-            if class.on_rule_path || (bearing == Bearing::Source && class.level > base) {
+            if class.on_rule_path || (bearing == Bearing::Source && !class.label().flows_to(base)) {
                 keep_stronger(&mut kept, path, bearing);
             }
         }

@@ -10,7 +10,7 @@ use std::os::fd::BorrowedFd;
 use serde::{Deserialize, Serialize};
 
 use super::run::Run;
-use crate::decide::level::Level;
+use crate::decide::label::Ceiling;
 use crate::load::config::Sources;
 use crate::os::ipc::Link;
 use crate::os::mounts::Source;
@@ -81,7 +81,7 @@ pub struct Mount {
     pub sources: Sources,
     pub source: Source,
     pub point: OsString,
-    pub ceiling: Level,
+    pub ceiling: Ceiling,
     pub allow_other: bool,
     pub origin: Origin,
 }

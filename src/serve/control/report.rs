@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::policy::{Guard, Policy, Zone};
 use crate::enforce::audit::{Event, Kind};
 use crate::enforce::state::{self, SessionDir};
@@ -16,8 +16,10 @@ const PLACES_LISTED: usize = 12;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub session: String,
-    pub taint: Level,
-    pub ceiling: Level,
+    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    pub taint: Label,
+    #[serde(flatten, with = "crate::decide::label_fields::ceiling")]
+    pub ceiling: Ceiling,
     /// The raise that brought the taint to its level.
     pub cause: Option<Event>,
     /// The server's process id, while one runs.
@@ -33,15 +35,18 @@ pub struct Mounted {
     pub id: String,
     pub point: String,
     pub directory: String,
-    pub ceiling: Level,
+    #[serde(flatten, with = "crate::decide::label_fields::ceiling")]
+    pub ceiling: Ceiling,
     pub allow_other: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Why {
     pub session: String,
-    pub taint: Level,
-    pub ceiling: Level,
+    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    pub taint: Label,
+    #[serde(flatten, with = "crate::decide::label_fields::ceiling")]
+    pub ceiling: Ceiling,
     /// The last refusal since the last reset.
     pub refusal: Option<Event>,
     /// The same process's first refusal, where that had another rule.
@@ -58,7 +63,7 @@ impl Status {
         Ok(Self {
             session: dir.name().to_owned(),
             taint: stored.taint,
-            ceiling: Level::Restricted,
+            ceiling: Ceiling::NONE,
             cause: stored.cause,
             pid: None,
             refusals: 0,
@@ -70,11 +75,11 @@ impl Status {
 impl Why {
     pub fn new(status: Status, refusal: Option<Event>, policy: &Policy) -> Self {
         let Status { session, taint, ceiling, cause, .. } = status;
-        let open = taint..=ceiling;
+        let is_open = |label: Label| taint.flows_to(label) && ceiling.allows(label);
         // Rules that taintfs adds itself cover credentials: no place to send an agent to.
         let rules = policy.path_rules().into_iter().filter(|(path, rule)| {
             let class = policy.classify(path);
-            open.contains(&class.level)
+            is_open(class.label())
                 && matches!(class.guard, Guard::None | Guard::Pinned)
                 && rule.origin.is_stated()
         });
@@ -82,7 +87,20 @@ impl Why {
         let is_likely = |(path, _): &(PathBuf, _)| policy.classify(path).zone == Zone::Ordinary;
         let mut writable: Vec<_> =
             rules.filter(is_likely).take(PLACES_LISTED).map(|(path, _)| printable(path)).collect();
-        if open.contains(&policy.default_level()) {
+        // A compartment's own directory has no rule, and is where such a session belongs.
+        for (path, own) in
+            policy.compartment_places().into_iter().filter(|_| !taint.compartments.is_empty())
+        {
+            let children = taint.compartments.names().iter().map(|name| path.join(name));
+            let places: Vec<_> =
+                if own.is_some() { vec![path.clone()] } else { children.collect() };
+            let places = places
+                .iter()
+                .filter(|place| is_open(policy.classify(place).label()))
+                .map(printable);
+            writable.extend(places.filter(|place| !writable.contains(place)).collect::<Vec<_>>());
+        }
+        if is_open(policy.default_level().into()) {
             writable.push("any path that no rule covers".to_owned());
         }
         Self { session, taint, ceiling, refusal, first_refusal: None, cause, writable }

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::gate::Variable;
 use crate::enforce::audit::Event;
 use crate::enforce::changes::Listing;
@@ -25,8 +25,8 @@ pub struct Run {
     pub workdir: OsString,
     /// The caller's `$XDG_RUNTIME_DIR`.
     pub runtime: Option<OsString>,
-    pub start: Level,
-    pub ceiling: Level,
+    pub start: Label,
+    pub ceiling: Ceiling,
     pub channel: Option<String>,
     pub upstream: Upstream,
     pub forwards: Vec<Ports>,

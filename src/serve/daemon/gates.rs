@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::caller::Caller;
 use super::membership::Member;
 use super::server::Daemon;
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::enforce::gate::channel::{self, MAX_MESSAGE};
 use crate::enforce::gate::mcp::{self, Entry};
 use crate::enforce::session::Terms;
@@ -62,7 +62,7 @@ fn admit(
     operation: &'static str,
     what: &str,
 ) -> Result<Option<Member>> {
-    let (pid, start, ceiling) = (caller.pid, Level::Public, Level::Restricted);
+    let (pid, start, ceiling) = (caller.pid, Label::PUBLIC, Ceiling::NONE);
     let terms = Terms { pid, operation, what: what.into(), start, ceiling, workdir: None };
     (!caller.confined).then(|| daemon.join(sources, terms)).transpose()
 }

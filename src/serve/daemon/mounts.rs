@@ -10,7 +10,7 @@ use super::listen::Listening;
 use super::server::Daemon;
 use super::thread::spawn;
 use super::warden::{MountHandover, MountInfo};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::session::Terms;
 use crate::os::mounts::Kind;
@@ -21,7 +21,7 @@ use crate::serve::control::{Mount, Mounted, Origin};
 pub(super) fn serve(daemon: &Arc<Daemon>, mount: Mount, fds: Vec<OwnedFd>, pid: u32) -> Result<()> {
     let Mount { sources, source, point, ceiling, allow_other, origin } = mount;
     let join = || {
-        let (what, start) = (point.clone().into(), Level::Public);
+        let (what, start) = (point.clone().into(), Label::PUBLIC);
         let terms = Terms { pid, operation: "mount", what, start, ceiling, workdir: None };
         daemon.join(sources.clone(), terms)
     };

@@ -17,7 +17,8 @@ use super::confined;
 use super::listen::Listening;
 use super::server::Daemon;
 use super::thread::spawn;
-use crate::decide::level::Level;
+use crate::decide::label::{self, Label};
+use crate::decide::monitor::gate::channel;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
@@ -213,14 +214,14 @@ fn admit(
 ) -> Result<(ActiveRun, Admission)> {
     let pid = caller.pid;
     runs.ceilings.lift_ended();
-    let channel = |name| channel_level(&config::load(&run.sources)?, name);
-    let channel_ceiling = run.channel.as_deref().map(channel).transpose()?;
+    let channel = |name| channel_ceiling(&config::load(&run.sources)?, name);
+    let of_channel = run.channel.as_deref().map(channel).transpose()?;
     let terms = Terms {
         pid,
         operation: "run",
         what: run.program.clone().into(),
         start: run.start,
-        ceiling: channel_ceiling.map_or(run.ceiling, |level| level.min(run.ceiling)),
+        ceiling: of_channel.map_or(run.ceiling, |ceiling| ceiling.meet(run.ceiling)),
         workdir: Some(run.workdir.clone().into()),
     };
     let (member, shared) = loop {
@@ -291,9 +292,9 @@ fn serve_root(daemon: &Daemon, device: OwnedFd, connection: u32, ids: Ids) -> io
     Ok(vfs)
 }
 
-fn channel_level(policy: &Policy, name: &str) -> Result<Level> {
+fn channel_ceiling(policy: &Policy, name: &str) -> Result<label::Ceiling> {
     let unknown = || format!("the policy has no channel {}: add it to `channels`", printable(name));
-    policy.channel(name).map(|channel| channel.level).with_context(unknown)
+    policy.channel(name).map(|found| channel::ceiling(policy, found)).with_context(unknown)
 }
 
 /// Ends a run whose channel a new policy has put below the run's ceiling.
@@ -301,11 +302,16 @@ struct ChannelWatch {
     session: Arc<Session>,
     shared: Arc<Shared>,
     name: String,
-    ceiling: Level,
+    ceiling: label::Ceiling,
 }
 
 impl ChannelWatch {
-    fn attach(daemon: &Daemon, shared: &Arc<Shared>, name: &str, ceiling: Level) -> Arc<Self> {
+    fn attach(
+        daemon: &Daemon,
+        shared: &Arc<Shared>,
+        name: &str,
+        ceiling: label::Ceiling,
+    ) -> Arc<Self> {
         let (session, shared) = (Arc::clone(&daemon.session), Arc::clone(shared));
         let watch = Arc::new(Self { session, shared, name: name.to_owned(), ceiling });
         daemon.session.attach(Arc::downgrade(&watch) as Weak<dyn Attachment>);
@@ -317,9 +323,10 @@ impl ChannelWatch {
 
 impl Attachment for ChannelWatch {
     fn reloaded(&self) {
-        let level = channel_level(&self.session.policy(), &self.name).unwrap_or(Level::Public);
-        if level < self.ceiling {
-            self.shared.end(&format!("channel {} is now {level}", printable(&self.name)));
+        let now = channel_ceiling(&self.session.policy(), &self.name)
+            .unwrap_or(label::Ceiling(Label::PUBLIC));
+        if !now.allows(self.ceiling.0) {
+            self.shared.end(&format!("channel {} is now {now}", printable(&self.name)));
         }
     }
 }

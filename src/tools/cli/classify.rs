@@ -61,7 +61,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             Ok(answer) if args.json => {
                 writeln!(out, "{}", serde_json::to_string(&Line { path, answer })?)?
             }
-            Ok(answer) => writeln!(out, "{}\t{path}\t{}", answer.level, answer.rule)?,
+            Ok(answer) => writeln!(out, "{}\t{path}\t{}", answer.label, answer.rule)?,
             Err(error) => {
                 super::report(&error);
                 code = ExitCode::FAILURE;

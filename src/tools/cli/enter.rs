@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::Context;
 use super::run::{self, Launch, Options};
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::is_writable_in_project;
 use crate::decide::policy::Policy;
 use crate::enforce::state::{Name, ProjectRecord, ProjectSession, Store};
@@ -88,7 +88,7 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     Ok(Launch {
         session: Some(name),
         start: label,
-        ceiling: label,
+        ceiling: Ceiling(label),
         options: args.options,
         command: if args.command.is_empty() { vec![shell()] } else { args.command },
         workdir,
@@ -142,7 +142,7 @@ fn choose_session(
     };
 
     // The label is not known before the policy is loaded, and is nearly always the last one.
-    let guess = sessions.first().map_or(Level::Public, |last| last.record.label);
+    let guess = sessions.first().map_or(Label::PUBLIC, |last| last.record.label);
     let load = |label| {
         let record = ProjectRecord { root: root.into(), label, policy: file.clone() };
         let others = also.iter().map(Into::into).collect();
@@ -152,7 +152,7 @@ fn choose_session(
             Some(last) => project::load(last.name.as_str(), &sources)?,
             None => config::load(&sources)?,
         };
-        anyhow::Ok((policy.classify_entry(root, true).level, record, sources, policy))
+        anyhow::Ok((policy.classify_entry(root, true).label(), record, sources, policy))
     };
     let (label, record, sources, policy) = match load(guess)? {
         (label, ..) if label != guess => load(label)?,
@@ -185,9 +185,9 @@ fn named_session(store: &Store, name: &Name, root: &Path) -> Result<Option<Proje
 fn check_place(Entry { record, policy, .. }: &Entry, place: &Path) -> Result<()> {
     let (class, shown) = (policy.classify_entry(place, true), printable(place));
     ensure!(
-        class.level == record.label,
+        class.label() == record.label,
         "--also {shown} is {} by {}, and the project is {}; it takes only places of the same label",
-        class.level,
+        class.label(),
         class.rule,
         record.label
     );

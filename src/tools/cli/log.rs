@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Context;
 use super::context::existing;
 use super::why::local_time;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::enforce::audit::{Kind, Reader, Record};
 use crate::enforce::state::{Name, Store};
 
@@ -97,7 +97,8 @@ fn timeline(readers: &mut Readers) -> io::Result<impl Iterator<Item = Record>> {
 }
 
 fn describe(Record { session, event, count, .. }: &Record) -> String {
-    let (taint, level) = (event.taint, event.level.map_or("no level", Level::name));
+    let (taint, level) =
+        (event.taint, event.label.map_or("no level".into(), |label| label.to_string()));
     let action = format!("{} {}", event.operation, event.path);
     let what = match event.kind {
         Kind::Start => format!("{action}, at {taint} with ceiling {}", event.ceiling),
@@ -107,7 +108,7 @@ fn describe(Record { session, event, count, .. }: &Record) -> String {
             let times = if *count > 1 { format!(", {count} times") } else { String::new() };
             format!("{action} ({level}) at {taint}{times}{reason}")
         }
-        Kind::Reset => format!("{taint} -> {}", Level::Public),
+        Kind::Reset => format!("{taint} -> {}", Label::PUBLIC),
         Kind::Reload => "the policy changed".to_owned(),
         Kind::Apply => format!("{action} ({level}) at {taint}"),
         Kind::Discard => event.path.clone(),

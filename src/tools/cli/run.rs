@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 
 use super::Context;
-use crate::decide::level::Level;
+use crate::decide::label::{Ceiling, Label};
 use crate::enforce::gate::net::{self, Ports, Upstream};
 use crate::enforce::sandbox::{self, Accounts, Ended, FileStream, Invocation, Namespaces, Status};
 use crate::enforce::state::Name;
@@ -44,10 +44,10 @@ pub struct Args {
     session: Option<Name>,
     /// Raise the taint to this level first
     #[arg(long, value_name = "LEVEL", default_value = "PUBLIC")]
-    start: Level,
+    start: Label,
     /// Refuse to read anything above this level until all that the command starts has ended
     #[arg(long, value_name = "LEVEL", default_value = "RESTRICTED")]
-    ceiling: Level,
+    ceiling: Ceiling,
     #[command(flatten)]
     options: Options,
     /// The program and its arguments
@@ -72,8 +72,8 @@ pub(super) struct Options {
 /// A run to start, as `run` or `enter` has worked it out.
 pub(super) struct Launch {
     pub session: Option<Name>,
-    pub start: Level,
-    pub ceiling: Level,
+    pub start: Label,
+    pub ceiling: Ceiling,
     pub options: Options,
     pub command: Vec<OsString>,
     /// A real path.

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::context::Found;
 use super::{Context, status};
+use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 use crate::enforce::state::{Name, Store};
 use crate::os::mounts::{self, Mount};
@@ -33,6 +34,7 @@ struct Row {
     session: String,
     /// Unknown when `error` is set.
     taint: Option<Level>,
+    compartments: Compartments,
     ceiling: Option<Level>,
     pid: Option<u32>,
     mounts: Vec<String>,
@@ -56,13 +58,16 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let width = rows.iter().map(|row| row.session.len()).fold("SESSION".len(), usize::max);
+    let taint_width =
+        rows.iter().map(|row| row.label().len()).fold("CONFIDENTIAL".len(), usize::max);
     let mut line = |[session, taint, ceiling, server, mounts]: [&str; 5]| {
-        let text = format!("{session:width$}  {taint:12}  {ceiling:12}  {server:8}  {mounts}");
+        let text =
+            format!("{session:width$}  {taint:taint_width$}  {ceiling:12}  {server:8}  {mounts}");
         writeln!(out, "{}", text.trim_end())
     };
     line(["SESSION", "TAINT", "CEILING", "SERVER", "MOUNTS"])?;
     for row in &rows {
-        let [taint, ceiling] = [row.taint, row.ceiling].map(|l| l.map_or("unknown", Level::name));
+        let (taint, ceiling) = (&row.label(), row.ceiling.map_or("unknown", Level::name));
         let server = row.pid.map_or_else(|| "stopped".to_owned(), |pid| pid.to_string());
         let dead = row.dead_mounts.iter().map(|point| format!("{point} (dead)"));
         let mounts: Vec<_> = row.mounts.iter().cloned().chain(dead).collect();
@@ -75,12 +80,19 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 impl Row {
+    fn label(&self) -> String {
+        self.taint.map_or("unknown".into(), |level| {
+            Label { level, compartments: self.compartments }.to_string()
+        })
+    }
+
     fn new(store: &Store, name: &Name, table: &[Mount]) -> Self {
         let mut row = Self { session: name.to_string(), ..Self::default() };
         let mut live = Vec::new();
         match Found::in_store(store, name).and_then(|found| status::of(&found)) {
             Ok(status) => {
-                (row.taint, row.ceiling) = (Some(status.taint), Some(status.ceiling));
+                (row.taint, row.ceiling) = (Some(status.taint.level), Some(status.ceiling.0.level));
+                row.compartments = status.taint.compartments;
                 (row.pid, live) = (status.pid, status.mounts);
             }
             Err(error) => row.error = Some(format!("{error:#}")),

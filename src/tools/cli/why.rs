@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 
 use super::Context;
 use super::context::Found;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::monitor::Reason;
 use crate::enforce::audit::Event;
 use crate::enforce::state::Name;
@@ -69,7 +69,7 @@ impl Display for Explanation<'_> {
         if let Some(cause) = cause {
             describe(f, "Raised by", cause)?;
         }
-        if *taint > Level::Public {
+        if *taint != Label::PUBLIC {
             writeln!(f, "It may still write to places at {taint} or above, up to its ceiling:")?;
             writable.iter().try_for_each(|place| writeln!(f, "  {place}"))?;
             if writable.is_empty() {
@@ -81,7 +81,7 @@ impl Display for Explanation<'_> {
 }
 
 fn describe(f: &mut fmt::Formatter<'_>, heading: &str, event: &Event) -> fmt::Result {
-    let level = event.level.map(|level| format!(" ({level})")).unwrap_or_default();
+    let level = event.label.map(|level| format!(" ({level})")).unwrap_or_default();
     writeln!(f, "{heading}: {} {}{level}", event.operation, event.path)?;
     if let Some(reason) = event.reason {
         writeln!(f, "  because  {reason}")?;
@@ -95,7 +95,7 @@ fn describe(f: &mut fmt::Formatter<'_>, heading: &str, event: &Event) -> fmt::Re
 fn advice(why: &Why) -> Vec<String> {
     let reason = why.refusal.as_ref().and_then(|refusal| refusal.reason);
     let mut lines: Vec<_> = reason.map(remedy).into_iter().map(str::to_owned).collect();
-    if why.taint > Level::Public {
+    if why.taint != Label::PUBLIC {
         lines.push(format!(
             "Only the owner can lower the taint, from outside a run: `taintfs reset --session {}`. \
              That ends the session's runs and deletes its private files.",
@@ -118,6 +118,10 @@ const fn remedy(reason: Reason) -> &'static str {
         Reason::MovesDown => "Move it to a place at its own level or above, or ask the owner.",
         Reason::RunsOutside => {
             "Ask the owner to make the change, or work in a run, which holds it."
+        }
+        Reason::LeavesCompartment => {
+            "Keep it in that compartment's places. The owner can trust a server, channel or host with \
+             every compartment, under `taintfs.shared`."
         }
         Reason::LinkAcrossLevels => "Copy the file instead of linking it.",
         Reason::UnknownNames => "Write a new file and rename it over the old one.",

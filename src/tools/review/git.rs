@@ -40,8 +40,8 @@ impl Found {
             };
             let answers = work_trees.into_iter().map(Some).chain([None]).map(read);
             let contents = answers.max_by_key(Contents::level)?;
-            let level = policy.classify(&git_dir.join("objects")).level;
-            let detail = (contents.level() > level)
+            let level = policy.classify(&git_dir.join("objects")).label();
+            let detail = (!contents.label(contents.level().into()).flows_to(level))
                 .then(|| format!("{level}, but {}", describe(policy, &contents)))?;
             Some(Finding::new(Kind::GitDirectory, shown(policy, &git_dir), detail))
         })

@@ -1,14 +1,14 @@
-//! Files that have names at two levels.
+//! Files that have names at two labels.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::scan::Entry;
 use super::{Finding, Kind, shown};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::policy::Policy;
 
-type Name = (Level, PathBuf);
+type Name = (Label, PathBuf);
 
 /// The lowest and the highest name of each file that has several, by device and inode number.
 #[derive(Default)]
@@ -19,12 +19,13 @@ impl Links {
         if entry.metadata.is_dir() || entry.metadata.nlink() < 2 {
             return;
         }
-        let name = || (entry.class.level, entry.path.to_owned());
+        let name = || (entry.class.label(), entry.path.to_owned());
         let file = (entry.metadata.dev(), entry.metadata.ino());
         let (lowest, highest) = self.0.entry(file).or_insert_with(|| (name(), name()));
-        if entry.class.level < lowest.0 {
+        let label = entry.class.label();
+        if label != lowest.0 && label.flows_to(lowest.0) {
             *lowest = name();
-        } else if entry.class.level > highest.0 {
+        } else if !label.flows_to(highest.0) {
             *highest = name();
         }
     }

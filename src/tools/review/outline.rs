@@ -1,10 +1,11 @@
 //! A policy as a tree of levels and tables of gates, ready to draw. All text is printable.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::shown;
+use crate::decide::label::Compartments;
 use crate::decide::level::Level;
 use crate::decide::monitor::gate;
 use crate::decide::policy::{HostPattern, Origin, Policy, Transport};
@@ -20,6 +21,7 @@ pub struct Outline {
     /// Each rule follows the one that it lies in.
     pub paths: Vec<Branch>,
     pub names: Vec<Row>,
+    pub compartments: Vec<Row>,
     pub servers: Vec<Row>,
     pub channels: Vec<Row>,
     pub hosts: Vec<Row>,
@@ -106,11 +108,27 @@ impl Outline {
             default: policy.default_level(),
             paths: branches(policy),
             names: names.collect(),
+            compartments: policy
+                .compartment_places()
+                .iter()
+                .map(|(path, own)| compartment(policy, path, *own))
+                .collect(),
             servers: servers.collect(),
             channels: channels.collect(),
             hosts,
         }
     }
+}
+
+fn compartment(policy: &Policy, path: &Path, own: Option<Compartments>) -> Row {
+    let (name, mut note) = match own {
+        Some(own) => (shown(policy, path), own.to_string()),
+        None => (shown(policy, &path.join("*")), "each child is one".to_owned()),
+    };
+    if real::open(path).is_err() {
+        note.push_str(", but it is not there");
+    }
+    Row { name, level: Some(policy.classify_entry(path, true).level), note }
 }
 
 fn branches(policy: &Policy) -> Vec<Branch> {

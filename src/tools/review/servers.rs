@@ -117,6 +117,16 @@ fn serves_higher(
             && class.zone != Zone::System
             && (is_stated || crate::os::real::open(place).is_ok())
     };
+    // A server's answers are in no compartment.
+    if let Some(place) = places.clone().find(|place| {
+        !policy.classify(place).compartments.union(policy.compartments_below(place)).is_empty()
+    }) {
+        let detail = format!(
+            "its arguments take in {}, which is or holds a compartment",
+            shown(policy, &place)
+        );
+        return Some(Finding::new(Kind::LowServer, subject, detail));
+    }
     let highest = places.filter(counts).max_by_key(|place| policy.classify(place).level)?;
     let high = policy.classify(&highest).level;
     let detail =

@@ -17,6 +17,7 @@ fn copy(level: Level) -> Contents {
     Contents::Copy(Original {
         path: Some("/w/nda".into()),
         level,
+        compartments: Default::default(),
         rule: "its rule".into(),
         others: 0,
     })
@@ -163,7 +164,7 @@ fn reads_changes_and_moves() {
     let monitor = |taint, ceiling| Monitor {
         history: &Known,
         run: Some(&[]),
-        ..Monitor::new(&policy, Subject { taint, ceiling })
+        ..Monitor::new(&policy, Subject::new(taint, ceiling))
     };
     let usual = monitor(Internal, Restricted);
     for line in TABLE.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -176,7 +177,7 @@ fn reads_changes_and_moves() {
             ["classify", path] => usual
                 .copies_at(at(path).path)
                 .unwrap()
-                .map_or("none".into(), |cause| cause.level.to_string()),
+                .map_or("none".into(), |cause| cause.label.to_string()),
             ["write", path] => shown(usual.write(at(path))),
             ["remove", path] => shown(usual.remove(at(path))),
             ["create", path] => shown(usual.create(at(path), kind(path))),

@@ -183,6 +183,6 @@ fn linking() {
 #[test]
 fn a_mount_may_write_to_a_system_directory_that_is_public() {
     let policy = Policy::builder(Level::Public, "/h").area("/usr", Area::System).build();
-    let monitor = Monitor::new(&policy, Subject { taint: Level::Public, ceiling: Level::Public });
+    let monitor = Monitor::new(&policy, Subject::new(Level::Public, Level::Public));
     assert_eq!(monitor.write(place("/usr/f")), Ok(()));
 }

@@ -93,7 +93,8 @@ fn a_system_directory_is_searched_for_programs() {
 #[test]
 fn a_recipient_at_the_channels_level_is_not_blamed() {
     let recipients = [("ann".to_owned(), Internal)].into();
-    let channel = Channel { level: Internal, recipients, deliver: None, rule: "".into() };
+    let channel =
+        Channel { level: Internal, recipients, deliver: None, is_shared: false, rule: "".into() };
     assert_eq!(channel::level(&channel, Some("ann")), (Internal, None));
 }
 

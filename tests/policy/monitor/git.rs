@@ -67,7 +67,6 @@ fn keys_that_run_nothing() {
         config /w/r/.git -> branch.a.merge=x submodule.a.active=true submodule.a.update=merge => true
         config /w/r/.git -> submodule.a.update=!x submodule.a.update=none => false
         config /w/r/.git/modules/a -> core.worktree=../../../a => true
-        config /w/r/.git/modules/a/modules/b -> core.worktree=/w/r/a/b => true
         config /w/r/.git/modules/a/b -> core.worktree=/w/r/a/b => true
         config /w/r/.git/modules/group/modules/b -> core.worktree=/w/r/group/modules/b => true
         config /w/r/.git/modules/destination -> core.worktree=/w/r/destination => true
@@ -98,7 +97,12 @@ fn where_the_owners_push_goes() {
         config /w/r/.git remote.b.url=BAD -> remote.b.url=BAD remote.b.promisor=true => false
 
         config /w/r/.git remote.b.url=GOOD -> => true
-        config /w/r/.git remote.b.url=GOOD branch.a.remote=b -> branch.a.remote=b => false
+        config /w/r/.git remote.b.url=GOOD branch.a.remote=b -> branch.a.remote=b => true
+        config /w/r/.git remote.a.url=BAD -> remote.b.url=BAD => true
+        config /w/r/.git remote.a.url=BAD branch.a.remote=c -> remote.a.url=BAD branch.a.remote=a => true
+        config /w/r/.git include.path=x -> include.path=x remote.b.url=GOOD => false
+        config /w/r/.git -> core.bare=false => true
+        config /w/r/.git core.bare=false -> core.bare=true => false
         config /w/r/.git remote.b.url=GOOD branch.a.remote=c -> branch.a.remote=c => true
         config /w/r/.git remote.b.url=GOOD branch.a.merge=b x.remote=b -> branch.a.merge=b x.remote=b => true
         config /w/r/.git remote.origin.url=GOOD remote.b.url=BAD -> remote.b.url=BAD => false

@@ -91,6 +91,12 @@ impl Layout for Tree {
         dir == Path::new("/w/planted")
     }
 
+    /// Each directory is a submodule of `/w/r` or `/w`, with its path for a name.
+    fn git_dir_of(&self, work_tree: &Path) -> PathBuf {
+        let top = Path::new(if work_tree.starts_with("/w/r") { "/w/r" } else { "/w" });
+        top.join(".git/modules").join(work_tree.strip_prefix(top).unwrap_or(work_tree))
+    }
+
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
         NoLayout.resolve(path).filter(|path| !path.starts_with("/w/loop"))
     }
@@ -119,7 +125,7 @@ pub fn kind(text: &str) -> Kind {
 pub fn shown(verdict: Verdict) -> String {
     match verdict {
         Ok(()) => "ok".to_owned(),
-        Err(Objection::Raise(cause)) => format!("raise {}", cause.level),
+        Err(Objection::Raise(cause)) => format!("raise {}", cause.label),
         Err(Objection::Deny(reason, _)) => format!("{reason:?}"),
         Err(Objection::Unread(_)) => "Unread".to_owned(),
     }
@@ -139,11 +145,13 @@ pub fn check(table: &str, ask: impl Fn(&Monitor, &[&str]) -> String) {
         let option = |name| session.iter().find_map(|word| word.strip_prefix(name));
         let level =
             |name, default| option(name).map_or(default, |text| text.parse::<Level>().unwrap());
-        let subject =
-            Subject { taint: session[1].parse().unwrap(), ceiling: level("ceiling=", Restricted) };
+        let subject = Subject {
+            taint: session[1].parse().unwrap(),
+            ceiling: level("ceiling=", Restricted).into(),
+        };
         let workdirs = Vec::from_iter(option("in=").map(PathBuf::from));
         let mut monitor = Monitor::new(&policy, subject);
-        monitor.pre_reset_taint = level("before-reset=", Public);
+        monitor.pre_reset_taint = level("before-reset=", Public).into();
         monitor.run = (session[0] == "run").then_some(&workdirs);
         monitor.layout = &Tree;
         let answer = ask(&monitor, &Vec::from_iter(question.split_whitespace()));

@@ -1,7 +1,9 @@
 //! The rules for channels.
 
+use super::accepted;
+use crate::decide::label::Ceiling;
 use crate::decide::level::Level;
-use crate::decide::policy::Channel;
+use crate::decide::policy::{Channel, Policy};
 
 pub const MAX_RECIPIENT: usize = 254;
 
@@ -9,6 +11,11 @@ pub const MAX_RECIPIENT: usize = 254;
 pub fn is_one_recipient(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"@#!+-_.:=".contains(&byte);
     (1..=MAX_RECIPIENT).contains(&name.len()) && name.bytes().all(allowed)
+}
+
+/// The ceiling of a run whose output goes to the channel.
+pub fn ceiling(policy: &Policy, channel: &Channel) -> Ceiling {
+    Ceiling(accepted(channel.level, channel.is_shared || !policy.has_compartments()))
 }
 
 /// The highest level that may be sent, and the entry of `user_classifications` that lowers it.
@@ -34,7 +41,13 @@ mod tests {
     fn a_recipient_can_only_lower_the_level() {
         let listed = [("@Ann", Internal), ("ann", Public), ("bob", Internal), ("boss", Restricted)];
         let recipients = listed.map(|(name, level)| (name.to_owned(), level)).into();
-        let channel = Channel { level: Confidential, recipients, deliver: None, rule: "".into() };
+        let channel = Channel {
+            level: Confidential,
+            recipients,
+            deliver: None,
+            is_shared: false,
+            rule: "".into(),
+        };
         assert_eq!(level(&channel, Some("@Ann")), (Public, Some("ann")));
         assert_eq!(level(&channel, Some("+BOB")), (Internal, Some("bob")));
         for recipient in [None, Some("boss"), Some("other")] {

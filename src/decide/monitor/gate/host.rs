@@ -22,7 +22,8 @@ pub fn crossing<'a>(
         (HostKind::Provider, _) => Flow::Send,
         (HostKind::Web, flow) => flow,
     };
-    Some((flow, Outlet { operation, target: name, level: host.level, rule: host.rule }))
+    let is_shared = policy.is_shared_host(target.host(), target.port());
+    Some((flow, Outlet { operation, target: name, level: host.level, is_shared, rule: host.rule }))
 }
 
 /// The last scope in which the policy lets this host have an address.

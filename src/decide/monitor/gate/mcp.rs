@@ -2,6 +2,8 @@
 //!
 //! In each function `server` is the server's [`level`].
 
+use super::accepted;
+use crate::decide::label::Label;
 use crate::decide::level::Level;
 use crate::decide::policy::McpServer;
 
@@ -54,14 +56,14 @@ pub fn lists_data(method: &str) -> bool {
 }
 
 /// Whether the gate may ask the server something for a client, with no refusal and no raise.
-pub fn is_at_level(taint: Level, server: Option<Level>) -> bool {
-    server == Some(taint)
+pub fn is_at_level(taint: Label, server: Option<Level>, is_shared: bool) -> bool {
+    server.is_some_and(|level| level == taint.level && taint.flows_to(accepted(level, is_shared)))
 }
 
 /// Whether a session gets a message that it did not ask for. Such a message is dropped rather than
 /// allowed to raise the taint, or a server could taint every session by logging at start-up.
-pub fn may_receive_unsolicited(taint: Level, server: Option<Level>) -> bool {
-    server.is_some_and(|level| level <= taint)
+pub fn may_receive_unsolicited(taint: Label, server: Option<Level>) -> bool {
+    server.is_some_and(|level| level <= taint.level)
 }
 
 /// What becomes of a server's request.
@@ -95,7 +97,14 @@ mod tests {
     fn only_an_enabled_and_classified_server_has_a_level() {
         let level_of = |level, enabled| {
             let (env, rule) = Default::default();
-            super::level(&McpServer { level, enabled, transport: None, env, rule })
+            super::level(&McpServer {
+                level,
+                enabled,
+                is_shared: false,
+                transport: None,
+                env,
+                rule,
+            })
         };
         assert_eq!(level_of(Some(Internal), true), Some(Internal));
         assert_eq!([level_of(Some(Internal), false), level_of(None, true)], [None, None]);
@@ -103,7 +112,14 @@ mod tests {
 
     #[test]
     fn the_gate_never_raises_a_session_that_made_no_call() {
-        let for_each_taint = |rule: fn(_, _) -> bool, server| Level::ALL.map(|it| rule(it, server));
+        let for_each_taint =
+            |rule: fn(_, _) -> bool, server| Level::ALL.map(|it| rule(it.into(), server));
+        let in_compartment = "INTERNAL{acme}".parse().unwrap();
+        assert_eq!(
+            [false, true].map(|shared| is_at_level(in_compartment, Some(Internal), shared)),
+            [false, true]
+        );
+        let is_at_level = |taint, server| is_at_level(taint, server, false);
         assert_eq!(for_each_taint(is_at_level, Some(Internal)), [false, true, false, false]);
         assert_eq!(
             for_each_taint(may_receive_unsolicited, Some(Internal)),

@@ -14,6 +14,7 @@ pub use start::{TEMPORARY, Variable};
 pub use target::Target;
 
 use super::{Cause, Objection, Reason, Subject, Verdict};
+use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 use crate::decide::policy::{Guard, Policy, Zone};
 use crate::os::text::printable;
@@ -36,21 +37,30 @@ pub struct Outlet<'a> {
     pub target: &'a str,
     /// `None` when the policy forbids it outright.
     pub level: Option<Level>,
+    /// It is trusted with every compartment.
+    pub is_shared: bool,
     pub rule: &'a str,
+}
+
+/// The highest label that a gate at `level` may be sent. What comes back from one is in no compartment.
+pub fn accepted(level: Level, is_shared: bool) -> Label {
+    Label { level, compartments: if is_shared { Compartments::ALL } else { Compartments::NONE } }
 }
 
 impl Subject {
     pub fn cross(self, flow: Flow, outlet: &Outlet) -> Verdict {
         let cause = || Cause {
             object: printable(outlet.target),
-            level: outlet.level.unwrap_or(Level::Public),
+            label: outlet.level.unwrap_or(Level::Public).into(),
             rule: outlet.rule.to_owned(),
         };
         let level = outlet.level.ok_or_else(|| Objection::Deny(Reason::Forbidden, cause()))?;
+        let send = || self.write(accepted(level, outlet.is_shared), cause);
+        let receive = || self.read(level.into(), cause);
         match flow {
-            Flow::Send => self.write(level, cause),
-            Flow::Receive => self.read(level, cause),
-            Flow::Call => self.write(level, cause).and_then(|()| self.read(level, cause)),
+            Flow::Send => send(),
+            Flow::Receive => receive(),
+            Flow::Call => send().and_then(|()| receive()),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Monitor<'_> {
         let name = variable.name.as_encoded_bytes();
         match self.policy.environment().variables.get(name) {
             _ if variable.is_requested => false,
-            Some(rule) => rule.level > self.subject.ceiling,
+            Some(rule) => !self.subject.ceiling.allows(rule.level.into()),
             None => variable.looks_secret && !self.is_key_of_listed_provider(variable),
         }
     }
@@ -39,9 +39,9 @@ impl Monitor<'_> {
         let listed = self.policy.environment().variables.get(variable.name.as_encoded_bytes());
         listed.map_or(Ok(()), |rule| {
             let object = format!("${}", printable(&variable.name));
-            self.subject.read(rule.level, || Cause {
+            self.subject.read(rule.level.into(), || Cause {
                 object,
-                level: rule.level,
+                label: rule.level.into(),
                 rule: rule.to_string(),
             })
         })
@@ -50,8 +50,10 @@ impl Monitor<'_> {
     /// Whether a directory is left off a run's `PATH`. Every search for a command would look into it,
     /// and be raised above what the run was started for.
     pub fn withholds_from_path(&self, dir: &Path, workdir: &Path) -> bool {
-        let level = |path| self.policy.classify_entry(path, true).level;
-        level(dir) > level(workdir).max(self.subject.taint).max(self.policy.default_level())
+        let label = |path| self.policy.classify_entry(path, true).label();
+        !label(dir).flows_to(
+            label(workdir).join(self.subject.taint).join(self.policy.default_level().into()),
+        )
     }
 
     /// Whether the file is shown without its secrets.

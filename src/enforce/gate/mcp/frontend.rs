@@ -249,7 +249,7 @@ impl Frontend<'_> {
     }
 
     fn is_at_level(&self, entry: &Entry) -> bool {
-        rules::is_at_level(self.pass.taint(), entry.level())
+        rules::is_at_level(self.pass.taint(), entry.level(), entry.server.is_shared)
     }
 
     fn join(&mut self, entry: &Entry) -> Arc<Instance> {

@@ -131,11 +131,18 @@ impl Entry {
     fn same_as(&self, other: &Self) -> bool {
         let (this, others) = (&self.server, &other.server);
         self.level() == other.level()
+            && this.is_shared == others.is_shared
             && this.transport == others.transport
             && this.env == others.env
     }
 
     fn outlet<'e>(&'e self, operation: &'e str) -> Outlet<'e> {
-        Outlet { operation, target: &self.label, level: self.level(), rule: &self.rule }
+        Outlet {
+            operation,
+            target: &self.label,
+            level: self.level(),
+            is_shared: self.server.is_shared,
+            rule: &self.rule,
+        }
     }
 }

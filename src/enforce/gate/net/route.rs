@@ -12,7 +12,7 @@ use super::connection::{Connection, abort};
 use super::listener::MAX_CONNECTIONS;
 use super::upstream::{self, Upstream};
 use super::{BUFFER, Target, forward};
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::decide::monitor::gate::Scope;
 use crate::decide::monitor::gate::host::{self, Address};
 use crate::enforce::gate::{Pass, Refusal};
@@ -143,7 +143,7 @@ impl Network {
 }
 
 impl Attachment for Network {
-    fn raised(&self, _: Level) {
+    fn raised(&self, _: Label) {
         self.reset_forbidden();
     }
 
@@ -184,7 +184,13 @@ impl<'c> HostCheck<'c> {
     fn forbid(&self, rule: &str) -> Result<(), Refusal> {
         self.pass.cross(
             Flow::Send,
-            &Outlet { operation: "connect", target: &self.name, level: None, rule },
+            &Outlet {
+                operation: "connect",
+                target: &self.name,
+                level: None,
+                is_shared: false,
+                rule,
+            },
         )
     }
 }

@@ -15,7 +15,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use serde::{Deserialize, Serialize};
 
 use super::input::Input;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::enforce::sandbox::poll::{is_ready, ready};
 use crate::enforce::sandbox::wire::exactly;
 use crate::enforce::session::{Attachment, Session};
@@ -149,7 +149,7 @@ impl Output {
 }
 
 impl Attachment for Output {
-    fn flush(&self, _level: Option<Level>) {
+    fn flush(&self, _taint: Option<Label>) {
         self.drain();
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::queue::Task;
 use super::worker::BATCH_INTERVAL;
-use crate::decide::level::Level;
+use crate::decide::label::Label;
 use crate::enforce::session::Attachment;
 use crate::enforce::vfs::Vfs;
 use crate::enforce::vfs::tables::Handle;
@@ -23,20 +23,20 @@ impl Vfs {
     }
 
     /// Whether a mapping through the handle could have dirty pages that `level` would forbid.
-    fn needs_flush(&self, handle: &Handle, level: Option<Level>) -> bool {
+    fn needs_flush(&self, handle: &Handle, taint: Option<Label>) -> bool {
         let file = handle.file();
         let judge = || {
             let (paths, (links, _)) = (file.paths().ok()?, file.links_and_size().ok()?);
-            Some(self.consult(|monitor| monitor.may_lose_write_access(paths.place(), links, level)))
+            Some(self.consult(|monitor| monitor.may_lose_write_access(paths.place(), links, taint)))
         };
         handle.is_read_write() && !file.is_copy_on_write() && judge() == Some(true)
     }
 }
 
 impl Attachment for Vfs {
-    fn flush(&self, level: Option<Level>) {
+    fn flush(&self, taint: Option<Label>) {
         let handles = self.handles.all();
-        let lower = handles.iter().filter(|handle| self.needs_flush(handle, level));
+        let lower = handles.iter().filter(|handle| self.needs_flush(handle, taint));
         let mut nodes: HashSet<_> = lower.map(|handle| handle.node).collect();
         // Waiting for the pages of a read that waits for a raise would never end.
         for handle in handles.iter().filter(|handle| handle.raising.load(SeqCst) > 0) {

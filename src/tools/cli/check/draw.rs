@@ -22,6 +22,7 @@ pub(super) fn report(out: &mut impl Write, report: &Report, all: bool) -> io::Re
     tree(out, &outline.paths, limit(BRANCHES))?;
     let tables = [
         ("Names, anywhere", &outline.names),
+        ("Compartments", &outline.compartments),
         ("MCP servers", &outline.servers),
         ("Channels", &outline.channels),
         ("Hosts", &outline.hosts),

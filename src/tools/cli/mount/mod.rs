@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result, anyhow};
 pub(super) use plan::resolve_point;
 
 use super::Context;
-use crate::decide::level::Level;
+use crate::decide::label::Ceiling;
 use crate::enforce::state::{Name, Store};
 use crate::load::config::Sources;
 use crate::os::ipc::Link;
@@ -43,8 +43,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value_t)]
     session: Name,
     /// Refuse to read anything above this level
-    #[arg(long, value_name = "LEVEL", default_value_t = Level::Restricted)]
-    ceiling: Level,
+    #[arg(long, value_name = "LEVEL", default_value_t = Ceiling::NONE)]
+    ceiling: Ceiling,
     /// Let other users in, each with their own rights
     #[arg(long)]
     allow_other: bool,

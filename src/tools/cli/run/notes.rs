@@ -48,14 +48,14 @@ fn expiry_note(Expiring { session, held }: &Expiring) -> String {
 
 fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
     let refusal = summary.refusal.as_ref()?;
-    let level = refusal.level.map(|level| format!(" ({level})")).unwrap_or_default();
+    let level = refusal.label.map(|level| format!(" ({level})")).unwrap_or_default();
     let count = match summary.refusals {
         1 => String::new(),
         count => format!(" {count} requests, the last:"),
     };
     let reason = refusal.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     let cause = summary.cause.as_ref().and_then(|cause| {
-        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.level?))
+        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.label?))
     });
     Some(format!(
         "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.",
