@@ -138,18 +138,14 @@ impl Monitor<'_> {
 
     /// Under another name, a copy would not be known for one, and an index could be changed unseen.
     pub(super) fn links_copies(&self, source: &Object) -> Verdict {
-        if source.write_target == WriteTarget::Upper {
-            return Ok(());
-        }
         refuse(Reason::LinkAcrossLevels, self.copies_in(source)?)?;
         self.preserves_evidence(source, true)
     }
 
     /// A `.git` file may be all that says which work tree a repository has.
     fn follow_pointer(&self, object: &Object, before_change: bool) -> Verdict {
-        let Place { path, inode, is_dir, .. } = object.place;
-        let is_pointer =
-            path.as_os_str().as_encoded_bytes().ends_with(b"/.git") && inode.is_some() && !is_dir;
+        let Place { path, inode, .. } = object.place;
+        let is_pointer = path.as_os_str().as_encoded_bytes().ends_with(b"/.git") && inode.is_some();
         let repository =
             path.parent().filter(|_| is_pointer).and_then(|dir| self.history.repository_of(dir));
         match repository.filter(|repository| !has_owners_word(self.policy, &repository.git_dir)) {

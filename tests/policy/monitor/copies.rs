@@ -103,6 +103,7 @@ const TABLE: &str = "
     classify /w/committed/g/objects/info/packs => CONFIDENTIAL
     classify /w/committed/src/objects/ => none
     classify /w/committed/g/index => none
+    classify /w/level/g/LOOSE => none
     classify /w/staged/g/objects/ => none
     classify /w/staged/g/LOOSE => RESTRICTED
 
@@ -211,7 +212,10 @@ fn git_s_names_have_roles_and_a_project_s_own_do_not() {
             "objects lfs objects/ab objects/pack objects/info objects/incoming-a objects/incoming-a/ab \
              objects/incoming-a/pack lfs/objects lfs/tmp lfs/objects/ab lfs/objects/ab/cd",
         ),
-        (Some(Role::Metadata), "index index.lock config sharedindex.a worktrees/w/gitdir"),
+        (
+            Some(Role::Metadata),
+            "index index.lock config config.worktree sharedindex.a worktrees/w/gitdir",
+        ),
         (
             None,
             "objects/ab/H64 objects/abc/H38 objects/xy objects/a objects/pack/mod.rs objects/pack/.tmp-1-a.idx \
@@ -247,6 +251,7 @@ fn a_built_in_name_counts_only_with_a_credential() {
         ("DB_PASSWORD=Zq81xWm4-hunter\n", (true, true)),
         ("# local\n\nexport A=1\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, true)),
         ("password = \"Zq81xWm4-hunter\"\n", (true, false)),
+        ("A=1\nprint(A)\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, false)),
         ("=\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, false)),
         ("0123456789abcdef0123456789abcdef\n", (true, false)),
         ("0123456789abcdef0123456789abcde\n", (false, false)),
