@@ -93,3 +93,27 @@ fn directories_deeper_than_the_kernel_can_name() {
         [true, false]
     );
 }
+
+#[test]
+fn a_long_search_for_a_hard_link_finds_it_and_hinders_no_other() {
+    with_right_to_mount(|| {
+        let ws = Workspace::new();
+        let _disk = Disk::tmpfs(ws.path("internal/disk"), "nr_inodes=0");
+        for (dir, files) in [("big", 210_000), ("small", 600)] {
+            ws.write(format!("internal/disk/{dir}/linked"), "old");
+            let dir = File::open(ws.real(format!("internal/disk/{dir}"))).unwrap();
+            for file in 0..files {
+                sys::mknodat(&dir, file.to_string(), sys::FileType::RegularFile, Mode::RUSR, 0)
+                    .unwrap();
+            }
+        }
+        ws.sh("cd work/internal/disk; mkdir far; ln big/linked far/big; ln small/linked far/small")
+            .ok();
+        let m = ws.mount("agent");
+        m.raise(Level::Internal);
+        for name in ["big", "small"] {
+            m.write(format!("internal/disk/{name}/linked"), "new");
+            assert_eq!(ws.read(format!("internal/disk/far/{name}")), "new");
+        }
+    });
+}

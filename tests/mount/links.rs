@@ -64,14 +64,11 @@ fn a_link_to_a_cache_does_not_make_a_lower_file_writable() {
     let ws = Workspace::new();
     ws.sh("mkdir ~/.cache; ln work/internal/file ~/.cache/file").ok();
     let before = snapshot(ws.real("internal"));
-    ws.run(
-        &[],
-        "cat confidential/file >> internal/file; cat confidential/file; chmod 700 internal/file",
-    )
-    .fails();
-    assert_eq!(snapshot(ws.real("internal")).len(), before.len());
-    assert_eq!(
-        [ws.read("internal/file"), ws.sh("cat ~/.cache/file").ok()],
-        [(); 2].map(|()| contents(Level::Internal))
-    );
+    for change in ["echo secret >> internal/file", "chmod 700 internal/file"] {
+        ws.run(&[], &format!("cat confidential/file; {change}")).fails();
+    }
+    assert_eq!(snapshot(ws.real("internal")), before);
+    ws.run(&[], "cat internal/file; printf own > internal/file").ok();
+    assert_eq!(ws.read("internal/file"), "own");
+    assert_eq!(ws.sh("cat ~/.cache/file").ok(), contents(Level::Internal));
 }
