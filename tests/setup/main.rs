@@ -6,6 +6,7 @@ mod common;
 mod conventions;
 mod doctor;
 mod generated;
+mod layering;
 
 use clap::{Command, CommandFactory};
 
