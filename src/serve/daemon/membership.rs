@@ -6,22 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::activity::Busy;
-use super::server::Daemon;
+use super::server::{Daemon, PolicySource};
 use crate::decide::policy::Policy;
 use crate::enforce::session::{self, Admission, Terms};
 use crate::load::config::{self, Sources};
 use crate::os::real;
 use crate::os::text::printable;
 use crate::serve::project;
-
-/// Where the policy in force came from.
-pub(super) struct PolicySource {
-    pub sources: Sources,
-    /// The command that started the server. The policy was loaded just now for it.
-    pub fresh_for: Option<u32>,
-    /// Shared by every live member.
-    pub members: Arc<()>,
-}
 
 /// A mount's or a run's place in the session. It keeps its terms in force and the server up.
 #[must_use]

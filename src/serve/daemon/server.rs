@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 
 use super::activity::{Activity, Busy};
 use super::mcp_servers::McpServers;
-use super::membership::PolicySource;
 use super::mount_table::MountTable;
 use super::warden::{Registration, Warden};
 use crate::enforce::fuse;
 use crate::enforce::session::Session;
 use crate::enforce::state::Store;
+use crate::load::config::Sources;
 use crate::serve::control::{Status, Why};
 
 pub struct Daemon {
@@ -27,6 +27,15 @@ pub struct Daemon {
     pub mcp: Arc<McpServers>,
     /// The count of refusals when `hook` last asked.
     pub explained: AtomicU64,
+}
+
+/// Where the policy in force came from.
+pub(super) struct PolicySource {
+    pub sources: Sources,
+    /// The command that started the server. The policy was loaded just now for it.
+    pub fresh_for: Option<u32>,
+    /// Shared by every live member.
+    pub members: Arc<()>,
 }
 
 /// A FUSE connection that is being served.
