@@ -11,7 +11,7 @@ use source::{Crate, ModulePath, Reference};
 /// Every group and its modules. Each may import only from those before it.
 const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real"]),
-    ("decide", &["level", "secret", "policy", "monitor", "apply"]),
+    ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
     ("load", &["config", "git", "history"]),
     ("enforce", &["audit", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"]),
     ("serve", &["classify", "project", "control", "daemon"]),
