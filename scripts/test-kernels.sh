@@ -6,7 +6,7 @@
 #   --kernel   such as 6.1; by default the oldest and the newest that apt offers, on Debian 12 6.1 and 6.12
 #   --fs       ext4, overlayfs, xfs or btrfs; by default all
 #   --cpus     the guest's, by default 2; on a busy host 1 is faster
-#   --short    only the tests in scripts/kernels/short.txt, which take a few minutes
+#   --short    only the tests in scripts/kernels/short.txt, and each filesystem on only one of the kernels
 #   --test     by default mount, run and mirror
 #
 #   scripts/test-kernels.sh --kernel 6.1 --fs overlayfs --as user --test mirror append
@@ -42,7 +42,7 @@ while (($#)); do
     shift
 done
 parse_test_arguments "${rest[@]}" "${short[@]}"
-((${#filesystems[@]})) || filesystems=(ext4 overlayfs xfs btrfs)
+((${#filesystems[@]})) || filesystems=(overlayfs ext4 xfs btrfs)
 [[ " ${build[*]} " == *" --test "* ]] || build+=(--test mount --test run --test mirror)
 
 [[ $(uname -m) == x86_64 ]] || die "the guest runs the host's programs, so the host must be x86-64"
@@ -121,8 +121,10 @@ count() {
 }
 
 summary=() status=0
-for kernel in "${kernels[@]}"; do
-    for filesystem in "${filesystems[@]}"; do
+for k in "${!kernels[@]}"; do
+    for f in "${!filesystems[@]}"; do
+        ((${#short[@]} == 0 || f % ${#kernels[@]} == k)) || continue
+        kernel=${kernels[k]} filesystem=${filesystems[f]}
         log=$cache/logs/$kernel-$filesystem.log start=$SECONDS
         prepare "$kernel" "$filesystem"
         boot "$kernel" | tee "$log" || true
