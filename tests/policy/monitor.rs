@@ -5,6 +5,8 @@ mod files;
 mod gates;
 mod git;
 mod held;
+mod links;
+mod project;
 mod world;
 
 use std::path::{Path, PathBuf};

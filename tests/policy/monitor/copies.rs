@@ -4,8 +4,8 @@ use std::path::Path;
 
 use taintfs::decide::level::Level::{self, Confidential, Internal, Public, Restricted};
 use taintfs::decide::monitor::{
-    Contents, History, Monitor, NoHistory, Original, Place, Question, Repository, Role, Scope,
-    StorePath, Subject, copy_shows_credential, is_credential_file, rule_for_copy,
+    Contents, History, Links, Monitor, NoHistory, Original, Place, Question, Repository, Role,
+    Scope, StorePath, Subject, copy_shows_credential, is_credential_file, rule_for_copy,
 };
 use taintfs::decide::policy::{Area, Origin, Policy, Rule};
 
@@ -149,6 +149,8 @@ const TABLE: &str = "
     rename /w/staged/.git/modules/ ~/w/out/ => ok
     rename /w/staged/ ~/w/open/ => MovesDown
     rename /w/clean/ ~/w/open/ => ok
+    classify /w/level/g/objects/ => none
+    unshare /w/committed/g/LOOSE => LinkAcrossLevels
     link /w/clean/g/LOOSE ~/w/out => ok
     link /w/committed/g/LOOSE ~/w/out => LinkAcrossLevels
     link /w/stale/g/index ~/w/out => Unread
@@ -184,6 +186,12 @@ fn reads_changes_and_moves() {
             ["create", path] => shown(usual.create(at(path), kind(path))),
             ["replace", path] => shown(usual.replace_git_file(at(path), true)),
             ["rename", from, to] => shown(usual.rename(at(from), at(to), kind(from))),
+            ["unshare", path] => shown(usual.unshare(Links {
+                place: at(path),
+                last_seen: None,
+                others: &[],
+                incomplete: false,
+            })),
             ["link", from, to] => shown(usual.link(at(from), at(to), kind(from), false)),
             _ => panic!("{question}"),
         };
@@ -214,7 +222,7 @@ fn git_s_names_have_roles_and_a_project_s_own_do_not() {
         ),
         (
             Some(Role::Metadata),
-            "index index.lock config config.worktree sharedindex.a worktrees/w/gitdir",
+            "index index.lock config config.worktree config.worktree sharedindex.a worktrees/w/gitdir",
         ),
         (
             None,
@@ -252,6 +260,7 @@ fn a_built_in_name_counts_only_with_a_credential() {
         ("# local\n\nexport A=1\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, true)),
         ("password = \"Zq81xWm4-hunter\"\n", (true, false)),
         ("A=1\nprint(A)\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, false)),
+        ("# local\npassword = \"Zq81xWm4-hunter\"\n", (true, false)),
         ("=\nDB_PASSWORD=Zq81xWm4-hunter\n", (true, false)),
         ("0123456789abcdef0123456789abcdef\n", (true, false)),
         ("0123456789abcdef0123456789abcde\n", (false, false)),

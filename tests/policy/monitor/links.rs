@@ -1,0 +1,58 @@
+//! Examples for files with several names and for moving directories, in the notation of [`super::world`].
+
+use std::path::{Path, PathBuf};
+
+use taintfs::decide::monitor::{Kind, Links, Monitor};
+
+use super::world::{check, kind, place, shown};
+
+/// Something is at each path below a directory that moves.
+fn ask(monitor: &Monitor, words: &[&str]) -> String {
+    let below = |_: &Path| Some(Kind::Other);
+    let others = Vec::from_iter(words.iter().skip(2).map(PathBuf::from));
+    let alone = Links { place: place(words[1]), last_seen: None, others: &[], incomplete: false };
+    shown(match *words {
+        ["read-removed", _, seen] => {
+            monitor.read_file(Links { last_seen: Some(seen.as_ref()), ..alone })
+        }
+        ["read-symlink", _] => monitor.read_symlink(alone),
+        ["link", _, to] => monitor.link_file(alone, place(to), Kind::Other, false),
+        ["copy-up", _] => monitor.copy_up(alone, false),
+        ["unshare", ..] => monitor.unshare(Links { others: &others, ..alone }),
+        ["rename", from, to] => monitor.rename_tree(place(from), place(to), kind(from), below),
+        ["moves-up", from, to] => {
+            return monitor.moves_up(place(from), to.as_ref(), below).to_string();
+        }
+        _ => panic!("{words:?}"),
+    })
+}
+
+#[test]
+fn names_of_one_file() {
+    let table = "
+        run PUBLIC:
+        read-removed /w/public/f /w/public/f => ok
+        read-removed /w/public/f /w/secret/f => raise CONFIDENTIAL
+        read-symlink /w/secret/f => raise CONFIDENTIAL
+        link /w/f /w/secret/f => LinkAcrossLevels
+        copy-up /h/.cache/f => ok
+        copy-up /h/.cache/pinned/policy.yaml => Guarded
+        unshare /w/f /w/g /w/public/f => ok
+        unshare /w/f /w/secret/f => raise CONFIDENTIAL
+        unshare #/w/f /w/g => Guarded";
+    check(table, ask);
+}
+
+#[test]
+fn moving_a_tree() {
+    let table = "
+        run PUBLIC:
+        rename /w/d/ /w/top/ => MovesDown
+        rename /w/f /w/top => ok
+        rename ^/h/.cache/d/ /w/top/ => ok
+        moves-up /w/f /w/secret/f => true
+        moves-up ^/h/.cache/f /w/secret/f => false
+        moves-up /w/.env/ /w/top/.env => true
+        moves-up /w/.env /w/top/.env => false";
+    check(table, ask);
+}

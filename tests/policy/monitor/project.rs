@@ -1,0 +1,192 @@
+//! An example on each side of each rule for a project's session, in the notation of [`super::world`].
+
+use std::path::Path;
+
+use taintfs::decide::level::Level::{Confidential, Internal, Public, Restricted};
+use taintfs::decide::monitor::{self, Monitor};
+use taintfs::decide::policy::{Area, Builder, Guard, Policy, Project, Purpose};
+
+use super::world::{check, kind, place, shown};
+
+/// Home, like all that no rule covers, is above the project's label.
+fn machine() -> Builder {
+    let mut builder = Policy::builder(Confidential, "/h")
+        .rule("/w/c/acme", Internal)
+        .rule("/w/c/acme/hr", Confidential)
+        .rule("/w/c/globex", Confidential)
+        .rule("/w/notes", Internal)
+        .rule("/w/public", Public)
+        .rule("/w/public/also", Internal)
+        .rule("/w/vault", Restricted)
+        .rule("/w/vault/also", Internal)
+        .rule("/h/.ssh", Restricted)
+        .rule("/h/.ssh/old", Restricted)
+        .rule("/h/.tool", Internal)
+        .rule("/h/.app", Internal)
+        .rule("/h/.zsh_history", Internal)
+        .rule("/h/.agent.json", Internal)
+        .rule("/h/.config/git/config", Internal)
+        .rule("/h/tools/licence", Restricted)
+        .rule("**/.env", Restricted)
+        .rule("**/*.note", Internal)
+        .area("/usr", Area::System)
+        .guard("/h/.config/taintfs/policy.yaml", Guard::Frozen)
+        .guard("/w/c/acme/pinned/.env/policy.yaml", Guard::Frozen)
+        .guard("/w/public/state", Guard::Hidden);
+    for (path, purpose) in [
+        ("/h/.cargo/bin", Purpose::Public),
+        ("/w/vault/bin", Purpose::Public),
+        ("/h/tools", Purpose::Public),
+        ("/w/public/tools", Purpose::Public),
+        ("/h/.app", Purpose::State),
+        ("/h/.app/bin", Purpose::Public),
+        ("/h/chats", Purpose::History),
+        ("/h/chats/old", Purpose::History),
+        ("/h/.browser/crashes", Purpose::Incidental),
+        ("/h/.agent.json", Purpose::AgentIndex),
+        ("/h/.higher-agent.json", Purpose::AgentIndex),
+        ("/h/.gitconfig", Purpose::GitConfig),
+        ("/h/.config/git/config", Purpose::GitConfig),
+    ] {
+        builder.set_purpose(&path.into(), purpose);
+    }
+    builder
+}
+
+fn check_under(policy: &Policy, table: &str) {
+    check(table, |monitor, words| {
+        let monitor = Monitor { policy, ..*monitor };
+        match *words {
+            ["presence", at] => format!("{:?}", monitor::presence(policy, place(at))),
+            ["filters", dir] => monitor::filters_listing(policy, Path::new(dir)).to_string(),
+            ["listed", at] => monitor::is_listed(policy, place(at)).to_string(),
+            ["has-placeholder", at] => monitor::has_placeholder(policy, place(at)).to_string(),
+            ["writable", dir] => {
+                monitor::is_writable_in_project(policy, Path::new(dir)).to_string()
+            }
+            ["goes-to-upper", at] => monitor.creates_in_upper(place(at), kind(at)).to_string(),
+            ["read", at] => shown(monitor.read(place(at))),
+            ["find", dir, entry] => shown(monitor.find(place(dir), place(entry))),
+            ["create", at] => shown(monitor.create(place(at), kind(at))),
+            _ => panic!("{words:?}"),
+        }
+    });
+}
+
+fn check_in_project(table: &str) {
+    let mut builder = machine();
+    let places = vec!["/w/c/acme".into(), "/w/public/also".into(), "/w/vault/also".into()];
+    builder.set_project(Project {
+        root: "/w/c/acme".into(),
+        label: "INTERNAL".parse().unwrap(),
+        places,
+    });
+    check_under(&builder.build(), table);
+}
+
+#[test]
+fn what_is_there() {
+    check_in_project(
+        "run INTERNAL ceiling=INTERNAL:
+        presence /w/c/acme/f => Real
+        presence /w/c/acme/.env => Placeholder(Project)
+        presence ^/w/c/acme/.env => Real
+        presence /w/c/acme/.git/info/exclude => Placeholder(GitExclude)
+        presence /w/c/acme/hr => Real
+        presence /w/c/acme/hr/.env => Real
+        presence /w/c/acme/pinned/.env => Real
+        has-placeholder ^/w/c/acme/.env => true
+        has-placeholder /w/c/acme/f => false
+        presence /w/c/.env => Absent
+        presence /w/c/other => Real
+        presence /w/public/a.note => Real
+        presence /w/notes/.env => Real
+        presence /h/letter => Real
+        presence /h/.cache/ => Absent
+        presence /h/.config/taintfs/policy.yaml => Real
+        presence /h/.zsh_history => Absent
+        presence /h/chats/ => Absent
+        presence /h/.cargo/ => Real
+        presence /h/.cargo => Absent
+        presence /h/.cargo/bin/cargo => Real
+        presence /h/.cargo/bin/.env => Absent
+        presence /h/.agent.json => Placeholder(AgentIndex)
+        presence /h/.higher-agent.json => Absent
+        presence /h/.gitconfig => Placeholder(GitConfig)
+        presence /h/.config/git/config => Real",
+    );
+}
+
+#[test]
+fn what_is_listed() {
+    check_in_project(
+        "run INTERNAL ceiling=INTERNAL:
+        filters /w/c => true
+        filters /h => true
+        filters /h/.cache => true
+        filters /w/c/acme => false
+        filters /w/notes => false
+        listed /w/c/ => true
+        listed /w/c/globex/ => false
+        listed /w/notes/ => true
+        listed /w/c/acme/.env => true
+        listed /w/public/state/ => false
+        listed /h/ => false
+        listed /h/letter => false
+        listed /h/.zsh_history => false
+        listed /h/.cargo/ => true
+        listed /h/.app/ => true
+        listed /h/tools/ => true",
+    );
+}
+
+#[test]
+fn what_is_read() {
+    check_in_project(
+        "run PUBLIC ceiling=INTERNAL:
+        read /h/tools/program => ok
+        read /h/letter => AboveCeiling
+        read /w/c/ => ok
+        read /w/c/acme/ => raise INTERNAL
+        read /h/.ssh/ => AboveCeiling
+        find /w/vault/ /w/vault/other => AboveCeiling
+        find /w/vault/ /w/vault/bin/ => ok
+        find /w/vault/bin/ /w/vault/bin/pip.conf => ok",
+    );
+}
+
+#[test]
+fn where_writes_go() {
+    check_in_project(
+        "run INTERNAL ceiling=INTERNAL:
+        writable /w/c/acme => true
+        writable /w/notes => false
+        create /w/c/acme/f => ok
+        create /w/notes/f => OutsideProject
+        create /usr/f => ReadOnly
+        create /w/c/acme/.taintfs-draft-1 => ReadOnly
+        create /h/.cache/f => ok
+        create /h/.tool/f => ok
+        create /h/.ssh/config => OutsideProject
+        create ^/h/.ssh/config => ok
+        goes-to-upper /w/c/acme/.env => true
+        goes-to-upper /w/c/acme/f => false",
+    );
+}
+
+#[test]
+fn without_a_project() {
+    let table = "
+        run PUBLIC:
+        presence /h/.browser/crashes/a => Absent
+        presence /h/.zsh_history => Real
+        filters /h/.browser/crashes => true
+        filters /h => false
+        listed /h/.browser/crashes/a => false
+        listed /h/letter => true
+        writable /w/notes => false
+        read /h/tools/program => raise CONFIDENTIAL
+        create /h/tools/program => ReadOnly
+        create /w/public/tools/program => ok";
+    check_under(&machine().build(), table);
+}
