@@ -72,6 +72,17 @@ fn a_change_that_was_undone_does_not_hide_the_owners_next_one() {
 }
 
 #[test]
+fn a_held_copy_keeps_its_extended_attributes() {
+    let ws = workspace();
+    outside(&ws, "echo {} > .mcp.json").ok();
+    let python = |call| format!("python3 -c \"import os; print(os.{call})\"");
+    let set = python("setxattr('.mcp.json', 'user.note', b'kept')");
+    inside(&ws, &format!("{set}; cat .mcp.json")).ok();
+    let got = inside(&ws, &python("getxattr('.mcp.json', 'user.note').decode()"));
+    assert_eq!(got.ok().trim(), "kept");
+}
+
+#[test]
 fn a_setting_can_be_renamed_away() {
     let ws = workspace();
     outside(&ws, &format!("{REPOSITORY}echo old > .mcp.json; git add .")).ok();

@@ -131,6 +131,14 @@ fn a_repository_that_spans_compartments_has_them_all() {
 }
 
 #[test]
+fn an_object_of_unknown_origin_may_be_from_any_compartment() {
+    let ws = workspace();
+    ws.sh("cd work/internal; git init -q; cp beta/file .git/objects/pack/tmp_pack_unfinished").ok();
+    ws.run(&["--session", "agent"], "cat internal/.git/objects/pack/tmp_pack_unfinished").ok();
+    assert_eq!(ws.label("agent").to_string(), "RESTRICTED{*}");
+}
+
+#[test]
 fn check_shows_compartments_and_mistakes_name_their_line() {
     let ws = workspace();
     fs::hard_link(ws.real("clients/acme/file"), ws.real("clients/globex/link")).unwrap();

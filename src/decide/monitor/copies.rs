@@ -12,7 +12,6 @@ use super::history::{Contents, Question, Repository, Scope, has_owners_word};
 use super::object::{Object, WriteTarget};
 use super::object_store::{Role, StorePath};
 use super::{Cause, Kind, Monitor, Objection, Place, Reason, Verdict};
-use crate::decide::label::Label;
 use crate::os::text::printable;
 
 impl Monitor<'_> {
@@ -25,7 +24,7 @@ impl Monitor<'_> {
         let mut dirs = dirs.filter(|dir| dir.role == Role::Directory && self.is_judged(dir));
         let Some(dir) = dirs.next() else { return Ok(None) };
         let contents = self.ask(dir.repository(), Scope::Every, false)?;
-        Ok(self.object(Place::real(path)).cause_above(dir.git_dir, &contents))
+        Ok(self.cause_above(&self.object(Place::real(path)), dir.git_dir, &contents))
     }
 
     /// What reading this file raises to, where that is above the level of its path.
@@ -49,7 +48,7 @@ impl Monitor<'_> {
             _ if self.history.is_repository(file.git_dir) => Contents::Unfinished,
             _ => Contents::Plain,
         };
-        Ok(object.cause_above(file.git_dir, &contents))
+        Ok(self.cause_above(object, file.git_dir, &contents))
     }
 
     /// Putting judged contents at one of git's files, where `replaces` says that they replace the owner's.
@@ -74,7 +73,7 @@ impl Monitor<'_> {
         let scope = if is_listed { file.scope(inode) } else { Scope::Every };
         match self.ask(file.repository(), scope, true)? {
             contents @ Contents::Unreadable(_) if destroys && file.role != Role::Temporary => {
-                refuse(Reason::Guarded, object.cause_above(file.git_dir, &contents))
+                refuse(Reason::Guarded, self.cause_above(object, file.git_dir, &contents))
             }
             _ => Ok(()),
         }
@@ -122,7 +121,7 @@ impl Monitor<'_> {
                 None => unread.push(question),
                 // A rule at the new place could be the owner's word for it, or an exception to a name.
                 Some(contents) if to.class.on_rule_path => {
-                    let cause = to.cause_above(&question.repository.git_dir, &contents);
+                    let cause = self.cause_above(to, &question.repository.git_dir, &contents);
                     lowered =
                         lowered.or(cause.map(|cause| Cause { object: printable(path), ..cause }));
                 }
@@ -171,6 +170,15 @@ impl Monitor<'_> {
             .ok_or_else(|| Objection::Unread(vec![question]))
     }
 
+    fn cause_above(&self, object: &Object, git_dir: &Path, contents: &Contents) -> Option<Cause> {
+        let label = contents.label(self.highest_label()).join(object.class.label());
+        (label != object.class.label()).then(|| Cause {
+            object: printable(object.place.path),
+            label,
+            rule: format!("{contents}, or give {} a rule of its own", printable(git_dir)),
+        })
+    }
+
     fn is_judged(&self, path: &StorePath) -> bool {
         !has_owners_word(self.policy, path.git_dir) && self.history.is_repository(path.git_dir)
     }
@@ -191,16 +199,6 @@ impl StorePath<'_> {
 }
 
 impl Object<'_> {
-    fn cause_above(&self, git_dir: &Path, contents: &Contents) -> Option<Cause> {
-        // Whatever a repository in a compartment cannot account for was still made in that compartment.
-        let label = contents.label(Label::TOP.level.into()).join(self.class.label());
-        (label != self.class.label()).then(|| Cause {
-            object: printable(self.place.path),
-            label,
-            rule: format!("{contents}, or give {} a rule of its own", printable(git_dir)),
-        })
-    }
-
     fn cause_in_store(&self, git_dir: &Path) -> Cause {
         let rule = format!("git's objects must stay in their place in {}", printable(git_dir));
         Cause { rule, ..self.cause() }

@@ -417,8 +417,7 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         self.serve(request(req, "release"), reply, move |vfs, request, _| {
-            vfs.release(request, handle.0);
-            Ok(())
+            vfs.release(request, handle.0)
         });
     }
 

@@ -109,7 +109,9 @@ impl Vfs {
         let guard = self.lock_node(node);
         let mut object = self.object(&guard, request, node)?;
         let fetched = fetch(&object)?.ok_or(Error::Again)?;
-        if fetched.is_data() {
+        if fetched.is_data() && object.paths.is_deleted() {
+            // Its other names may have moved since they were found.
+            object = self.object(&guard, request, node)?;
             self.find_links_to_read(&mut object);
         }
         Ok(self.permit(request, Inspect { object: &object, fetched })?.bytes())

@@ -113,20 +113,21 @@ impl Vfs {
         request: &Request,
         original: &Arc<File>,
         name: Option<&ChildPath>,
-        contents: bool,
+        reads_original: bool,
     ) -> Result<T> {
-        if contents && !request.may_wait {
+        if reads_original && !request.may_wait {
             return Err(Error::Wait);
         }
         let _only_copy = self.copies.begin(original.opened().identity).ok_or(Error::Again)?;
         let before = self.check_original(&self.lock_original(original, false), original, name)?;
-        let draft =
-            self.permit(request, CopyUp { original: &before, contents })?.begin(&self.store)?;
+        let draft = self
+            .permit(request, CopyUp { original: &before, reads_original })?
+            .begin(&self.store)?;
         draft.fill()?;
 
         let guard = self.lock_original(original, true);
         let after = self.check_original(&guard, original, name)?;
-        let permit = self.permit(request, CopyUp { original: &after, contents })?;
+        let permit = self.permit(request, CopyUp { original: &after, reads_original })?;
         self.switch_to_copy(&guard, original, permit.install(&self.store, &draft, name)?);
         Err(Error::Again)
     }

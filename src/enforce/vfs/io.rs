@@ -83,13 +83,17 @@ impl Vfs {
         };
         let mut buffer = Buffer::of(size);
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
-        if paths.is_deleted() {
-            // Its other names may have moved too.
-            drop(permit);
-            let read = Read { file: &file, paths: &self.paths_to_read(handle.node, &file)? };
-            self.consult(|monitor| read.verdict(monitor)).map_err(|_| Error::Again)?;
-        }
+        drop(permit);
+        self.confirm_read(handle.node, &file, &paths)?;
         Ok(buffer)
+    }
+
+    fn confirm_read(&self, node: u64, file: &Arc<File>, judged: &FilePaths) -> Result<()> {
+        self.confirm_other_names(
+            judged,
+            || self.paths_to_read(node, file),
+            |monitor, paths| Read { file, paths }.verdict(monitor),
+        )
     }
 
     fn paths_to_read(&self, node: u64, file: &Arc<File>) -> Result<FilePaths> {
@@ -231,7 +235,9 @@ impl Vfs {
         let file = handle.file();
         file.follow()?;
         let paths = self.paths_to_read(handle.node, &file)?;
-        self.permit(request, Read { file: &file, paths: &paths })?.seek(to)?.ok_or(Error::Again)
+        let offset = self.permit(request, Read { file: &file, paths: &paths })?.seek(to)?;
+        self.confirm_read(handle.node, &file, &paths)?;
+        offset.ok_or(Error::Again)
     }
 
     pub fn sync(&self, request: &Request, handle: u64, data_only: bool) -> Result<()> {

@@ -12,6 +12,7 @@ use super::coherence::Task;
 use super::store::{ChildPath, File, FilePaths, Identity, LinkSearch, Object, Stat};
 use super::tables::PathGuard;
 use super::types::{Error, Result};
+use crate::decide::monitor::{Monitor, Verdict};
 use crate::enforce::state::{Disk, Moved};
 
 const MAX_FILES: usize = 256;
@@ -62,6 +63,21 @@ impl Vfs {
             let _ =
                 self.find_links(paths, stat, |paths| Ok(paths.recount(&stat.identity)?), |_| false);
         }
+    }
+
+    /// The check after a read of a file that has lost the name it was opened by. The descriptor cannot
+    /// tell whether its other names have moved, so they are found `again`.
+    pub(super) fn confirm_other_names(
+        &self,
+        judged: &FilePaths,
+        again: impl FnOnce() -> Result<FilePaths>,
+        verdict: impl FnOnce(&Monitor, &FilePaths) -> Verdict,
+    ) -> Result<()> {
+        if !judged.is_deleted() {
+            return Ok(());
+        }
+        let paths = again()?;
+        self.consult(|monitor| verdict(monitor, &paths)).map_err(|_| Error::Again)
     }
 
     /// Searches for missing names where they could decide a change in place.

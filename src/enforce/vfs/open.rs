@@ -51,7 +51,8 @@ impl Vfs {
             if flags.contains(OFlags::TRUNC) {
                 return self.copy_up(guard, request, &original, false);
             }
-            let permit = self.permit(request, CopyUp { original: &object, contents: true })?;
+            let permit =
+                self.permit(request, CopyUp { original: &object, reads_original: true })?;
             (permit.defer(&self.store).map_err(replaced)?, permit.epoch())
         } else {
             if changes {
@@ -240,8 +241,12 @@ impl Vfs {
     }
 
     /// The last descriptor and mapping of a handle are gone.
-    pub fn release(&self, request: &Request, number: u64) {
-        let Some(handle) = self.handles.remove(number) else { return };
+    pub fn release(&self, request: &Request, number: u64) -> Result<()> {
+        if self.handles.get(number)?.file().staged.is_some() && !request.may_wait {
+            // Its deposit may have to wait, and cannot be repeated once the handle is gone.
+            return Err(Error::Wait);
+        }
+        let Some(handle) = self.handles.remove(number) else { return Ok(()) };
         // A mapping may have been written since the last close. Nobody is left to hear of an error.
         let _ = self.attempt(request, || self.deposit_staged(request, &handle, true));
         self.locks.release(handle.node, |_, through| through == number);
@@ -252,5 +257,6 @@ impl Vfs {
             // If this fails, the copy stays, and `taintfs discard` removes it.
             let _ = self.drop_if_unchanged(request, handle.node, file.last_paths().path());
         }
+        Ok(())
     }
 }

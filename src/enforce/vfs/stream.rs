@@ -38,17 +38,27 @@ impl Stream {
 
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         self.attempt("read", |request| {
-            let mut paths = self.counted_paths()?;
-            if paths.is_deleted() {
-                let stat = self.vfs.store.stat_file(&self.file)?;
-                let mut object = Object::of_file(Arc::clone(&self.file), stat, paths);
-                self.vfs.find_links_to_read(&mut object);
-                paths = object.paths;
-            }
-            let permit =
-                self.vfs.permit(request, ReadStream { file: &self.file, paths: &paths })?;
-            permit.read(offset, buffer)?.ok_or(Error::Again)
+            let paths = self.paths_to_read()?;
+            let read = ReadStream { file: &self.file, paths: &paths };
+            let length = self.vfs.permit(request, read)?.read(offset, buffer)?;
+            self.vfs.confirm_other_names(
+                &paths,
+                || self.paths_to_read(),
+                |monitor, paths| ReadStream { file: &self.file, paths }.verdict(monitor),
+            )?;
+            length.ok_or(Error::Again)
         })
+    }
+
+    fn paths_to_read(&self) -> Result<FilePaths> {
+        let paths = self.counted_paths()?;
+        if !paths.is_deleted() {
+            return Ok(paths);
+        }
+        let stat = self.vfs.store.stat_file(&self.file)?;
+        let mut object = Object::of_file(Arc::clone(&self.file), stat, paths);
+        self.vfs.find_links_to_read(&mut object);
+        Ok(object.paths)
     }
 
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {

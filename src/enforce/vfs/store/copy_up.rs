@@ -24,12 +24,12 @@ use crate::os::real;
 pub struct CopyUp<'a> {
     pub original: &'a Object,
     /// False when the copy is about to be emptied, so that the original is not read.
-    pub contents: bool,
+    pub reads_original: bool,
 }
 
 impl Action for CopyUp<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
-        monitor.copy_up(self.original.paths.links(), self.contents)
+        monitor.copy_up(self.original.paths.links(), self.reads_original)
     }
 }
 
@@ -76,7 +76,7 @@ impl Permit<'_, CopyUp<'_>> {
 
     pub fn begin<'s>(&self, store: &'s Store) -> Result<Draft<'s>> {
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
-        let CopyUp { original, contents } = **self;
+        let CopyUp { original, reads_original } = **self;
         let dir = store.drafts.dir()?;
         let name = DRAFTS.fetch_add(1, Relaxed).to_string();
         let mut draft = Draft { dir, name, stat: original.stat, contents: None };
@@ -84,7 +84,7 @@ impl Permit<'_, CopyUp<'_>> {
             FileType::RegularFile => {
                 let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
                 let copy = fs::openat(dir, &draft.name, flags, Mode::RUSR | Mode::WUSR)?;
-                if contents {
+                if reads_original {
                     draft.contents =
                         Some((original.open(store, OFlags::RDONLY)?.fd.into(), copy.into()));
                 }

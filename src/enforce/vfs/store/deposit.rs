@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::dir::Layer;
 use super::file::Staged;
-use super::{ChildPath, EntryStat, File, Result, Stat, Store, errno, meta, owner};
+use super::{ChildPath, EntryStat, File, Object, Result, Stat, Store, errno, meta, owner};
 use crate::decide::monitor::{DRAFT, GitFile, Monitor, Verdict};
 use crate::enforce::session::{Action, Permit};
 use crate::enforce::state::random_id;
@@ -172,8 +172,17 @@ impl Store {
         let Some(real) = real.filter(|_| held.in_upper_layer() && held.stat.links == 1) else {
             return Ok(None);
         };
-        let is_same =
-            self.has_contents(monitor, child, &real, (&self.read_whole(child, held)?, &held.stat));
+        let copy = Object::at(child.clone(), *held);
+        let has_xattrs = self
+            .xattr_names(&copy, false)
+            .is_ok_and(|names| names.is_none_or(|names| names.is_data()));
+        let is_same = !has_xattrs
+            && self.has_contents(
+                monitor,
+                child,
+                &real,
+                (&self.read_whole(child, held)?, &held.stat),
+            );
         Ok(is_same.then_some(Plan {
             real: None,
             upper: None,
