@@ -124,7 +124,7 @@ mod tests {
 
     use super::*;
     use crate::decide::monitor::Subject;
-    use crate::decide::policy::{Area, Policy};
+    use crate::decide::policy::{Area, Guard, Policy};
 
     /// The level that it raises to, or the reason for a refusal.
     type Outcome = Result<Option<Level>, Reason>;
@@ -222,6 +222,47 @@ mod tests {
             };
             assert_eq!(judge(Public, names, link), expected, "{names}");
         }
+    }
+
+    #[test]
+    fn a_raise_flushes_what_is_below_it_or_has_other_links() {
+        for (name, link_count, level, expected) in [
+            ("/p/a", 1, Some(Confidential), true),
+            ("/c/a", 1, Some(Confidential), false),
+            ("/c/a", 2, Some(Confidential), true),
+            ("/r/a", 1, None, true),
+        ] {
+            let level = level.map(Label::from);
+            let check = |monitor: &Monitor, Links { place, .. }: Links| {
+                assert_eq!(
+                    monitor.may_lose_write_access(place, link_count, level),
+                    expected,
+                    "{name}"
+                );
+                assert!(!monitor.may_lose_write_access(
+                    Place { upper: true, ..place },
+                    link_count,
+                    level
+                ));
+                Ok(())
+            };
+            judge(Public, name, check).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_search_and_a_listing_keep_out_of_what_would_be_refused() {
+        let policy = Policy::builder(Internal, "/h")
+            .rule("/r", Restricted)
+            .guard("/h/state", Guard::Hidden)
+            .build();
+        let monitor = Monitor::new(&policy, Subject::new(Public, Internal));
+        let searchable = ["/h", "/r", "/h/state"].map(|dir| monitor.may_search(dir.as_ref()));
+        assert_eq!(searchable, [true, false, false]);
+        assert_eq!(
+            ["/h", "/r"].map(|dir| monitor.listing_covers_lookups(dir.as_ref())),
+            [false, true]
+        );
     }
 
     #[test]
