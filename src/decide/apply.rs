@@ -6,7 +6,9 @@
 use std::path::Path;
 
 use crate::decide::label::Label;
-use crate::decide::monitor::{Cause, Kind, Objection, Reason, Subject, Verdict};
+use crate::decide::monitor::{
+    Cause, Kind, Objection, Place, Presence, Reason, Subject, Verdict, presence,
+};
 use crate::decide::policy::{Class, Guard, Policy, Zone};
 use crate::os::text::printable;
 
@@ -30,6 +32,12 @@ impl Subject {
         };
         if guarded {
             return Err(Objection::Deny(Reason::Guarded, cause(path, class.label(), &class)));
+        }
+        if old.is_some()
+            && presence(policy, Place { is_dir: is_dir(old), ..Place::real(path) })
+                != Presence::Real
+        {
+            return Err(Objection::Deny(Reason::Unseen, cause(path, class.label(), &class)));
         }
         self.write_real(path, &class)?;
         match path.parent() {

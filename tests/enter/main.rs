@@ -3,6 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod home;
+mod placeholders;
+mod plain_runs;
+mod rules;
 mod sessions;
 
 use std::path::PathBuf;

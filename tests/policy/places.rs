@@ -64,7 +64,7 @@ fn tools_and_agents_have_private_places_with_no_set_up() {
         &ws,
         &policy,
         Zone::Dot,
-        "home/.gitconfig home/.local/bin/x home/.config/a home/.claudex",
+        "home/.gitconfig home/.local/bin/x home/.config/autostart/a home/.ssh/a",
     );
     assert_zones(
         &ws,

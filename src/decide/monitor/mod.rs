@@ -10,6 +10,7 @@ mod history;
 mod layout;
 mod object;
 mod object_store;
+mod placeholder;
 mod project;
 mod renames;
 mod verdict;
@@ -31,6 +32,9 @@ pub use layout::{GIT_DIR_ENTRIES, Layout, NoLayout, Reference, is_git_dir_with, 
 pub use object::{Kind, Place};
 use object::{Object, WriteTarget};
 pub use object_store::{Role, StorePath};
+pub use placeholder::{
+    is_derived, is_harmless_file, is_harmless_user_setting, placeholder_names, templates_of,
+};
 pub use project::{
     Presence, Source, filters_listing, has_placeholder, is_listed, is_writable_in_project, presence,
 };

@@ -124,7 +124,9 @@ impl<'a> InProject<'a> {
             Purpose::Unknown | Purpose::GoReleases => Presence::Real,
             _ if self.may_read(object) => Presence::Real,
             Purpose::GitConfig => Presence::Placeholder(Source::GitConfig),
-            Purpose::Public | Purpose::State | Purpose::AgentIndex => Presence::Absent,
+            Purpose::Public | Purpose::State | Purpose::Settings | Purpose::AgentIndex => {
+                Presence::Absent
+            }
         }
     }
 
@@ -134,7 +136,9 @@ impl<'a> InProject<'a> {
             return None;
         }
         if self.allows(class.label()) {
-            let is_exclude = place.path.as_os_str().as_bytes().ends_with(b".git/info/exclude");
+            let is_own = |git_dir: &Path| self.project.places.iter().any(|own| own == git_dir);
+            let is_exclude = place.path.ends_with("info/exclude")
+                && place.path.ancestors().nth(2).is_some_and(is_own);
             return is_exclude.then_some(Source::GitExclude);
         }
         // A name in a directory that is itself too high is refused with the rest of that directory.
@@ -155,7 +159,7 @@ impl<'a> InProject<'a> {
             _ if HISTORIES.iter().any(|name| wildcard_match(name.as_bytes(), top)) => {
                 Purpose::History
             }
-            Purpose::State if class.zone == Zone::Ordinary => Purpose::Unknown,
+            Purpose::State | Purpose::Settings if class.zone == Zone::Ordinary => Purpose::Unknown,
             purpose => purpose,
         }
     }

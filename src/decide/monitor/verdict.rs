@@ -45,6 +45,7 @@ pub enum Reason {
     RunsOutside,
     OutsideProject,
     LeavesCompartment,
+    Unseen,
 }
 
 impl fmt::Display for Reason {
@@ -64,6 +65,7 @@ impl fmt::Display for Reason {
             Self::LeavesCompartment => {
                 "data from a compartment must stay in that compartment's places"
             }
+            Self::Unseen => "the session has a placeholder or nothing in place of the owner's file",
             Self::Unrecorded => "the new taint could not be stored",
         })
     }

@@ -18,7 +18,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Rule, components, gates,
+    Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Rule, Zone, components, gates,
 };
 use crate::decide::label::Compartments;
 use crate::decide::level::Level;
@@ -209,6 +209,13 @@ impl Builder {
             if let (Area::Private, Some(parent)) = (area, place.path.parent()) {
                 self.descend(parent, |node| node.leads_to_private = true);
             }
+        }
+    }
+
+    /// Keeps a read-only place so when those around it become private.
+    pub fn keep_read_only(&mut self, path: &Path) {
+        if self.0.classify(path).zone == Zone::Dot {
+            self.descend(path, |_| ()).area.get_or_insert(Area::Dot);
         }
     }
 

@@ -6,7 +6,8 @@
 /// The name that both dotenv files and Python environments go by.
 pub(super) const DOTENV: &[u8] = b".env";
 
-const TEMPLATE_ENDINGS: &[&str] = &[
+/// The last words of templates' names, the most usual first.
+pub const TEMPLATE_ENDINGS: &[&str] = &[
     "example", "examples", "sample", "template", "tmpl", "tpl", "j2", "dist", "default",
     "defaults", "schema", "d.ts",
 ];

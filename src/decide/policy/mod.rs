@@ -27,7 +27,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use build::{Builder, Conflict, Place};
-pub use conventions::is_template;
+pub use conventions::{TEMPLATE_ENDINGS, is_template};
 pub use environment::Environment;
 pub use gates::{Channel, Command, Host, HostKind, HostPattern, McpServer, Transport};
 pub use levels::LevelRules;

@@ -39,6 +39,8 @@ pub enum Purpose {
     GoReleases,
     /// Caches, profiles and settings, which a tool can do without.
     State,
+    /// An agent's instructions, settings or login. It is state that the owner may change outside.
+    Settings,
     /// Conversations and histories, which tell of other projects.
     History,
     /// What a tool touches in a higher place even when it is told to use another. No run sees it.

@@ -50,9 +50,12 @@ impl Walk {
         self.at_stem = false;
         let mut area = node.and_then(|node| node.area);
         if let Some(parent) = parent {
-            self.at_stem = parent.private_stems.iter().any(|stem| name.starts_with(stem));
+            let stems = parent.private_stems.iter().filter(|stem| name.starts_with(stem));
+            let longest = stems.map(|stem| stem.len()).max();
+            // The stems that take in every entry, or every dot entry, name none of them.
+            self.at_stem = longest > Some(1);
             let is_dot = parent.area == Some(Area::Home) && name.starts_with(b".");
-            area = area.or(self.at_stem.then_some(Area::Private)).or(is_dot.then_some(Area::Dot));
+            area = area.or(longest.map(|_| Area::Private)).or(is_dot.then_some(Area::Dot));
         }
         let is_ordinary = matches!(self.area, None | Some(Area::Home));
         if area.is_some_and(|area| area != Area::Dot || is_ordinary) {

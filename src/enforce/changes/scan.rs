@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::tree::{Entry, Kind, Layers};
 use super::version;
+use crate::decide::monitor::{Place, has_placeholder};
+use crate::decide::policy::Policy;
 use crate::enforce::state::upper::{self, HELD, OPAQUE};
 use crate::os::text::printable;
 
@@ -76,6 +78,13 @@ impl fmt::Display for Listing {
 }
 
 impl Change {
+    /// Whether it only fills a placeholder, which is no change to the owner's file.
+    pub fn is_placeholder(&self, policy: &Policy) -> bool {
+        let place = Place { is_dir: self.old == Some(Kind::Directory), ..Place::real(&self.path) };
+        (self.old.is_some() && self.new.is_some() && has_placeholder(policy, place))
+            || self.path.parent().is_some_and(|dir| has_placeholder(policy, Place::dir(dir)))
+    }
+
     pub fn is_new_directory(&self) -> bool {
         (self.old, self.new) == (None, Some(Kind::Directory)) && self.problem.is_none()
     }
@@ -181,6 +190,14 @@ impl Scan<'_> {
         if upper.is_none() && real_dir.is_none() {
             return Ok(match (&real, dir.upper.filter(|_| change.new.is_some())) {
                 _ if !in_scope => false,
+                (real, Some(upper_dir))
+                    if (real.is_some() || change.held)
+                        && upper_dir
+                            .child(name)?
+                            .is_some_and(|it| it.is_untouched(&change.path)) =>
+                {
+                    false
+                }
                 (Some(real), Some(upper_dir)) => !version::is_same(upper_dir, name, real)?,
                 (real, upper_dir) => real.is_some() || upper_dir.is_some(),
             });

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use serde::Serialize;
@@ -117,6 +118,13 @@ impl Entry {
     pub fn is_whiteout(&self) -> bool {
         self.kind() == Kind::Symlink
             && self.link_target().is_ok_and(|target| target == upper::WHITEOUT.as_bytes())
+    }
+
+    /// Whether it is the placeholder for `path` as taintfs made it.
+    pub fn is_untouched(&self, path: &Path) -> bool {
+        let modified =
+            UNIX_EPOCH + Duration::from_secs(self.stat.st_mtime.clamp(0, 1 << 40).unsigned_abs());
+        upper::is_untouched(path, modified)
     }
 
     pub fn has_marker(&self, marker: &str) -> bool {

@@ -7,6 +7,7 @@ mod change;
 mod core;
 mod error;
 mod permit;
+mod placeholders;
 mod rcu;
 mod record;
 pub mod retention;

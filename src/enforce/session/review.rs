@@ -19,7 +19,8 @@ impl Session {
         let _changing = self.changing.lock();
         let caller = Caller { pid, operation: "apply" };
         let layers = Layers::open(&self.dir)?;
-        let changes = changes_at(&layers, paths)?;
+        let mut changes = changes_at(&layers, paths)?;
+        changes.retain(|change| !change.is_placeholder(policy) || paths.contains(&change.path));
         // Only bytes that `diff` showed are written, and they cannot be above the taint as it is now.
         let shown = Shown::load(&self.dir);
         let subject = self.live.get(|live| Subject { taint: live.stored.taint, ..live.subject() });
@@ -79,7 +80,9 @@ impl Session {
         };
         let root = [PathBuf::from("/")];
         let scope = Scope { skip: &skip, ..Scope::held(&root) };
-        Ok(Listing::of(&changes::scan(&Layers::open(&self.dir)?, scope)?))
+        let mut held = changes::scan(&Layers::open(&self.dir)?, scope)?;
+        held.retain(|change| !change.is_placeholder(&policy));
+        Ok(Listing::of(&held))
     }
 
     fn invalidate_upper_layer(&self) {

@@ -8,15 +8,20 @@
 //!   held too.
 //! - Every other entry is a *private copy*, or a directory that leads to one.
 //!
+//! A placeholder is either kind. Until the session changes it, it has the time [`placeholder_time`].
+//!
 //! Each marker is a symlink to [`WHITEOUT`], so a listing that skips whiteouts skips the markers too.
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs;
 use rustix::io::Errno;
+use sha2::{Digest, Sha256};
 
 /// A symlink with this target stands for a removed entry, which may be a whole real directory.
 pub const WHITEOUT: &str = "taintfs:whiteout";
@@ -34,6 +39,21 @@ pub(super) const VERSION_LINK: &str = "private.version";
 /// Whether the name belongs to taintfs in the upper layer, so that no session may create it there.
 pub fn is_reserved(name: &OsStr) -> bool {
     name.as_bytes().starts_with(RESERVED_PREFIX.as_bytes())
+}
+
+/// The modification time of an unchanged placeholder: a whole second in the 1990s that depends on its
+/// path. A write replaces it, and a copy that keeps it has another path.
+pub fn placeholder_time(path: &Path) -> SystemTime {
+    const START_OF_1990: u64 = 631_152_000;
+    let hash = Sha256::digest(path.as_os_str().as_bytes());
+    let offset = u32::from_le_bytes([hash[0], hash[1], hash[2], hash[3]]) >> 4;
+    SystemTime::UNIX_EPOCH + Duration::from_secs(START_OF_1990 + u64::from(offset))
+}
+
+pub fn is_untouched(path: &Path, modified: SystemTime) -> bool {
+    // Nearly every file is dismissed without the hash.
+    modified < SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30)
+        && modified == placeholder_time(path)
 }
 
 /// Fails if the upper layer in `session_dir` has a format that this release does not know. A layer

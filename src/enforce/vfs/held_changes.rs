@@ -80,7 +80,7 @@ impl Vfs {
         Ok(())
     }
 
-    fn contents_of(&self, request: &Request, object: &Object) -> Result<Vec<u8>> {
+    pub(super) fn contents_of(&self, request: &Request, object: &Object) -> Result<Vec<u8>> {
         match object.stat.file_type {
             FileType::Symlink => {
                 self.permit(request, Follow(object))?.target(&self.store)?.ok_or(Error::Again)

@@ -49,6 +49,10 @@ impl Vfs {
         let mut look_up = |name: &OsStr| {
             let child = cached.dir.child(name).ok()?;
             let found = self.store.find(&child, monitor.policy).ok()??;
+            if !found.stat.is_dir() && self.is_derived(&cached.dir, name) {
+                // Only a lookup brings it up to date.
+                return None;
+            }
             if !all_allowed {
                 Find { child: &child, found: &found }.verdict(&monitor).ok()?;
             }

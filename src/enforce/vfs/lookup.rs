@@ -31,6 +31,10 @@ impl Vfs {
         // moved up and filled in between.
         let cached = self.unchecked_dir(&guard, parent)?;
         let child = cached.dir.child(name)?;
+        let is_derived = self.is_derived(&cached.dir, name);
+        if is_derived {
+            self.derive(request, &child)?;
+        }
         let found = self.find(&child);
         if !cached.dir.is_in_place()? {
             return self.dir(&guard, parent).and(Err(Error::Again));
@@ -39,7 +43,7 @@ impl Vfs {
             if cached.watched && self.negative.insert(parent, name) {
                 self.queue.push(Task::ExpireNegative);
             }
-            return Ok(Err(ttl(cached.watched)));
+            return Ok(Err(ttl(cached.watched && !is_derived)));
         };
         if child.is_misspelled(&found)? {
             return Err(Errno::NOENT.into());
@@ -152,6 +156,9 @@ impl Vfs {
         if is_dir && !self.kernel().can_expire() {
             self.negative.remove(parent, name);
             dentry_ttl = SHORT_TTL;
+        }
+        if !is_dir && self.is_derived(&cached.dir, name) {
+            dentry_ttl = dentry_ttl.min(SHORT_TTL);
         }
         let watched =
             if is_dir { self.watches.is_watched(node) } else { cached.watched && stat.links <= 1 };

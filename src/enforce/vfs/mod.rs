@@ -16,6 +16,7 @@ mod locks;
 mod lookup;
 mod namespace;
 mod open;
+mod placeholder;
 mod rename;
 mod resolve;
 mod store;

@@ -44,6 +44,7 @@ pub(super) const PROGRAMS: &[&str] = &[
     "~/.cache/puppeteer",
     // Python
     "~/.pyenv",
+    "~/.pyenv/shims",
     "~/.pixi/bin",
     "~/.pixi/envs",
     "~/.local/share/pypoetry/venv",
@@ -79,6 +80,7 @@ pub(super) const PROGRAMS: &[&str] = &[
     "~/.dotnet/dotnet",
     // Without these, `git add` would take what the owner never commits.
     "~/.config/git/ignore",
+    "~/.gitignore",
     "~/.gitignore_global",
 ];
 
@@ -137,3 +139,35 @@ pub(super) const INCIDENTAL: &[&str] = &[
 ];
 
 pub(super) const GIT_CONFIGS: &[&str] = &["~/.gitconfig", "~/.config/git/config"];
+
+/// The directories in which each tool has a directory of its own.
+pub(super) const XDG_PARENTS: &[&str] = &["~/.config", "~/.local/share", "~/.local/state"];
+
+/// What the owner's login, desktop, shell, editor or git runs or obeys.
+pub(super) const OBEYED: &[&str] = &[
+    "~/.git",
+    "~/.gitconfig",
+    "~/.config/git",
+    "~/.dotfiles",
+    "~/.bin",
+    "~/.bashrc.d",
+    "~/.oh-my-zsh",
+    "~/.config/fish",
+    "~/.config/zsh",
+    "~/.config/autostart",
+    "~/.config/environment.d",
+    "~/.config/systemd",
+    "~/.local/share/applications",
+    "~/.local/share/dbus-1",
+    "~/.local/share/systemd",
+    "~/.pam_environment",
+    "~/.xinitrc",
+    "~/.xprofile",
+    "~/.xsession",
+    "~/.xsessionrc",
+    "~/.tmux.conf",
+    "~/.vim",
+    "~/.vimrc",
+    "~/.config/nvim",
+    "~/.emacs.d",
+];

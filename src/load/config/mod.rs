@@ -81,6 +81,7 @@ pub fn load(sources: &Sources) -> Result<Policy, Error> {
     }
     loader.add_built_in_rules()?;
     loader.protect(file.as_deref())?;
+    loader.add_dot_directories();
     loader.add_shared_purposes();
     if let Some(project) = sources.project() {
         loader.add_project(project);

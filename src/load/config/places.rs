@@ -27,7 +27,12 @@ impl Loader<'_> {
     /// Where two areas are the same place, the later one here holds.
     pub(super) fn add_usual_areas(&mut self) {
         let config = self.sources.spellings("~/.config", &self.home).into_iter().skip(1);
-        for path in self.resolver.dot_links(&self.home).into_iter().chain(config) {
+        for path in self
+            .resolver
+            .dot_entries(&self.home, |kind| kind.is_symlink())
+            .into_iter()
+            .chain(config)
+        {
             let place = self.resolver.resolve_as_far_as_possible(&path);
             if !self.home.starts_with(&place.path) {
                 self.builder.add_area(&place, Area::Dot);

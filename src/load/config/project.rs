@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Loader, agent_places, home};
+use super::{Loader, agent_places, defaults, home};
 use crate::decide::label::Label;
 use crate::decide::policy::{Area, Guard, Place, Project, Purpose, Zone};
 
@@ -36,6 +36,9 @@ impl Loader<'_> {
             self.builder.add_guard(&place, Guard::Pinned);
             self.builder.set_purpose(&place, Purpose::GoReleases);
         }
+        for (dir, settings) in agent_places::STATE {
+            settings.iter().for_each(|name| self.mark(&format!("{dir}/{name}"), Purpose::Settings));
+        }
         for key in home::INCIDENTAL {
             for place in self.places_of(key) {
                 self.builder.add_area(&place, Area::Private);
@@ -44,13 +47,38 @@ impl Loader<'_> {
         }
     }
 
+    /// Lets any tool keep private state in its dot directory. The dot files that the owner has, and the
+    /// places that run programs or hold credentials, stay read-only: a private change there would seem to
+    /// have an effect, and have none.
+    pub(super) fn add_dot_directories(&mut self) {
+        let listed =
+            home::XDG_PARENTS.iter().chain(home::OBEYED).chain(defaults::CREDENTIAL_STORES);
+        let listed =
+            listed.chain(&["~/.local"]).flat_map(|key| self.sources.spellings(key, &self.home));
+        for path in
+            self.resolver.dot_entries(&self.home, |kind| !kind.is_dir()).into_iter().chain(listed)
+        {
+            self.builder.keep_read_only(&path);
+        }
+        self.builder.add_private_stem(&self.home.as_path().into(), b".");
+        for key in home::XDG_PARENTS {
+            // What a symlink leads to is usually a repository of dotfiles.
+            for dir in self
+                .places_of(key)
+                .iter()
+                .filter(|dir| dir.links.iter().all(|link| !link.starts_with(&self.home)))
+            {
+                if self.builder.policy().classify(&dir.path).zone == Zone::Dot {
+                    self.builder.add_private_stem(dir, b"");
+                }
+            }
+        }
+    }
+
     pub(super) fn add_project(&mut self, source: &ProjectSource) {
         home::STATE.iter().for_each(|key| self.mark(key, Purpose::State));
         home::HISTORIES.iter().for_each(|key| self.mark(key, Purpose::History));
-        for (dir, settings) in agent_places::STATE {
-            self.mark(dir, Purpose::History);
-            settings.iter().for_each(|name| self.mark(&format!("{dir}/{name}"), Purpose::State));
-        }
+        agent_places::STATE.iter().for_each(|(dir, _)| self.mark(dir, Purpose::History));
         let git_configs = home::GIT_CONFIGS.iter().map(|key| (*key, Purpose::GitConfig));
         for (key, purpose) in git_configs.chain(agent_places::FILTERED.iter().copied()) {
             // The placeholder stands at the name that the tool opens, which may be a symlink.
@@ -60,7 +88,10 @@ impl Loader<'_> {
             for path in self.sources.spellings(key, &self.home) {
                 let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { continue };
                 let dir = self.resolver.resolve_as_far_as_possible(dir).path;
-                self.builder.set_purpose(&dir.join(name).into(), purpose);
+                let path = dir.join(name);
+                if purpose == Purpose::AgentIndex || !self.builder.has_rule(&path) {
+                    self.builder.set_purpose(&path.into(), purpose);
+                }
             }
         }
         let places = [&source.root].into_iter().chain(&source.others).map(PathBuf::from);

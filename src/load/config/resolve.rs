@@ -195,25 +195,32 @@ impl Resolver {
         self.file(path).is_some_and(|file| file.mode() & 0o111 != 0)
     }
 
-    /// The symlinks in the real directory `dir` whose names start with a dot, sorted.
-    pub fn dot_links(&mut self, dir: &Path) -> Vec<PathBuf> {
-        let is_dot = |link: &PathBuf| {
-            link.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    /// The entries of the real directory `dir` that start with a dot and are of a wanted kind, sorted.
+    pub fn dot_entries(&mut self, dir: &Path, is_wanted: fn(fs::FileType) -> bool) -> Vec<PathBuf> {
+        let is_dot = |entry: &PathBuf| {
+            entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
-        self.links(dir).into_iter().flatten().filter(is_dot).collect()
+        self.entries(dir, is_wanted).into_iter().flatten().filter(is_dot).collect()
     }
 
     /// The symlinks in the real directory `dir`, sorted. One that does not exist has none.
     pub fn links(&mut self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        self.entries(dir, |kind| kind.is_symlink())
+    }
+
+    fn entries(
+        &mut self,
+        dir: &Path,
+        is_wanted: fn(fs::FileType) -> bool,
+    ) -> io::Result<Vec<PathBuf>> {
         let listing = match self.open(dir).and_then(|dir| fs::read_dir(real::proc_path(dir))) {
             Err(error) if is_absent(&error) => return Ok(Vec::new()),
             listing => listing?,
         };
-        let is_link = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_symlink());
-        let mut links: Vec<_> =
-            listing.flatten().filter(is_link).map(|entry| dir.join(entry.file_name())).collect();
-        links.sort();
-        Ok(links)
+        let wanted = listing.flatten().filter(|entry| entry.file_type().is_ok_and(is_wanted));
+        let mut entries: Vec<_> = wanted.map(|entry| dir.join(entry.file_name())).collect();
+        entries.sort();
+        Ok(entries)
     }
 }
 

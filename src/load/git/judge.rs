@@ -69,7 +69,8 @@ fn judge_config<'a>(monitor: &Monitor, path: &Path, versions: Versions<'a>) -> O
     is_harmless.then_some(Landing { contents, is_complete })
 }
 
-fn hash_of(git_dir: &Path) -> Hash {
+/// The hash function that the repository names its objects by.
+pub fn hash_of(git_dir: &Path) -> Hash {
     let text = files::read(&files::common_dir_of(git_dir).join("config"), files::MAX_TEXT);
     let settings = text.ok().and_then(|text| config::settings(&text)).unwrap_or_default();
     let format = settings.iter().rfind(|it| {

@@ -2,7 +2,7 @@
 //! since it would obey them.
 
 pub mod config;
-pub(super) mod files;
+pub mod files;
 mod index;
 mod judge;
 mod layout;
@@ -10,6 +10,6 @@ mod pins;
 mod references;
 mod work_tree;
 
-pub use judge::{Landing, Versions, judge, judge_directory, size_limit};
+pub use judge::{Landing, MAX_INDEX, Versions, hash_of, judge, judge_directory, size_limit};
 pub use layout::RealLayout;
 pub use work_tree::{git_dirs_of, work_tree_of};

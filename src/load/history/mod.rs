@@ -13,6 +13,7 @@ mod cache;
 mod copies;
 mod database;
 mod disk;
+mod index;
 mod listing;
 mod locate;
 mod message;
@@ -24,4 +25,5 @@ mod unnamed;
 mod work_trees;
 
 pub use cache::Repositories;
+pub use index::{Index, MAX_BYTES, Staged};
 pub use supervise::serve_reader;

@@ -41,6 +41,9 @@ pub struct Admitted {
     /// The host names that mean the run's own loopback.
     pub own_loopback: Vec<String>,
     pub withheld: Withheld,
+    /// The file for git to read in place of the owner's configuration.
+    #[serde(default)]
+    pub git_config: Option<OsString>,
 }
 
 /// What a run must take out of its environment.
@@ -69,6 +72,9 @@ pub struct RunSummary {
     /// The session's held changes.
     #[serde(default)]
     pub held: Listing,
+    /// The filled placeholders that git's index took during the run.
+    #[serde(default)]
+    pub staged_placeholders: Listing,
     /// The old unnamed sessions whose files are deleted to make room for this one.
     #[serde(default)]
     pub expiring: Vec<Expiring>,

@@ -1,12 +1,14 @@
 //! The session's runs, and the one sandbox that they share.
 
 mod ceiling;
+mod git_identity;
 mod variables;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -161,6 +163,8 @@ fn attend(
 ) -> io::Result<()> {
     let session = &daemon.session;
     let before = session.refusals().0;
+    // Files are stamped by a clock that lags this one by up to a tick.
+    let began = SystemTime::now() - Duration::from_millis(10);
     let mut fds = active.shared.sandbox.namespaces().descriptors();
     fds.push(tracker.as_fd());
     control::reply(&caller.link, Ok(admitted), &fds)?;
@@ -179,6 +183,10 @@ fn attend(
         kept,
         held: held
             .inspect_err(|error| log::warn!("cannot list held changes: {error}"))
+            .unwrap_or_default(),
+        staged_placeholders: session
+            .staged_placeholders(began)
+            .inspect_err(|error| log::warn!("cannot list placeholders: {error}"))
             .unwrap_or_default(),
         expiring: expiring.unwrap_or_default(),
         failed_streams: failures,
@@ -246,6 +254,10 @@ fn admit(
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
         own_loopback: net::run_loopback_names(&policy),
         withheld: variables::admit(&daemon.session, run, pid)?,
+        git_config: git_identity::prepare(&daemon.session, run)
+            .inspect_err(|error| log::warn!("cannot give the run git's identity: {error}"))
+            .unwrap_or_default()
+            .map(Into::into),
     };
     let (descendants, tracker) = Descendants::track(Arc::clone(&shared.sandbox))?;
     let ceiling = runs.ceilings.hold(member, descendants, &caller.link)?;

@@ -137,13 +137,16 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
     }));
 
     let server = context.server(Some(&session))?;
-    let (Admitted { ids, places, own_loopback, withheld }, mut fds) = server.call(&request, &[])?;
+    let (Admitted { ids, places, own_loopback, withheld, git_config }, mut fds) =
+        server.call(&request, &[])?;
     let tracker = UnixStream::from(fds.pop().context("the server sent no descriptor")?).into();
     if let Some(line) = variables::withhold(&args.options.env, withheld, &program, &workdir) {
         note(&line);
     }
     let mut variables = net::environment(&own_loopback);
     variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
+    let git_config = git_config.filter(|_| env::var_os("GIT_CONFIG_GLOBAL").is_none());
+    variables.extend(git_config.map(|file| ("GIT_CONFIG_GLOBAL".into(), file)));
     let invocation = Invocation {
         program,
         arguments: command.collect(),

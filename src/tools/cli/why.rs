@@ -135,6 +135,7 @@ const fn remedy(reason: Reason) -> &'static str {
             "Write in the project, or in /tmp. The owner can add a place of the same label with \
              `taintfs enter --also DIR`."
         }
+        Reason::Unseen => "The owner can copy what is wanted into the file by hand.",
         Reason::Forbidden => "The owner can permit it in the policy, then run `taintfs reload`.",
         Reason::BeforeReset => "Close the file and open it again.",
         Reason::Unrecorded => "The owner must make the state directory's disk writable, with room.",

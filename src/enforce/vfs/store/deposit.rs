@@ -37,7 +37,7 @@ impl Draft {
     }
 
     /// A file or symlink with these contents, and the attributes of `like`.
-    fn holding(dir: BorrowedFd, contents: &[u8], like: &Stat, sync: bool) -> Result<Self> {
+    pub fn holding(dir: BorrowedFd, contents: &[u8], like: &Stat, sync: bool) -> Result<Self> {
         let draft = Self::new(dir)?;
         if like.file_type == FileType::Symlink {
             fs::symlinkat(contents, dir, &draft.name)?;
@@ -211,7 +211,7 @@ impl Store {
     }
 
     /// A small file, which is compared and not given to the session.
-    fn read_whole(&self, child: &ChildPath, found: &EntryStat) -> Result<Vec<u8>> {
+    pub(super) fn read_whole(&self, child: &ChildPath, found: &EntryStat) -> Result<Vec<u8>> {
         if found.stat.file_type != FileType::RegularFile
             || found.stat.size > git::size_limit(GitFile::Config)
         {

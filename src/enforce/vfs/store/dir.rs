@@ -163,6 +163,11 @@ impl Dir {
         self.real.as_deref().filter(|_| self.volume != Volume::Remote).map(real::proc_path)
     }
 
+    /// Whether it is, lies in or leads to a private place.
+    pub fn has_private_entries(&self) -> bool {
+        self.has_private
+    }
+
     /// Whether the upper layer has entries for it, or will as soon as anything in it changes.
     pub fn is_layered(&self) -> bool {
         self.has_private || !matches!(self.upper(), Ok(None))

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::dir::{ChildPath, Dir, EntryStat, Layer};
 use super::stat::{Stat, Volume};
 use super::{Result, Store, errno, position, private};
-use crate::decide::monitor::{DRAFT, Monitor, Presence, Verdict, presence};
+use crate::decide::monitor::{DRAFT, Monitor, Presence, Verdict};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::session::{Action, Permit};
 use crate::os::real::{self, Step};
@@ -30,7 +30,7 @@ impl Store {
         Ok(found)
     }
 
-    /// The real entry, unless a run does not see it.
+    /// The real entry, if the session sees that one where its upper layer has none.
     pub(super) fn find_lower(
         &self,
         child: &ChildPath,
@@ -39,8 +39,15 @@ impl Store {
         // With no project, all that a run does not see is in private places.
         let may_hide = policy.project().is_some() || child.dir.has_private;
         let is_seen =
-            |real: &EntryStat| !may_hide || presence(policy, child.place(real)) != Presence::Absent;
+            |real: &EntryStat| !may_hide || child.presence(real, policy) == Presence::Real;
         Ok(self.find_real(child)?.filter(is_seen))
+    }
+
+    /// Whether the real entry, or a placeholder for it, would show unless the upper layer covered it.
+    pub(super) fn shows_through(&self, child: &ChildPath, policy: &Policy) -> Result<bool> {
+        Ok(self
+            .find_real(child)?
+            .is_some_and(|real| child.presence(&real, policy) != Presence::Absent))
     }
 
     pub(super) fn find_real(&self, child: &ChildPath) -> Result<Option<EntryStat>> {

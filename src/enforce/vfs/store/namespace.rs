@@ -155,7 +155,7 @@ impl Permit<'_, Make<'_>> {
                 creator.act(|| fs::mkdirat(dir, name, mode))?;
                 if upper
                     && (monitor.is_held_change(child.vacancy())
-                        || store.find_real(child)?.is_some())
+                        || store.shows_through(child, monitor.policy)?)
                 {
                     private::make_opaque(dir, name)?;
                 }

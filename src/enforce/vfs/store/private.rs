@@ -209,7 +209,7 @@ impl Store {
 
     /// Hides the real entry, if there is one and nothing in the upper layer is over it.
     pub(super) fn hide_original(&self, child: &ChildPath, monitor: &Monitor) -> Result<()> {
-        if self.find_real(child)?.is_none() {
+        if !self.shows_through(child, monitor.policy)? {
             return Ok(());
         }
         put_whiteout(self.upper_dir_for(child, monitor)?, child.name().as_ref())

@@ -45,7 +45,10 @@ impl<'a> Rename<'a> {
             };
             found.stat.is_dir()
                 && !found.in_upper_layer()
-                && (upper || holds_upper() || changes_holds())
+                && (upper
+                    || holds_upper()
+                    || changes_holds()
+                    || child.holds_placeholder(monitor.policy))
         };
         let to = self.target.as_ref().map_or(self.to.vacancy(), |target| self.to.place(target));
         if upper != monitor.creates_in_upper(to, self.source.stat.kind())
@@ -122,7 +125,7 @@ impl Permit<'_, Rename<'_>> {
         for (child, found, destination) in self.moves() {
             if found.stat.is_dir()
                 && (monitor.is_held_change(destination.vacancy())
-                    || store.find_real(destination)?.is_some())
+                    || store.shows_through(destination, policy)?)
             {
                 private::make_opaque(store.make_upper_dir(&child.dir)?, child.name())?;
             }

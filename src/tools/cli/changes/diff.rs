@@ -13,6 +13,7 @@ use super::render::{Detail, Length, Rendered, Side, render};
 use super::select;
 use crate::enforce::changes::{Change, Layers, Scope, Shown, scan};
 use crate::enforce::state::{Name, SessionDir};
+use crate::serve::project;
 use crate::tools::cli::context::{Context, existing};
 
 /// Show a session's held changes, and its private copies that differ from your files
@@ -58,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let mut out = BufWriter::new(anstream::stdout().lock());
     match name {
-        Some(name) => show(&existing(&store, &name)?, &named, &args, &mut out)?,
+        Some(name) => show(&existing(&store, &name)?, &named, &args, context, &mut out)?,
         None if args.json => writeln!(out, "{}", serde_json::to_string(&Report::default())?)?,
         None => writeln!(out, "no session has changes{}", there(&named))?,
     }
@@ -66,10 +67,21 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(dir: &SessionDir, named: &[PathBuf], args: &Args, out: &mut impl Write) -> Result<()> {
+fn show(
+    dir: &SessionDir,
+    named: &[PathBuf],
+    args: &Args,
+    context: &Context,
+    out: &mut impl Write,
+) -> Result<()> {
     let root = [PathBuf::from("/")];
     let layers = Layers::open(dir)?;
-    let changes = scan(&layers, Scope::all(if named.is_empty() { &root } else { named }))?;
+    let mut changes = scan(&layers, Scope::all(if named.is_empty() { &root } else { named }))?;
+    if let Some(record) = dir.project()? {
+        let policy =
+            project::load(dir.name(), &project::sources_under(&record, context.sources()))?;
+        changes.retain(|change| !change.is_placeholder(&policy));
+    }
     let mut report = Report { session: Some(dir.name()), ..Report::default() };
     let mut shown = Shown::load(dir);
     if named.is_empty() {

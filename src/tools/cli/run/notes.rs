@@ -13,6 +13,13 @@ pub fn of(summary: &RunSummary, session: &Name) -> Vec<String> {
     } else {
         notes.extend(refusal_note(summary, session));
     }
+    if summary.staged_placeholders.count > 0 && !summary.is_stderr_lower {
+        notes.push(format!(
+            "git now has the session's version of:{}\nYour own file is unchanged, so `git checkout` or \
+             `git reset --hard` would overwrite it, and `git commit -a` would commit it.",
+            summary.staged_placeholders
+        ));
+    }
     notes.extend(summary.expiring.iter().map(expiry_note));
     if summary.held.count > 0 {
         notes.extend((!summary.is_stderr_lower).then(|| held_note(&summary.held, session)));
