@@ -22,6 +22,7 @@ fn the_project_is_the_work_tree_and_its_label_is_taint_and_ceiling() {
     assert!(!home.enter(APP, "cat ~/legal/will").fails().contains("LEGAL-MARK"));
     let why = home.taintfs(APP, &["why"]).outcome().ok();
     assert!(why.contains("legal") && why.contains("RESTRICTED"), "{why}");
+    assert!(why.contains("belongs to the project") && !why.contains("taintfs reset"), "{why}");
     home.enter(APP, "echo still > made").ok();
     assert_eq!(home.refusals(APP).len(), 1);
 }

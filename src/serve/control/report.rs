@@ -55,15 +55,18 @@ pub struct Why {
     pub cause: Option<Event>,
     /// The first few places that the session may still write to, printable.
     pub writable: Vec<String>,
+    /// The project that the session belongs to, printable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
 }
 
 impl Status {
     pub fn of_stopped(dir: &SessionDir) -> Result<Self, state::Error> {
-        let stored = dir.load()?;
+        let (stored, project) = (dir.load()?, dir.project().ok().flatten());
         Ok(Self {
             session: dir.name().to_owned(),
             taint: stored.taint,
-            ceiling: Ceiling::NONE,
+            ceiling: project.map_or(Ceiling::NONE, |project| Ceiling(project.label)),
             cause: stored.cause,
             pid: None,
             refusals: 0,
@@ -103,7 +106,11 @@ impl Why {
         if is_open(policy.default_level().into()) {
             writable.push("any path that no rule covers".to_owned());
         }
-        Self { session, taint, ceiling, refusal, first_refusal: None, cause, writable }
+        if let Some(project) = policy.project() {
+            writable = project.places.iter().map(printable).collect();
+        }
+        let project = policy.project().map(|project| printable(&project.root));
+        Self { session, taint, ceiling, refusal, first_refusal: None, cause, writable, project }
     }
 
     /// A program that has been refused often looks for other paths, to word its error. Git does after it

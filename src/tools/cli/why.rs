@@ -57,7 +57,8 @@ pub struct Explanation<'a>(pub &'a Why);
 
 impl Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Why { session, taint, ceiling, refusal, first_refusal, cause, writable } = self.0;
+        let Why { session, taint, ceiling, refusal, first_refusal, cause, writable, project } =
+            self.0;
         if let Some(first) = first_refusal {
             describe(f, "First refused", first)?;
         }
@@ -66,6 +67,11 @@ impl Display for Explanation<'_> {
             None => writeln!(f, "Nothing has been refused since the session began or was reset.")?,
         }
         writeln!(f, "Session {session} is at {taint}; its ceiling is {ceiling}.")?;
+        if let Some(project) = project {
+            writeln!(f, "It belongs to the project {project}, and really writes only in:")?;
+            writable.iter().try_for_each(|place| writeln!(f, "  {place}"))?;
+            return advice(self.0).iter().try_for_each(|line| writeln!(f, "{line}"));
+        }
         if let Some(cause) = cause {
             describe(f, "Raised by", cause)?;
         }
@@ -92,9 +98,24 @@ fn describe(f: &mut fmt::Formatter<'_>, heading: &str, event: &Event) -> fmt::Re
     writeln!(f, "  process  {} (pid {}), {}", event.process, event.pid, local_time(event.time))
 }
 
+const ABOVE_PROJECT: &str = "Go on without it: a project's ceiling is its label. If the project should \
+                             have it, the owner can give it a rule at that label.";
+const USE_ENTER: &str =
+    "Under `taintfs enter`, such a file in the project has a placeholder, so builds and tests run.";
+
 fn advice(why: &Why) -> Vec<String> {
     let reason = why.refusal.as_ref().and_then(|refusal| refusal.reason);
     let mut lines: Vec<_> = reason.map(remedy).into_iter().map(str::to_owned).collect();
+    if why.project.is_some() {
+        if reason == Some(Reason::AboveCeiling) {
+            lines = vec![ABOVE_PROJECT.to_owned()];
+        }
+        return lines;
+    }
+    let is_by_name = |event: &Event| event.rule.starts_with("\"**/");
+    if why.refusal.iter().chain(&why.cause).any(is_by_name) {
+        lines.push(USE_ENTER.to_owned());
+    }
     if why.taint != Label::PUBLIC {
         lines.push(format!(
             "Only the owner can lower the taint, from outside a run: `taintfs reset --session {}`. \
