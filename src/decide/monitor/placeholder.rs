@@ -1,7 +1,6 @@
 //! What may go into a placeholder, and when the owner's file takes the place of a session's copy.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::project::is_public;
 use super::{Key, Monitor, Objection, Place, Presence, Verdict, presence};
@@ -94,8 +93,8 @@ impl Monitor<'_> {
 
     /// Whether the owner's settings or login at `real` take the place of the session's copy. The later
     /// change wins, as it would if both had written one file.
-    pub fn supersedes(&self, real: Place, written: SystemTime, copy_changed: SystemTime) -> bool {
-        written > copy_changed
+    pub fn supersedes(&self, real: Place, is_newer: bool) -> bool {
+        is_newer
             && self.object(real).class.purpose == Purpose::Settings
             && presence(self.policy, real) == Presence::Real
             && !matches!(self.read(real), Err(Objection::Deny(..)))

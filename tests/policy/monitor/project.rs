@@ -75,7 +75,12 @@ fn check_under(policy: &Policy, table: &str) {
 
 fn check_in_project(table: &str) {
     let mut builder = machine();
-    let places = vec!["/w/c/acme".into(), "/w/public/also".into(), "/w/vault/also".into()];
+    let places = vec![
+        "/w/c/acme".into(),
+        "/w/c/acme/.git".into(),
+        "/w/public/also".into(),
+        "/w/vault/also".into(),
+    ];
     builder.set_project(Project {
         root: "/w/c/acme".into(),
         label: "INTERNAL".parse().unwrap(),

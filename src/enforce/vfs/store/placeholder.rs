@@ -38,7 +38,7 @@ impl ChildPath {
         let written = real.stat.born.into_iter().fold(real.stat.modified, Ord::max);
         !real.stat.is_dir()
             && !copy.is_dir()
-            && monitor.supersedes(self.place(real), written, copy.changed)
+            && monitor.supersedes(self.place(real), written > copy.changed)
     }
 
     /// Whether the real directory here has one of the owner's files with a placeholder, at any depth.
