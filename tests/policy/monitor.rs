@@ -1,5 +1,6 @@
 //! Properties of the monitor under random policies, and tables of examples. `scripts/mutants.sh` runs these.
 
+mod compartments;
 mod copies;
 mod files;
 mod gates;
@@ -7,6 +8,7 @@ mod git;
 mod held;
 mod links;
 mod project;
+mod start;
 mod world;
 
 use std::path::{Path, PathBuf};

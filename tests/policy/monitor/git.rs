@@ -35,6 +35,10 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
         ["config", git_dir, ref change @ ..] => is_harmless(git_dir, change, true),
         ["config-with-no-index", git_dir, ref change @ ..] => is_harmless(git_dir, change, false),
         ["config-file", file] => monitor.is_harmless_config(file.as_ref(), (&[], &[]), true),
+        ["worktree-config", added] => {
+            let file = Path::new("/w/r/.git/config.worktree");
+            monitor.is_harmless_config(file, (&[], &settings(&[added])), true)
+        }
         ["url", git_dir, url] => {
             is_harmless(git_dir, &["->", &format!("submodule.a.url={url}")], true)
         }
@@ -56,6 +60,14 @@ fn keys_that_run_nothing() {
         config /w/r/.git core.pager=x -> core.pager=x user.name=a => true
         config /w/r/.git -> user.name=a core.pager=x => false
         config-file /w/r/.git/config => true
+        worktree-config user.name=a => true
+        worktree-config branch.a.merge=x => false
+        config /w/r/.git -> core.bare=false => true
+        config /w/r/.git -> core.bare=true => false
+        config-with-no-index /w/r/.git -> core.bare=true => true
+        config /w/r/.git core.bare=true -> core.bare=false => false
+        config /w/r/.git/modules/venv -> core.worktree=/w/r/venv => false
+        config /w/r/.git/modules/a -> core.worktree=./../../../a => true
         config-file / => false
         config /w/r/.git core.pager=x -> => false
         config /w/r/.git -> alias.name=x => false
@@ -89,6 +101,10 @@ fn where_the_owners_push_goes() {
         config /w/r/.git -> remote.origin.url=BAD => false
         config /w/r/.git remote.origin.url=BAD -> remote.origin.url=GOOD => true
         config /w/r/.git remote.origin.url=BAD -> remote.origin.url=BAD remote.b.url=GOOD => true
+        config /w/r/.git remote.origin.url=GOOD -> remote.origin.url=BAD => false
+        config /w/r/.git remote.origin.url=BAD remote.b.url=GOOD -> remote.origin.url=BAD => true
+        config /w/r/.git -> remote.origin.url=GOOD remote.b.url=GOOD => true
+        config /w/r/.git remote.origin.pushurl=BAD -> remote.origin.pushurl=BAD remote.origin.url=GOOD => true
         config /w/r/.git -> remote.b.fetch=x => false
         config /w/r/.git remote.b.fetch=x -> => true
         config /w/r/.git -> remote.b.promisor=true => false
@@ -149,6 +165,7 @@ fn urls() {
         url /w/r/.git file://other/r => false
         url /w/r/.git ../other => true
         url /w/r/.git ../public/other => false
+        url /w/r/.git /w/r/.. => false
         url /w/r/.git ~/other => false
         url /w/r/.git /w/loop => false
         url /w/bare /w/other => true

@@ -15,6 +15,8 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
         ["hold", at] => return shown(monitor.hold(place(at))),
         ["judged", at] => return format!("{:?}", monitor.judged(place(at))),
         ["in-git-dir", at] => return format!("{:?}", monitor::hold_in_git_dir(path(at))),
+        ["complete", at] => return shown(monitor.complete_harmful_git_dir(place(at), kind(at))),
+        ["out-of-hold", from, to] => monitor.renames_out_of_hold(place(from), place(to)),
         ["held", at] => monitor.creates_in_upper(place(at), kind(at)),
         ["takes-contents", at] => monitor.takes_contents(place(at), kind(at)),
         ["trial", at, target] => monitor.is_symlink_trial(place(at), path(target)),
@@ -49,6 +51,15 @@ fn files_in_a_git_directory() {
         in-git-dir rebase-merge/git-rebase-todo => Some(Judged(Todo))
         in-git-dir index => Some(Judged(Index))
         in-git-dir sharedindex.1234 => Some(Judged(Index))
+        in-git-dir MERGE_RR => Some(Judged(Blank))
+        in-git-dir rebase-apply/apply-opt => Some(Judged(Blank))
+        complete /w/headless/HEAD => ok
+        complete /w/headless/objects/ => RunsOutside
+        complete /w/state/HEAD => Guarded
+        out-of-hold ^/w/r/.mcp.json /w/r/f => true
+        out-of-hold /w/r/g /w/r/f => false
+        out-of-hold ^/h/.cache/f /w/r/f => false
+        out-of-hold ^/w/r/.mcp.json /w/r/.envrc => false
         in-git-dir HEAD => None
         is-git-dir commondir => true
         is-git-dir objects refs HEAD => true
@@ -75,6 +86,8 @@ fn a_run_holds_what_git_obeys_and_a_mount_refuses_it() {
         held /w/r/tools/other => false
         held /w/r/tools => false
         held @/w/r/tools => true
+        held @/w/r/shared => true
+        held /w/r/shared => false
         held @/w/r/.git/refs => true
         held /w/r/.git/HEAD => false
         held @/w/r/link => false

@@ -81,6 +81,10 @@ impl Layout for Tree {
         }
     }
 
+    fn shared_reference(&self, path: &Path) -> Option<Reference> {
+        (path == Path::new("/w/r/shared")).then_some(Reference::Ancestor).or(self.reference(path))
+    }
+
     fn any_program_dir(&self, test: &dyn Fn(&Path) -> bool) -> bool {
         ["/usr/bin", "/h/bin", "/h/.local/bin", "/w/r/venv/bin"]
             .iter()
