@@ -184,3 +184,16 @@ fn no_project_sees_conversations_or_histories_from_elsewhere() {
     home.taintfs(APP, &["apply", history.to_str().unwrap()]).outcome().fails();
     assert_eq!(home.read(".bash_history"), "ELSEWHERE\n");
 }
+
+#[test]
+fn gits_configuration_can_be_changed_privately_behind_a_symlink() {
+    let home = Home::new();
+    home.outside("", "mkdir dotfiles; mv .gitconfig dotfiles/git; ln -s dotfiles/git .gitconfig")
+        .ok();
+    for project in [APP, TOOL] {
+        let seen =
+            home.enter(project, "git config --global a.b c; git config a.b; git config user.name");
+        assert_eq!(seen.ok(), "c\nOwner\n");
+    }
+    assert!(!home.read("dotfiles/git").contains("[a]"));
+}

@@ -73,9 +73,13 @@ fn the_owner_is_told_when_git_takes_the_sessions_version() {
     let filled = home.enter(APP, "echo MODE=agent > .env");
     assert_eq!(filled.stderr.lines().count(), 1, "{}", filled.stderr);
     let committed = home.enter(APP, "git commit -qam values");
-    assert!(committed.stderr.contains("git now has the session's version"), "{}", committed.stderr);
+    assert!(committed.stderr.contains("the session's placeholder for"), "{}", committed.stderr);
     assert!(committed.stderr.contains("app/.env"));
     assert_eq!(real(&home, ".env"), SECRET);
+    let later = home.enter(APP, "git commit -q --allow-empty -am later");
+    assert_eq!(later.stderr.lines().count(), 1, "{}", later.stderr);
+    home.outside(APP, "echo MODE=owner > .env; git commit -qam owner").ok();
+    eventually("it follows the owner again", || home.enter(APP, "cat .env").ok() == "MODE=owner\n");
 }
 
 #[test]

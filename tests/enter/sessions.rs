@@ -25,6 +25,7 @@ fn the_project_is_the_work_tree_and_its_label_is_taint_and_ceiling() {
     assert!(why.contains("belongs to the project") && !why.contains("taintfs reset"), "{why}");
     home.enter(APP, "echo still > made").ok();
     assert_eq!(home.refusals(APP).len(), 1);
+    assert_eq!(home.status(APP)["ceiling"], "CONFIDENTIAL");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::tree::{Entry, Kind, Layers};
+use crate::enforce::state::upper;
 use crate::os::real;
 
 /// A sparse file of any size costs a session nothing, so no more than this is ever read of one file.
@@ -61,6 +62,14 @@ impl Version {
         })?;
         let mode = self.entry.stat.st_mode & libc::S_IFMT | self.mode;
         Ok(Fingerprint { mode, sha256: hex::encode(digest.finalize()) })
+    }
+
+    /// Makes the session's file at `path` count as an unchanged placeholder again.
+    pub fn mark_untouched(&self, path: &Path) -> io::Result<()> {
+        if self.kind != Kind::File {
+            return Ok(());
+        }
+        File::open(real::proc_path(&self.entry.fd))?.set_modified(upper::placeholder_time(path))
     }
 
     pub fn fingerprint(&self) -> io::Result<Fingerprint> {

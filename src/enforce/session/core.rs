@@ -55,7 +55,8 @@ pub(super) struct Live {
 
 impl Live {
     pub fn subject(&self) -> Subject {
-        let ceiling = self.ceilings.iter().copied().fold(Ceiling::NONE, Ceiling::meet);
+        let widest = self.policy.project().map_or(Ceiling::NONE, |it| Ceiling(it.label));
+        let ceiling = self.ceilings.iter().copied().fold(widest, Ceiling::meet);
         Subject { taint: self.taint, ceiling }
     }
 }

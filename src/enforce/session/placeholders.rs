@@ -21,6 +21,10 @@ impl Session {
             let own = layers.sessions_version(&change.path).ok()??;
             let mut contents = Vec::new();
             (own.size == staged.contents.len() as u64).then(|| own.copy_to(&mut contents))?.ok()?;
+            if contents == staged.contents {
+                // It is what would be made afresh, so it can follow the owner's commits again.
+                let _ = own.mark_untouched(&change.path);
+            }
             Some(contents == staged.contents)
         };
         let mut changes = scan(&layers, Scope::held(&project.places))?;

@@ -94,6 +94,15 @@ impl Loader<'_> {
                 }
             }
         }
+        // Git changes a file through a lock beside it, which is elsewhere if the file is a symlink.
+        for config in
+            home::GIT_CONFIGS.iter().flat_map(|key| self.places_of(key)).collect::<Vec<_>>()
+        {
+            let mut places = [&source.root].into_iter().chain(&source.others);
+            if !config.links.is_empty() && !places.any(|place| config.path.starts_with(place)) {
+                self.add_stem(&config.path);
+            }
+        }
         let places = [&source.root].into_iter().chain(&source.others).map(PathBuf::from);
         let places = places.filter(|place| !self.home.starts_with(place)).collect();
         let root = Path::new(&source.root).to_owned();

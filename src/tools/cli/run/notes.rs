@@ -15,7 +15,7 @@ pub fn of(summary: &RunSummary, session: &Name) -> Vec<String> {
     }
     if summary.staged_placeholders.count > 0 && !summary.is_stderr_lower {
         notes.push(format!(
-            "git now has the session's version of:{}\nYour own file is unchanged, so `git checkout` or \
+            "git has staged or checked out the session's placeholder for:{}\nYour own file is unchanged, so `git checkout` or \
              `git reset --hard` would overwrite it, and `git commit -a` would commit it.",
             summary.staged_placeholders
         ));
