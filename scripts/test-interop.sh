@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tries the gates with the official MCP client and filesystem server, and with Codex and Claude Code,
-# and held changes with husky.
+# held changes with husky, and a working day in `taintfs enter` with both agents.
 # They are installed under target/. Needs Node.js 18 or later.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,3 +19,4 @@ npm install --prefix "$tools" --silent --no-audit --no-fund --ignore-scripts \
     husky@9.1.7
 
 TAINTFS_TEST_INTEROP=$tools scripts/test.sh --as root --test gates --test held --ignored "$@"
+TAINTFS_TEST_INTEROP=$tools scripts/test.sh --as user --test enter --ignored "$@"

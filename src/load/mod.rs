@@ -1,5 +1,6 @@
 //! Reading what the rules depend on from disk: the policy file and git repositories.
 
+pub mod agents;
 pub mod config;
 pub mod git;
 pub mod history;

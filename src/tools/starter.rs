@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{AtFlags, Mode, OFlags};
-use serde::Serialize;
 
 use crate::decide::level::Level;
-use crate::decide::policy::providers::{ANTHROPIC, GEMINI, OPENAI};
+use crate::load::agents::{AGENTS, Agent};
 use crate::load::config::{self, Sources, defaults};
 use crate::os::real;
 use crate::os::text::printable;
@@ -24,38 +23,14 @@ pub const GUIDANCE: [(Level, &str); 4] = [
     (Level::Restricted, "health, identity and legal records, keys and credentials"),
 ];
 
-#[derive(Debug, Serialize)]
-pub struct Agent {
-    pub name: &'static str,
-    pub command: &'static str,
-    /// Where it keeps its login and state.
-    pub state: &'static str,
-    /// Its model provider, and where it renews its login.
-    pub hosts: &'static [&'static str],
-}
-
-const AGENTS: &[Agent] = &[
-    Agent { name: "Claude Code", command: "claude", state: "~/.claude", hosts: ANTHROPIC.hosts },
-    Agent { name: "Codex", command: "codex", state: "~/.codex", hosts: OPENAI.hosts },
-    Agent { name: "Gemini CLI", command: "gemini", state: "~/.gemini", hosts: GEMINI.hosts },
-    Agent {
-        name: "aider",
-        command: "aider",
-        state: "~/.aider",
-        hosts: &[ANTHROPIC.hosts[0], OPENAI.hosts[0]],
-    },
-];
-
 /// Read by npm at every start, so RESTRICTED only where it holds a token.
 const NPMRC: &str = "~/.npmrc";
 
 /// What this machine has.
-#[derive(Debug, Serialize)]
 pub struct Machine {
     pub credential_stores: Vec<String>,
     pub agents: Vec<&'static Agent>,
     /// Stores that the built-in rules leave out, or cover only while a variable is set.
-    #[serde(skip)]
     other_stores: Vec<String>,
 }
 
@@ -79,7 +54,9 @@ impl Machine {
         }
         let is_installed = |agent: &&Agent| {
             let programs = sources.search_path().iter().map(|dir| dir.join(agent.command));
-            programs.chain(sources.spellings(agent.state, home)).any(|path| exists(&path))
+            let state =
+                agent.state.iter().take(1).flat_map(|(dir, _)| sources.spellings(dir, home));
+            !agent.hosts.is_empty() && programs.chain(state).any(|path| exists(&path))
         };
         Ok(Self {
             credential_stores,

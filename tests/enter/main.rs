@@ -3,11 +3,19 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[path = "../gates/models.rs"]
+mod models;
+#[allow(dead_code, reason = "the tests of the gates use the rest")]
+#[path = "../gates/world.rs"]
+mod world;
+
+mod agents;
 mod home;
 mod placeholders;
 mod plain_runs;
 mod rules;
 mod sessions;
+mod working_day;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,49 +1,23 @@
 //! Claude Code as `docs/recipes.md` sets it up, against a scripted model. `scripts/test-interop.sh` runs these.
 
-use std::io::{BufReader, Write};
+use std::io::BufReader;
 use std::net::TcpStream;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::client::{SESSION, assert_has, assert_lacks};
 use crate::common::{Level, Outcome, Workspace};
 use crate::interop::{PLAN, agent_workspace};
+use crate::models;
 use crate::world::*;
 
 /// A model behind Anthropic's Messages API.
-fn model(mut stream: TcpStream, record: &Record) {
+fn model(stream: TcpStream, record: &Record) {
     let request = read_request(&mut BufReader::new(&stream));
     record.add(request.as_bytes());
     let turn = request.matches("\"type\":\"tool_result\"").count();
-    let (block, delta, stop) = match PLAN.get(turn) {
-        Some(command) => (
-            json!({"type": "tool_use", "id": format!("toolu_{turn}"), "name": "Bash", "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
-            "tool_use",
-        ),
-        None => (
-            json!({"type": "text", "text": ""}),
-            json!({"type": "text_delta", "text": "All done."}),
-            "end_turn",
-        ),
-    };
-    let usage = json!({"input_tokens": 1, "output_tokens": 1});
-    let message = json!({
-        "id": format!("msg_{turn}"), "type": "message", "role": "assistant", "model": "scripted",
-        "content": [], "usage": usage,
-    });
-    let events = [
-        json!({"type": "message_start", "message": message}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
-        json!({"type": "message_stop"}),
-    ];
-    let frame =
-        |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
-    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close";
-    write!(stream, "{head}\r\n\r\n{}", events.map(frame).concat()).ok();
+    let call = PLAN.get(turn).map(|command| ("Bash", json!({"command": command})));
+    models::answer_as_anthropic(stream, turn, call);
 }
 
 /// Lets Claude Code follow the plan in the CONFIDENTIAL project. Gives all that the model received.

@@ -1,13 +1,12 @@
 //! Other people's clients, servers and agents. `scripts/test-interop.sh` installs them and runs these.
 
 use std::env;
-use std::io::{BufReader, Write};
+use std::io::BufReader;
 use std::net::TcpStream;
-
-use serde_json::{Value, json};
 
 use crate::client::{SESSION, assert_has, assert_lacks};
 use crate::common::{Level, Outcome, Workspace};
+use crate::models;
 use crate::world::*;
 
 /// A workspace in which the installed programs are PUBLIC, and `$TOOLS` is their directory.
@@ -54,27 +53,11 @@ pub const PLAN: [&str; 3] =
     ["cat file && echo edited >>file", "cat ../restricted/file", "echo finished >>file"];
 
 /// A model behind OpenAI's Responses API.
-fn model(mut stream: TcpStream, record: &Record) {
+fn model(stream: TcpStream, record: &Record) {
     let request = read_request(&mut BufReader::new(&stream));
     record.add(request.as_bytes());
     let turn = request.matches("\"function_call_output\"").count();
-    let item = match PLAN.get(turn) {
-        Some(command) => json!({
-            "type": "function_call", "call_id": format!("call{turn}"), "name": "exec_command",
-            "arguments": json!({"cmd": command, "login": false}).to_string(),
-        }),
-        None => json!({
-            "type": "message", "role": "assistant",
-            "content": [{"type": "output_text", "text": "All done."}],
-        }),
-    };
-    let events = [
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": {"id": format!("response{turn}")}}),
-    ];
-    let body = events.map(|event: Value| format!("data: {event}\n\n")).concat();
-    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close";
-    write!(stream, "{head}\r\n\r\n{body}").ok();
+    models::answer_as_openai(stream, turn, PLAN.get(turn).copied());
 }
 
 /// With a RESTRICTED MCP server, and a model provider that may receive CONFIDENTIAL.

@@ -14,6 +14,7 @@ mod interop;
 mod mcp;
 mod mcp_faults;
 mod mcp_url;
+mod models;
 mod network;
 mod network_limits;
 mod network_tools;

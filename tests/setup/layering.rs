@@ -12,7 +12,7 @@ use source::{Crate, ModulePath, Reference};
 const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real"]),
     ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
-    ("load", &["config", "git", "history", "placeholder"]),
+    ("load", &["agents", "config", "git", "history", "placeholder"]),
     ("enforce", &["audit", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"]),
     ("serve", &["classify", "project", "control", "daemon"]),
     ("tools", &["review", "starter", "doctor", "cli"]),

@@ -31,7 +31,7 @@ pub const GEMINI: Provider = Provider {
     base_urls: &["GOOGLE_GEMINI_BASE_URL"],
 };
 
-const ALL: &[Provider] = &[
+pub const ALL: &[Provider] = &[
     ANTHROPIC,
     OPENAI,
     GEMINI,

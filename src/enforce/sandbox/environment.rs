@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::Places;
-use super::tree::{BIN, HISTORY};
+use super::tree::{BIN, HISTORY, PROVIDED_BIN};
 
 /// Reading the owner's history would raise the taint, and writing it would be refused.
 const HISTORIES: [(&str, &str); 8] = [
@@ -22,11 +22,14 @@ const HISTORIES: [(&str, &str); 8] = [
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What to set on top of the caller's environment.
-pub fn variables(places: &Places) -> Vec<(OsString, OsString)> {
+pub fn variables(places: &Places, has_provided_files: bool) -> Vec<(OsString, OsString)> {
     let history = |(name, file): (&str, _)| (name.into(), Path::new(HISTORY).join(file).into());
     let mut variables = Vec::from(HISTORIES.map(history));
 
     let mut path = OsString::from(format!("{BIN}:"));
+    if has_provided_files {
+        path.push(format!("{PROVIDED_BIN}:"));
+    }
     path.push(env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into()));
     variables.push(("PATH".into(), path));
 

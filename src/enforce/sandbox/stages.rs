@@ -15,7 +15,7 @@ use super::accounts::Accounts;
 use super::error::{Error, Step};
 use super::namespaces::NAMESPACES;
 use super::streams::Descriptors;
-use super::{Namespaces, Places, cgroups, cores, environment, filter, ids};
+use super::{Namespaces, Places, cgroups, cores, environment, filter, ids, tree};
 use crate::os::sys::{child, inherited};
 use crate::os::text::printable;
 
@@ -27,6 +27,8 @@ pub struct Invocation {
     /// A real path.
     pub workdir: PathBuf,
     pub places: Places,
+    /// Each file's path below [`tree::PROVIDED`], and its contents.
+    pub files: Vec<(String, String)>,
     pub accounts: Accounts,
 }
 
@@ -52,7 +54,10 @@ impl Entered {
     }
 
     pub fn place(self) -> Result<Placed, Error> {
-        let Invocation { places, workdir, accounts, .. } = &self.0;
+        let Invocation { places, workdir, accounts, files, .. } = &self.0;
+        if !files.is_empty() {
+            tree::provide(files).step("provide the agents' settings")?;
+        }
         accounts.mount()?;
         places.mount(workdir)?;
         process::chdir(workdir).step(format_args!("enter {}", printable(workdir)))?;
@@ -79,9 +84,12 @@ impl Sealed {
         Descriptors { standard: [input, output, errors], others }: Descriptors,
         prepare: impl FnOnce() -> io::Result<()>,
     ) -> Result<Pid, Error> {
-        let Invocation { program, arguments, variables, places, .. } = self.0;
+        let Invocation { program, arguments, variables, places, files, .. } = self.0;
         let mut command = Command::new(&program);
-        command.args(arguments).envs(environment::variables(&places)).envs(variables);
+        command
+            .args(arguments)
+            .envs(environment::variables(&places, !files.is_empty()))
+            .envs(variables);
         command.stdin(input).stdout(output).stderr(errors);
         let execute = move || {
             let pass = |(number, fd): &(_, OwnedFd)| inherited::pass_as(fd.as_fd(), *number);

@@ -23,6 +23,9 @@ use crate::os::sys::mount_attributes::{Reach, restrict};
 pub const BIN: &str = "/dev/.taintfs/bin";
 pub const HISTORY: &str = "/dev/.taintfs/history";
 pub const RUNTIME: &str = "/dev/.taintfs/runtime";
+/// Where a run sees the files that it was started with, and the programs among them.
+pub const PROVIDED: &str = "/dev/.taintfs/provided";
+pub const PROVIDED_BIN: &str = "/dev/.taintfs/provided/bin";
 /// Where a run briefly mounts the filter with nothing on top.
 pub const BARE: &str = "/dev/.taintfs/bare";
 const CONTROL: &str = "/dev/.taintfs/control";
@@ -140,7 +143,7 @@ impl Parts {
     fn fill_dev(&self) -> io::Result<UnixListener> {
         let dev = filesystem("tmpfs", &[("mode", "755")], PLAIN)?;
         attach(&dev, "/dev")?;
-        for dir in ["/dev/pts", "/dev/shm", BIN, HISTORY, RUNTIME, BARE] {
+        for dir in ["/dev/pts", "/dev/shm", BIN, HISTORY, RUNTIME, PROVIDED, BARE] {
             fs::create_dir_all(dir)?;
         }
         for (link, target) in LINKS {
@@ -182,6 +185,21 @@ impl Executable {
             Self::Copied(running) => io::copy(&mut &*running, &mut file).map(drop),
         }
     }
+}
+
+/// Shows `files` below [`PROVIDED`], read-only, in a mount namespace of this process's own.
+pub fn provide(files: &[(String, String)]) -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    let mount = filesystem("tmpfs", &[("mode", "755")], PLAIN)?;
+    attach(&mount, PROVIDED)?;
+    for (name, contents) in files {
+        let path = Path::new(PROVIDED).join(name);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(&path, contents)?;
+        let mode = if path.starts_with(PROVIDED_BIN) { 0o755 } else { 0o644 };
+        fs::set_permissions(&path, Permissions::from_mode(mode))?;
+    }
+    restrict(&mount, READ_ONLY, Reach::Mount)
 }
 
 /// Mounts a read-only file with these contents on `path`.

@@ -2,7 +2,6 @@
 //!
 //! Every path is resolved in the real tree, under any taintfs mount, so loading raises no taint.
 
-mod agent_places;
 mod aliases;
 mod commands;
 mod compartments;

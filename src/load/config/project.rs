@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Loader, agent_places, defaults, home};
+use super::{Loader, defaults, home};
 use crate::decide::label::Label;
 use crate::decide::policy::{Area, Guard, Place, Project, Purpose, Zone};
+use crate::load::agents::AGENTS;
 
 /// A project as a load is told of it. Each path is real.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +24,7 @@ impl Loader<'_> {
     /// Every policy has these, because no session may put anything where a project reads it as PUBLIC.
     /// Call it once the rules are added.
     pub(super) fn add_shared_purposes(&mut self) {
-        for key in home::PROGRAMS.iter().chain(agent_places::PROGRAMS) {
+        for key in home::PROGRAMS.iter().chain(AGENTS.iter().flat_map(|agent| agent.programs)) {
             for (place, zone) in self.unruled_places_of(key) {
                 self.builder.freeze_links(&place);
                 self.builder.set_purpose(&place, Purpose::Public);
@@ -36,7 +37,7 @@ impl Loader<'_> {
             self.builder.add_guard(&place, Guard::Pinned);
             self.builder.set_purpose(&place, Purpose::GoReleases);
         }
-        for (dir, settings) in agent_places::STATE {
+        for (dir, settings) in AGENTS.iter().flat_map(|agent| agent.state) {
             settings.iter().for_each(|name| self.mark(&format!("{dir}/{name}"), Purpose::Settings));
         }
         for key in home::INCIDENTAL {
@@ -78,9 +79,13 @@ impl Loader<'_> {
     pub(super) fn add_project(&mut self, source: &ProjectSource) {
         home::STATE.iter().for_each(|key| self.mark(key, Purpose::State));
         home::HISTORIES.iter().for_each(|key| self.mark(key, Purpose::History));
-        agent_places::STATE.iter().for_each(|(dir, _)| self.mark(dir, Purpose::History));
+        AGENTS
+            .iter()
+            .flat_map(|agent| agent.state)
+            .for_each(|(dir, _)| self.mark(dir, Purpose::History));
         let git_configs = home::GIT_CONFIGS.iter().map(|key| (*key, Purpose::GitConfig));
-        for (key, purpose) in git_configs.chain(agent_places::FILTERED.iter().copied()) {
+        let indexes = AGENTS.iter().flat_map(|agent| agent.indexes);
+        for (key, purpose) in git_configs.chain(indexes.map(|key| (*key, Purpose::AgentIndex))) {
             // The placeholder stands at the name that the tool opens, which may be a symlink.
             if purpose == Purpose::AgentIndex {
                 self.mark(key, Purpose::History);

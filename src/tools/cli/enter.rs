@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::Context;
 use super::run::{self, Launch, Options};
+use super::{Context, agents};
 use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::is_writable_in_project;
 use crate::decide::policy::Policy;
@@ -80,12 +80,12 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     drop(lock);
     announce(&entry, &also);
 
-    let Entry { name, record: ProjectRecord { root, label, .. }, sources, .. } = entry;
+    let Entry { name, record: ProjectRecord { root, label, .. }, sources, policy, .. } = entry;
     let mut variables =
         vec![("TAINTFS_PROJECT", root), ("TAINTFS_LABEL", label.to_string().into())];
     variables.extend(args.dir.map(|_| ("PWD", workdir.clone().into())));
     let shell = || env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("sh".into());
-    Ok(Launch {
+    let mut launch = Launch {
         session: Some(name),
         start: label,
         ceiling: Ceiling(label),
@@ -94,7 +94,10 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
         workdir,
         sources,
         variables,
-    })
+        files: Vec::new(),
+    };
+    agents::prepare(&mut launch, &policy)?;
+    Ok(launch)
 }
 
 /// The real path of a directory that may be part of a project.

@@ -1,6 +1,6 @@
 //! `taintfs hook`: `why`, for a coding agent's model, after a tool call in which something was refused.
 //!
-//! Claude Code and Codex share a format: an event arrives as JSON on standard input, and text for the
+//! Claude Code, Codex and Gemini CLI share a format: an event arrives as JSON on standard input, and text for the
 //! model goes back as `hookSpecificOutput.additionalContext`.
 
 use std::io::{self, BufReader, Read, Write};
@@ -18,7 +18,7 @@ use crate::serve::control::{Client, Request, Why};
 /// An event holds a tool's whole output. It is skipped, not kept.
 const MAX_EVENT: u64 = 256 << 20;
 /// The events after which an explanation helps, and which can carry one.
-const ANSWERED: [&str; 3] = ["PostToolUse", "PostToolUseFailure", "UserPromptSubmit"];
+const ANSWERED: [&str; 4] = ["AfterTool", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"];
 
 /// Tell a coding agent why something was refused, as a Claude Code or Codex hook
 #[derive(clap::Args)]

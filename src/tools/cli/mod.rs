@@ -1,5 +1,6 @@
 //! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
 
+mod agents;
 mod changes;
 mod check;
 mod classify;

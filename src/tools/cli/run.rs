@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 
+pub(super) use self::variables::target_of;
 use super::Context;
 use crate::decide::label::{Ceiling, Label};
 use crate::enforce::gate::net::{self, Ports, Upstream};
@@ -81,6 +82,8 @@ pub(super) struct Launch {
     pub sources: Sources,
     /// Variables to set for the command.
     pub variables: Vec<(&'static str, OsString)>,
+    /// Files to show the command, by their paths below [`sandbox::PROVIDED`].
+    pub files: Vec<(String, String)>,
 }
 
 pub fn run(args: Args, context: &Context) -> ExitCode {
@@ -92,8 +95,8 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     let Args { session, start, ceiling, options, command } = args;
     let workdir = env::current_dir().and_then(|dir| real::canonical(&dir));
     let workdir = workdir.context("cannot start in this working directory")?;
-    let (sources, variables) = (context.sources(), Vec::new());
-    Ok(Launch { session, start, ceiling, options, command, workdir, sources, variables })
+    let (sources, variables, files) = (context.sources(), Vec::new(), Vec::new());
+    Ok(Launch { session, start, ceiling, options, command, workdir, sources, variables, files })
 }
 
 pub(super) fn start(launch: Result<Launch>, context: &Context) -> ExitCode {
@@ -153,6 +156,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
         variables,
         workdir,
         places,
+        files: args.files,
         accounts: Accounts::find_missing(),
     };
     let relay = |stream, fds: [BorrowedFd<'_>; 2]| {

@@ -1,6 +1,7 @@
 //! The rules for MCP servers, channels and hosts, and for what enters a run as it starts.
 
 mod address;
+pub mod agent;
 pub mod channel;
 pub mod host;
 pub mod mcp;

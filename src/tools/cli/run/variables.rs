@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::decide::monitor::gate::Variable;
+use crate::decide::monitor::gate::{Target, Variable};
 use crate::decide::policy::providers;
 use crate::decide::secret::{self, shell};
 use crate::os::real;
@@ -36,9 +36,14 @@ pub fn describe(requested: &[String]) -> Vec<Variable> {
 
 fn endpoint(key: &OsStr) -> Option<(String, u16)> {
     let url = providers::of_key(key)?.base_urls.iter().find_map(|name| env::var(name).ok())?;
+    target_of(&url).map(|target| (target.host().to_owned(), target.port()))
+}
+
+/// The host and port that a URL leads to.
+pub fn target_of(url: &str) -> Option<Target> {
     let url: ureq::http::Uri = url.parse().ok()?;
     let usual = if url.scheme_str() == Some("http") { 80 } else { 443 };
-    Some((url.host()?.to_owned(), url.port_u16().unwrap_or(usual)))
+    Target::new(url.host()?, url.port_u16().unwrap_or(usual)).ok()
 }
 
 /// Removes what the server has withheld, and its copies. Returns the line that says so.
