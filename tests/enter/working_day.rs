@@ -50,6 +50,7 @@ fn home(install: &str) -> Home {
         [".local", NODE].map(|dir| home.path(dir).join("bin").display().to_string());
     let taintfs = crate::common::binary().parent().unwrap().display().to_string();
     home.0.set_env("PATH", format!("{local}:{node}:{taintfs}:/usr/bin:/bin"));
+    home.0.set_env("TAINTFS_IDLE_SECONDS", "1");
     home.0.set_env("SHELL", "/bin/bash");
     home.0.set_env("ANTHROPIC_BASE_URL", format!("http://{MODEL}"));
     home.0.set_env("ANTHROPIC_API_KEY", "scripted");
@@ -132,6 +133,16 @@ fn working_day(install: &str, start: &[&str], resume: &str) {
         home.outside(TOOL, "! grep -r ACME-MARK . && ! git log -p --all | grep ACME-MARK").ok();
         // The PUBLIC project may reach any host, so only the agent's own switches keep it from trying.
         assert_eq!(world.lookups.text(), "");
+
+        // A server that is added to the policy needs no entry in the agent's settings.
+        home.0.write(home.0.root().join("code/server.py"), include_str!("../gates/server.py"));
+        home.0.write_policy(&format!(
+            "{}mcp_servers:\n  tracker: {{command: /usr/bin/python3, classification: PUBLIC, \
+             args: [$ROOT/code/server.py, $ROOT/record]}}\n",
+            home.0.read(home.0.policy())
+        ));
+        home.enter(TOOL, &format!("{resume} 'Third task.'")).ok();
+        assert!(home.0.read(home.0.root().join("record")).contains("tools/list"));
     });
 }
 
