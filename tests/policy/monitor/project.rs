@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use taintfs::decide::level::Level::{Confidential, Internal, Public, Restricted};
-use taintfs::decide::monitor::{self, Monitor};
-use taintfs::decide::policy::{Area, Builder, Guard, Policy, Project, Purpose};
+use taintfs::decide::monitor::{self, Key, Monitor};
+use taintfs::decide::policy::{Area, Builder, Guard, Origin, Policy, Project, Purpose, Rule};
 
 use super::world::{check, kind, place, shown};
 
@@ -30,6 +30,7 @@ fn machine() -> Builder {
         .rule("**/.env", Restricted)
         .rule("**/*.note", Internal)
         .area("/usr", Area::System)
+        .area("/h/.cache", Area::Private)
         .guard("/h/.config/taintfs/policy.yaml", Guard::Frozen)
         .guard("/w/c/acme/pinned/.env/policy.yaml", Guard::Frozen)
         .guard("/w/public/state", Guard::Hidden);
@@ -40,6 +41,8 @@ fn machine() -> Builder {
         ("/w/public/tools", Purpose::Public),
         ("/h/.app", Purpose::State),
         ("/h/.app/bin", Purpose::Public),
+        ("/h/.old_history/bin", Purpose::Public),
+        ("/h/.cache/settings", Purpose::Settings),
         ("/h/chats", Purpose::History),
         ("/h/chats/old", Purpose::History),
         ("/h/.browser/crashes", Purpose::Incidental),
@@ -68,6 +71,13 @@ fn check_under(policy: &Policy, table: &str) {
             ["read", at] => shown(monitor.read(place(at))),
             ["find", dir, entry] => shown(monitor.find(place(dir), place(entry))),
             ["create", at] => shown(monitor.create(place(at), kind(at))),
+            ["harmless", at] => monitor::is_harmless_file(policy, Path::new(at)).to_string(),
+            ["derived", at] => monitor::is_derived(policy, Path::new(at)).to_string(),
+            ["derive", at] => shown(monitor.derive(place(at))),
+            ["supersedes", at, age] => monitor.supersedes(place(at), age == "newer").to_string(),
+            ["cut-off", file, workdir] => {
+                monitor.is_cut_off_by(file.as_ref(), workdir.as_ref()).to_string()
+            }
             _ => panic!("{words:?}"),
         }
     });
@@ -97,6 +107,9 @@ fn what_is_there() {
         presence /w/c/acme/.env => Placeholder(Project)
         presence ^/w/c/acme/.env => Real
         presence /w/c/acme/.git/info/exclude => Placeholder(GitExclude)
+        presence /w/c/acme/.git/info/other => Real
+        presence /w/c/acme/docs/info/exclude => Real
+        presence /h/.old_history/ => Real
         presence /w/c/acme/hr => Real
         presence /w/c/acme/hr/.env => Real
         presence /w/c/acme/pinned/.env => Real
@@ -107,7 +120,7 @@ fn what_is_there() {
         presence /w/public/a.note => Real
         presence /w/notes/.env => Real
         presence /h/letter => Real
-        presence /h/.cache/ => Absent
+        presence /h/.other/ => Absent
         presence /h/.config/taintfs/policy.yaml => Real
         presence /h/.zsh_history => Absent
         presence /h/chats/ => Absent
@@ -194,4 +207,55 @@ fn without_a_project() {
         create /h/tools/program => ReadOnly
         create /w/public/tools/program => ok";
     check_under(&machine().build(), table);
+}
+
+#[test]
+fn the_owners_settings_and_the_sessions_copies() {
+    let table = "
+        run PUBLIC:
+        harmless /h/tools/config => true
+        harmless /w/public/config => true
+        harmless /h/letter => false
+        derived /h/.cache/settings/deep/f => true
+        derived /h/.cache/f => true
+        derived /h/.cache/deep/f => false
+        derived /h/letter => false
+        derive /h/.cache/f => ok
+        derive /h/.config/taintfs/policy.yaml => Guarded
+        supersedes /h/.cache/settings newer => true
+        supersedes /h/.cache/settings older => false
+        supersedes /h/.cache/f newer => false
+        cut-off /h/.gitconfig /w/notes => true
+        cut-off /h/.gitconfig /w/c/globex => false
+        cut-off /h/.config/git/config /w/public => false
+        run PUBLIC ceiling=INTERNAL:
+        supersedes /h/.cache/settings newer => false
+        cut-off /h/.gitconfig /w/c/globex => true";
+    check_under(&machine().build(), table);
+    check_in_project(
+        "run PUBLIC:
+        derived /w/c/acme/.env => true
+        supersedes /h/.cache/settings newer => false
+        cut-off /h/.gitconfig /w/notes => false",
+    );
+}
+
+#[test]
+fn only_listed_keys_of_gits_are_harmless() {
+    let is_harmless = |section: &str, subsection: Option<&str>, name: &str| {
+        let (section, subsection, name) = (section.into(), subsection.map(Into::into), name.into());
+        monitor::is_harmless_user_setting(&Key { section, subsection, name })
+    };
+    assert!(is_harmless("user", None, "name") && !is_harmless("user", Some("a"), "name"));
+    assert!(!is_harmless("user", None, "signingkey") && !is_harmless("alias", None, "name"));
+}
+
+#[test]
+fn names_above_the_label_have_placeholders() {
+    let mut builder = machine();
+    builder.add_built_in_name_rule(b".netrc", Rule::new("**/.netrc", Restricted, Origin::BuiltIn));
+    let (root, label) = ("/w/c/acme".into(), "INTERNAL".parse().unwrap());
+    builder.set_project(Project { root, label, places: Vec::new() });
+    let policy = builder.build();
+    assert_eq!(monitor::placeholder_names(&policy), [(&b".env"[..], false), (b".netrc", true)]);
 }

@@ -111,3 +111,14 @@ fn streams_that_are_files() {
         output /w/secret/f incomplete => UnknownNames";
     check(table, ask);
 }
+
+#[test]
+fn a_temporary_directory_below_home_is_still_the_owners() {
+    let policy = &Policy::builder(Internal, "/").build();
+    let table = "run PUBLIC:\ninput /tmp/f => ok";
+    check(table, |monitor, words| {
+        let links =
+            Links { place: place(words[1]), last_seen: None, others: &[], incomplete: false };
+        shown(Monitor { policy, ..*monitor }.read_stream(links))
+    });
+}
