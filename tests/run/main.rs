@@ -18,6 +18,7 @@ mod streams;
 mod terminal;
 mod tools;
 mod variables;
+mod watchers;
 
 use std::process::Command;
 

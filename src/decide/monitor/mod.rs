@@ -14,6 +14,7 @@ mod placeholder;
 mod project;
 mod renames;
 mod verdict;
+mod watchers;
 
 use std::path::{Path, PathBuf};
 

@@ -92,6 +92,9 @@ impl Adapter {
     ) {
         let name = name.to_owned();
         self.serve(request, reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.replay_change();
+            }
             vfs.make(request, inward(parent), &name, &new, creator)
         });
     }
@@ -139,6 +142,9 @@ impl Filesystem for Adapter {
         }
         let name = name.to_owned();
         self.serve(request(req, "lookup"), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.replay_lookup(request, inward(parent), &name);
+            }
             vfs.lookup(request, inward(parent), &name)
         });
     }
@@ -183,6 +189,9 @@ impl Filesystem for Adapter {
         let changes = convert::changes(set, kill);
         let operation = if changes.size.is_some() { "truncate" } else { "setattr" };
         self.serve(request(req, operation), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.attributes(request, inward(node));
+            }
             vfs.set_attributes(request, inward(node), handle.map(|handle| handle.0), &changes)
         });
     }
@@ -249,6 +258,9 @@ impl Filesystem for Adapter {
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = name.to_owned();
         self.serve(request(req, "unlink"), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.replay_change().map(drop);
+            }
             vfs.remove(request, inward(parent), &name, false)
         });
     }
@@ -256,6 +268,9 @@ impl Filesystem for Adapter {
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = name.to_owned();
         self.serve(request(req, "rmdir"), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.replay_change().map(drop);
+            }
             vfs.remove(request, inward(parent), &name, true)
         });
     }
@@ -278,6 +293,9 @@ impl Filesystem for Adapter {
         let (name, new_name) = (name.to_owned(), new_name.to_owned());
         let flags = fs::RenameFlags::from_bits_retain(flags.bits());
         self.serve(request(req, "rename"), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return vfs.replay_change().map(drop);
+            }
             vfs.rename(request, (inward(parent), &name), (inward(new_parent), &new_name), flags)
         });
     }
@@ -291,6 +309,9 @@ impl Filesystem for Adapter {
 
     fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, kill: bool, reply: ReplyOpen) {
         self.serve(request(req, "open"), reply, move |vfs, request, _| {
+            if vfs.is_replay(request) {
+                return Ok(vfs.replay_open());
+            }
             vfs.open(request, inward(node), convert::open_flags(flags), kill)
         });
     }

@@ -16,6 +16,7 @@ use super::namespaces::Namespaces;
 use super::poll::{is_ready, ready};
 use super::wire::{Plan, Progress, Request, exactly};
 use super::{Ids, obstacles};
+use crate::os::fsnotify::Helper;
 use crate::os::ipc::Link;
 
 /// One session's namespaces, shared by all its runs. Every process in them ends when this is dropped.
@@ -30,13 +31,15 @@ pub struct Sandbox {
 impl Sandbox {
     /// `serve` gets the filter's FUSE device and the number of its connection, and has to answer its
     /// requests from then on.
-    /// Also returns the listener on which confined processes reach the server.
+    /// Also returns the listener on which confined processes reach the server, and the process that
+    /// causes events for their file watchers.
     pub fn start(
         scratch: &Path,
         serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
-    ) -> Result<(Self, UnixListener), Error> {
+    ) -> Result<(Self, UnixListener, Helper), Error> {
         let plan = Plan { ids: Ids::choose()?, scratch: scratch.into() };
         let (link, theirs) = Link::pair().step("make a socket pair")?;
+        let (orders, their_orders) = Link::pair().step("make a socket pair")?;
         let mut holder = Command::new("/proc/self/exe")
             .arg0("taintfs")
             .arg("enclose")
@@ -46,10 +49,11 @@ impl Sandbox {
             .stderr(Stdio::null())
             .spawn()
             .step("start the holder of the namespaces")?;
-        match set_up(&link, holder.id(), &plan, serve) {
+        match set_up(&link, holder.id(), &plan, their_orders, serve) {
             Ok((namespaces, init, control)) => {
+                let helper = Helper { link: orders, pid: holder.id() };
                 let (link, holder) = (Mutex::new(link), Mutex::new(holder));
-                Ok((Self { namespaces, link, init, holder }, control))
+                Ok((Self { namespaces, link, init, holder }, control, helper))
             }
             Err(error) => {
                 drop(link);
@@ -106,9 +110,10 @@ fn set_up(
     link: &Link,
     holder: u32,
     plan: &Plan,
+    orders: Link,
     serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
 ) -> Result<(Namespaces, OwnedFd, UnixListener), Error> {
-    link.send(plan, &[]).step("instruct the holder of the namespaces")?;
+    link.send(plan, &[orders.as_fd()]).step("instruct the holder of the namespaces")?;
     progress(link)?;
     plan.ids.map(holder)?;
     // If the holder has failed meanwhile, its next message says why.

@@ -2,7 +2,8 @@
 //!
 //! The holder makes them and mounts the filter. It stays in the host's PID namespace, which makes
 //! FUSE report the host's process ids. Its child, init, builds the tree and reaps orphans. When init
-//! ends the kernel kills every confined process, and init ends when the server does.
+//! ends the kernel kills every confined process, and init ends when the server does. Until then the
+//! holder is the [`fsnotify`] helper, which no confined process can see, signal or pose as.
 
 use std::fs::File;
 use std::io;
@@ -14,34 +15,37 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::PollFlags;
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
-use rustix::process::{self, DumpableBehavior, PidfdFlags, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, WaitOptions};
 
 use super::error::{Error, Step};
 use super::namespaces::NAMESPACES;
 use super::poll::ready;
 use super::reaper::reap_all;
 use super::tree::{self, Parts};
-use super::wire::{Plan, Progress, Request};
+use super::wire::{Plan, Progress, Request, exactly};
 use super::{Ids, ids};
 use crate::os::ipc::Link;
 use crate::os::mounts::{self, Detached};
-use crate::os::real;
 use crate::os::sys::{child, disposition, loopback};
+use crate::os::{fsnotify, real};
 
 /// The holder's whole life. Its standard input is a socket to the server.
 pub fn enclose() -> io::Result<()> {
     let server = Link::from(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     disposition::restore_default(Signal::SIGCHLD);
-    let (plan, _) = server.receive::<Plan>()?;
+    let (plan, fds) = server.receive::<Plan>()?;
+    let [orders] = exactly(fds)?;
+    let (mut orders, mut filter) = (Some(Link::from(UnixStream::from(orders))), None);
     let mut scratch = None;
     let started = claim_scratch(&plan).and_then(|claimed| {
         scratch = Some(claimed);
         let (root, parts) = make_namespaces(&server)?;
+        filter = Some(root.root().step("keep the filter's root")?);
         let init = || {
-            scratch = None;
+            (scratch, orders, filter) = (None, None, None);
             init(&server, plan.ids, root, parts).is_err().into()
         };
         child::fork(init).step("start init")
@@ -50,11 +54,25 @@ pub fn enclose() -> io::Result<()> {
         Ok(init) => {
             drop(server);
             rustix::stdio::dup2_stdin(io::stdout())?;
+            if let Some((orders, filter)) = orders.zip(filter) {
+                // If this fails the server sees a hangup, and the runs go on without those events.
+                let _ = cause_events(&orders, &filter, plan.ids, init);
+            }
             retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty()))?;
             Ok(())
         }
         Err(error) => server.send(&Progress::Err(error), &[]),
     }
+}
+
+/// Returns when init has ended.
+fn cause_events(orders: &Link, filter: &OwnedFd, ids: Ids, init: Pid) -> io::Result<()> {
+    let init = process::pidfd_open(init, PidfdFlags::empty())?;
+    fsnotify::serve(orders, init.as_fd(), || {
+        // FUSE refuses a caller whose ids the user namespace does not map.
+        ids.assume().map_err(io::Error::other)?;
+        Ok(rustix::fs::openat(filter, "tree", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+    })
 }
 
 /// Enters the scratch space and locks it, which keeps a reset or a new sandbox waiting until every

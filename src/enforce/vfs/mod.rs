@@ -18,6 +18,7 @@ mod namespace;
 mod open;
 mod placeholder;
 mod rename;
+mod replay;
 mod resolve;
 mod store;
 mod stream;
@@ -77,6 +78,12 @@ pub struct Vfs {
     mounts: coherence::MountTable,
     /// A [`coherence::Task::ReleaseDisks`] is on its way.
     is_release_due: AtomicBool,
+
+    // What tells a run's watchers of outside changes.
+    backlog: replay::Backlog,
+    replay: replay::Replay,
+    /// As `own_events`, for directories where a change may go to the upper layer and send no event.
+    own_layered_events: coherence::OwnEvents,
 }
 
 impl Vfs {
@@ -113,6 +120,9 @@ impl Vfs {
             negative: coherence::NegativeDentries::default(),
             mounts: coherence::MountTable::new()?,
             is_release_due: AtomicBool::new(false),
+            backlog: replay::Backlog::default(),
+            replay: replay::Replay::default(),
+            own_layered_events: coherence::OwnEvents::default(),
             session,
         }))
     }
@@ -129,6 +139,7 @@ impl Vfs {
     /// Ends the threads that work for this connection.
     pub fn disconnect(&self) {
         self.queue.close();
+        self.backlog.close();
         self.locks.close();
     }
 
@@ -177,6 +188,10 @@ impl Vfs {
     }
 
     fn permit<A: Action>(&self, request: &Request, action: A) -> Result<Permit<'_, A>> {
+        if self.is_replay(request) && self.consult(|monitor| action.verdict(monitor)).is_err() {
+            // The session has not asked, so there is no taint to raise and no refusal to log.
+            return Err(Errno::ACCESS.into());
+        }
         self.session.permit(request.caller, self.is_confined(), action).map_err(|halt| match halt {
             Halt::Raise(cause) => Error::Raise(Box::new(cause)),
             Halt::Unread(questions) => Error::Unread(questions),

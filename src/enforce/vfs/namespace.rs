@@ -83,6 +83,11 @@ impl Vfs {
         events: &[(u64, &CachedDir, &OsStr, Event)],
         change: impl FnOnce() -> rustix::io::Result<T>,
     ) -> rustix::io::Result<T> {
+        for &(parent, cached, name, event) in events {
+            if cached.watched && cached.dir.is_layered() {
+                self.own_layered_events.expect(parent, name, event);
+            }
+        }
         // A change in the upper layer sends none.
         let events =
             events.iter().filter(|(_, cached, ..)| cached.watched && !cached.dir.is_layered());

@@ -217,8 +217,11 @@ impl Vfs {
             Handle::new(node, Arc::new(file.opened_with(flags)), flags, epoch, Instant::now());
         let bypass_cache = handle.is_write_only();
         let mut nodes = self.nodes.lock();
-        if let Some(known) = nodes.get_mut(node).ok().filter(|_| !bypass_cache) {
-            known.cache.distrust();
+        if let Ok(known) = nodes.get_mut(node) {
+            known.cache.note_written(entry.attributes.stat.version());
+            if !bypass_cache {
+                known.cache.distrust();
+            }
         }
         nodes.opened(Arc::clone(&handle));
         drop(nodes);

@@ -51,6 +51,11 @@ impl Detached {
         Ok((Self(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?), device))
     }
 
+    /// A descriptor of its root, which stays usable whatever becomes of the mount.
+    pub fn root(&self) -> io::Result<OwnedFd> {
+        self.0.try_clone()
+    }
+
     pub fn device_number(&self) -> io::Result<(u32, u32)> {
         super::device_of(&self.0)
     }

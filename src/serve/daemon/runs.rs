@@ -273,7 +273,7 @@ impl State {
         self.current = None;
         let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
         let mut vfs = None;
-        let (sandbox, control) = Sandbox::start(&scratch, |device, connection, ids| {
+        let (sandbox, control, helper) = Sandbox::start(&scratch, |device, connection, ids| {
             serve_root(daemon, device, connection, ids).map(|served| vfs = Some(served))
         })?;
         let shared = Arc::new(Shared {
@@ -282,6 +282,7 @@ impl State {
             epoch: daemon.session.resets() as usize,
             ended_because: OnceLock::new(),
         });
+        shared.vfs.replay_through(helper).context("cannot serve file watchers")?;
         let session = Arc::clone(&daemon.session);
         self.current = Some(Confinement {
             proxy: Proxy::serve(session, shared.sockets(), run.upstream.clone(), pid)

@@ -98,9 +98,16 @@ impl Watches {
         self.inotify.as_ref().map(AsFd::as_fd)
     }
 
-    /// Reads one round of events, and adds what they call for to `tasks`.
-    pub(super) fn read(&self, own: &OwnEvents, tasks: &mut HashSet<Task>) {
-        let Some(inotify) = &self.inotify else { return };
+    /// Reads one round of events, and adds what they call for to `tasks`. Gives those that may have
+    /// come from outside, with their cookies.
+    pub(super) fn read(
+        &self,
+        own: &OwnEvents,
+        own_layered: &OwnEvents,
+        tasks: &mut HashSet<Task>,
+    ) -> Vec<(Dentry, ReadFlags, u32)> {
+        let mut outside = Vec::new();
+        let Some(inotify) = &self.inotify else { return outside };
         let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
         let mut reader = inotify::Reader::new(inotify, &mut buffer);
         let mut count = 0;
@@ -122,11 +129,27 @@ impl Watches {
                 if flags.contains(ReadFlags::IGNORED) {
                     self.unwatch(node);
                 }
-                tasks.extend(tasks_for(node, name, flags, own));
+                let called_for = tasks_for(node, name, flags, own);
+                if let Some(name) = name.filter(|_| !called_for.is_empty())
+                    && !change_of_name(flags)
+                        .is_some_and(|event| own_layered.take(node, name, event))
+                {
+                    outside.push((Dentry::new(node, name), flags, event.cookie()));
+                }
+                tasks.extend(called_for);
             }
         }
         own.end_round();
+        own_layered.end_round();
+        outside
     }
+}
+
+fn change_of_name(flags: ReadFlags) -> Option<Event> {
+    if flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
+        return Some(Event::Appeared);
+    }
+    flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM).then_some(Event::Vanished)
 }
 
 fn tasks_for(dir: u64, name: Option<&OsStr>, flags: ReadFlags, own: &OwnEvents) -> Vec<Task> {
@@ -135,11 +158,7 @@ fn tasks_for(dir: u64, name: Option<&OsStr>, flags: ReadFlags, own: &OwnEvents) 
         return vec![if unmounted { Task::InvalidateTree(dir) } else { Task::CheckDirectory(dir) }];
     };
     let dentry = || Dentry::new(dir, name);
-    let event = if flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
-        Event::Appeared
-    } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
-        Event::Vanished
-    } else {
+    let Some(event) = change_of_name(flags) else {
         let data = flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE);
         return vec![Task::CheckFile { dentry: dentry(), data }];
     };

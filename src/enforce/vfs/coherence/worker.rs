@@ -37,8 +37,9 @@ impl Vfs {
                 );
             }
             let Some(mut tasks) = self.queue.take() else { return };
-            self.watches.read(&self.own_events, &mut tasks);
+            let outside = self.watches.read(&self.own_events, &self.own_layered_events, &mut tasks);
             let later: Vec<_> = tasks.into_iter().filter_map(|task| self.run(task)).collect();
+            self.backlog.extend(outside);
             let now = Instant::now();
             for task in later {
                 match task {
@@ -169,7 +170,7 @@ impl Vfs {
 
     /// Without `FUSE_HAS_EXPIRE_ONLY` a directory's dentry is left to its short TTL, because
     /// invalidating it would detach the mounts below it and break the working directories in it.
-    pub(super) fn expire(&self, dentry: &Dentry, is_dir: bool) {
+    pub(in crate::enforce::vfs) fn expire(&self, dentry: &Dentry, is_dir: bool) {
         if !is_dir
             || self.kernel().can_expire()
             || self.negative.remove(dentry.parent, &dentry.name)

@@ -4,6 +4,7 @@
 //! [`Permit`](crate::enforce::session::Permit), and each action's question to the monitor stands beside its
 //! system calls. It works through descriptors and never follows a symlink.
 
+mod audible;
 mod case;
 mod contents;
 mod context;

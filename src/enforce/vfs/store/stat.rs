@@ -96,6 +96,11 @@ impl Stat {
         self.file_type == FileType::Directory
     }
 
+    /// Attributes for an empty file that does not exist, with this one's owner and times.
+    pub fn stand_in(&self, file_type: FileType) -> Self {
+        Self { file_type, permissions: 0o700, links: 1, size: 0, blocks: 0, ..*self }
+    }
+
     pub fn has_other_links(&self) -> bool {
         self.links > 1 && !self.is_dir()
     }

@@ -125,7 +125,7 @@ impl Node {
     }
 
     /// Whether the filesystem has given this node's inode number to another file.
-    fn is_superseded_by(&self, stat: &Stat) -> bool {
+    pub fn is_superseded_by(&self, stat: &Stat) -> bool {
         let born_again = self.born != birth(stat) && self.born != 0 && birth(stat) != 0;
         self.file_type != stat.file_type
             || born_again
@@ -325,6 +325,13 @@ impl Nodes {
         if let Some(node) = self.table.get_mut(&number) {
             self.serials.remove(&node.identity);
             node.identity.salt = DETACHED;
+        }
+    }
+
+    /// Counts one lookup that adds no dentry.
+    pub fn count_lookup(&mut self, number: u64) {
+        if let Some(node) = self.table.get_mut(&number) {
+            node.lookups += 1;
         }
     }
 

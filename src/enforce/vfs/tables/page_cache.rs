@@ -77,6 +77,8 @@ pub struct PageCache {
     attributes: u64,
     /// The version that the file has unless something outside has changed it.
     expected: u64,
+    /// The versions that the session's last two changes led to, the latest first.
+    written: [u64; 2],
     writer: Writer,
     changes: ChangeCount,
     /// One thread is filling the pages or changing the file. No other may, nor open it.
@@ -89,6 +91,7 @@ impl PageCache {
             pages: Pages::Empty,
             attributes: version,
             expected: version,
+            written: [0; 2],
             writer: Writer::Nobody,
             changes: ChangeCount(0),
             locked: false,
@@ -119,6 +122,10 @@ impl PageCache {
     pub fn open(&mut self, version: u64, access: Access, can_fill: bool) -> OpenPlan {
         let invalidate_attributes = !self.has_attributes(version);
         let keep = OpenPlan { keep_pages: true, invalidate_attributes, fill: false, reload: None };
+        if access != Access::Read {
+            // The open may have made or truncated the file.
+            self.note_written(version);
+        }
         if access == Access::WriteOnly {
             return keep;
         }
@@ -163,6 +170,7 @@ impl PageCache {
         let alone = self.expected == before && self.writer != Writer::Outsider;
         self.writer = if alone { Writer::Session } else { Writer::Outsider };
         self.expected = after;
+        self.note_written(after);
         self.count_change();
     }
 
@@ -182,6 +190,16 @@ impl PageCache {
             }
         }
         if self.has_attributes(version) { Stale::Nothing } else { Stale::Attributes }
+    }
+
+    /// Whether the session gave the file this version, or is changing it now.
+    pub fn is_sessions_work(&self, version: u64) -> bool {
+        (self.locked && self.written[0] != 0) || self.written.contains(&version)
+    }
+
+    /// The session has made the file, or changed it.
+    pub fn note_written(&mut self, version: u64) {
+        self.written = [version, self.written[0]];
     }
 
     fn count_change(&mut self) {
