@@ -34,8 +34,9 @@ fn heard<const N: usize>(
     watched: &str,
     steps: [(&str, &str); N],
 ) -> [String; N] {
-    let mut watcher =
-        ws.run_command(flags, &format!("{} public {watched}", python(WATCHER))).background();
+    // Isolated, Python does not list its working directory, which would raise the taint.
+    let program = python(WATCHER).replacen(" -c", " -I -c", 1);
+    let mut watcher = ws.run_command(flags, &format!("{program} public {watched}")).background();
     assert_eq!(watcher.hear(), "ready");
     let mut number = 0;
     steps.map(|(script, inside)| {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -9,7 +10,7 @@ use rustix::io::Errno;
 use super::Vfs;
 use super::coherence::{REPEAT_DELAY, Task};
 use super::store::{Dir, Find, List, Listed};
-use super::types::{Entry, Request, Result};
+use super::types::{Entry, LONG_TTL, Request, Result};
 use crate::enforce::session::Action;
 
 /// The offset that ext4 gives after a listing's last entry. No entry can follow it anywhere.
@@ -56,9 +57,13 @@ impl Vfs {
             if !all_allowed {
                 Find { child: &child, found: &found }.verdict(&monitor).ok()?;
             }
-            let (entry, old_dentry) =
+            let (mut entry, old_dentry) =
                 self.register_entry(&guard, node, &cached, name, &found.stat).ok()?;
             old_dentries.extend(old_dentry);
+            if self.is_confined() && found.stat.is_dir() && entry.attributes.ttl != LONG_TTL {
+                // `inotify_add_watch` then sends a `GETATTR`, at which the real directory is watched.
+                entry.attributes.ttl = Duration::ZERO;
+            }
             Some(entry)
         };
         let reuse = cached.watched && !cached.dir.is_layered();
