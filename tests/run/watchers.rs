@@ -17,7 +17,7 @@ def events():
         while data:
             watch, mask, _, size = struct.unpack_from("iIII", data)
             name, data = data[16:16 + size].rstrip(b"\0").decode(), data[16 + size:]
-            if mask & 0xfff:
+            if mask & 0xfff and not (mask & 0x200 and name.startswith("end")):
                 yield kinds[mask & 0xfff] + ":" + (name or paths[watch]) + "/" * (mask >> 30 & 1)
 stream = events()
 print("ready", flush=True)
@@ -43,7 +43,9 @@ fn heard<const N: usize>(
         number += 1;
         outside(ws, &format!("{script}\nmkdir public/end{number}")).outcome().ok();
         watcher.say(&format!("end{number} {inside}"));
-        watcher.hear()
+        let events = watcher.hear();
+        std::fs::remove_dir(ws.path(format!("public/end{number}"))).unwrap();
+        events
     })
 }
 

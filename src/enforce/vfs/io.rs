@@ -136,6 +136,7 @@ impl Vfs {
         };
         // A remote file sends no events, and asking for its times would flush it.
         if handle.is_write_only() || !file.is_local() {
+            handle.has_written.store(true, SeqCst);
             return write();
         }
         // The kernel makes this change to its own pages too, so its event should invalidate nothing.

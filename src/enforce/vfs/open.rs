@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -254,6 +255,13 @@ impl Vfs {
         let _ = self.attempt(request, || self.deposit_staged(request, &handle, true));
         self.locks.release(handle.node, |_, through| through == number);
         self.confirm_reload(&handle);
+        if handle.has_written.load(SeqCst)
+            && handle.file().is_local()
+            && let Ok(stat) = self.store.stat_file(&handle.file())
+            && let Ok(known) = self.nodes.lock().get_mut(handle.node)
+        {
+            known.cache.note_written(stat.version());
+        }
         self.nodes.lock().closed(&handle);
         let file = handle.file();
         if file.found().in_upper_layer() && file.staged.is_none() {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -70,9 +71,15 @@ impl Vfs {
     /// The kernel has already told the watchers of the session's own writes.
     fn is_edited_outside(&self, at: &Dentry) -> bool {
         let Some((_, Some(found))) = self.look_at(at) else { return false };
-        let nodes = self.nodes.lock();
-        let node = nodes.find(&found.stat.identity).and_then(|node| nodes.get(node).ok());
-        node.is_none_or(|node| !node.cache.is_sessions_work(found.stat.version()))
+        let mut nodes = self.nodes.lock();
+        let Some(node) = nodes.find(&found.stat.identity) else { return true };
+        let handles = nodes.handles(node).iter();
+        let writers = handles.filter(|handle| handle.has_written.swap(false, SeqCst)).count();
+        let Ok(known) = nodes.get_mut(node) else { return true };
+        if writers > 0 {
+            known.cache.note_written(found.stat.version());
+        }
+        !known.cache.is_sessions_work(found.stat.version())
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Handle {
     pub reload: Mutex<Option<Reload>>,
     /// How many reads through it are waiting for a raise.
     pub raising: AtomicU32,
+    /// A write has begun whose version the node has not been told.
+    pub has_written: AtomicBool,
 }
 
 impl Handle {
