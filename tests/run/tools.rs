@@ -52,6 +52,32 @@ fn npm_installs_through_its_cache_and_tests() {
 }
 
 #[test]
+fn a_tool_that_tries_a_hard_link_keeps_its_store() {
+    let ws = Workspace::new();
+    // Both ends are in home, since the kernel refuses a link between two mounts by itself.
+    ws.write(ws.home().join("app/owners"), "");
+    let script = "cd ~/app; store=~/.local/share/pnpm/trial; mkdir -p $store
+        touch empty; ln empty $store/empty; rm empty $store/empty
+        echo data > full
+        for file in full owners; do ln $file $store/$file 2>&1 | grep -c cross-device; done
+        ls $store";
+    assert_eq!(ws.run(&[], script).ok(), "1\n1\n");
+    assert!(!ws.home().join(".local/share/pnpm").exists());
+}
+
+#[test]
+fn ssh_obeys_roots_files_wherever_they_are() {
+    let ws = Workspace::new();
+    // ssh checks the owner of an included file before it reads it. This one has no setting of ssh's.
+    ws.write("confidential/config", "IgnoreUnknown *\nInclude /usr/lib/os-release\n");
+    let script = "ssh -G -F config host | grep ^hostname
+        cp /usr/lib/os-release copy; echo >> copy
+        if (echo >> /usr/lib/os-release) 2> /dev/null; then echo written; fi";
+    let outcome = ws.run(FLAGS, &format!("cd confidential\n{script}"));
+    assert_eq!(outcome.ok(), "hostname host\n");
+}
+
+#[test]
 fn a_virtual_environment_has_semaphores_and_temporary_files() {
     let ws = Workspace::new();
     let program = "import multiprocessing, tempfile

@@ -87,6 +87,17 @@ impl Monitor<'_> {
             && !matches!(self.unshare(links), Err(Objection::Deny(..)))
     }
 
+    /// pnpm and its like link an empty file of their own into their store, and choose another store if
+    /// that fails. No link can join the real tree to a private place, so that one is answered with a
+    /// new empty file there. Links to files with contents still fail, and such tools then copy.
+    pub fn is_link_trial(&self, from: Place, to: Place, size: u64, is_sessions_work: bool) -> bool {
+        size == 0
+            && is_sessions_work
+            && !self.writes_to_upper(from)
+            && self.writes_to_upper(to)
+            && self.policy.classify(to.path).zone == Zone::Private
+    }
+
     /// Replaces a name with a copy of its file. The copy has a draft's name for a moment.
     pub fn unshare(&self, links: Links) -> Verdict {
         let Links { place, .. } = links;

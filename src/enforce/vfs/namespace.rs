@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use super::Vfs;
@@ -117,6 +118,15 @@ impl Vfs {
         self.find_links_to_read(&mut object);
         let cached = self.dir(&guard, parent)?;
         let to = cached.dir.child(name)?;
+        let stat = object.stat;
+        let is_sessions_work = self.nodes.lock().get(node)?.cache.is_sessions_work(stat.version());
+        let link = Link { object: &object, to: &to };
+        if self.consult(|monitor| link.is_trial(monitor, is_sessions_work)) {
+            drop((namespace, guard));
+            let mode = Mode::from_raw_mode(u32::from(stat.permissions) & 0o777);
+            let creator = Creator { uid: stat.uid, gid: stat.gid, umask: Mode::empty() };
+            return self.make(request, parent, name, &New::Node(stat.file_type, mode, 0), creator);
+        }
         let (from_upper, to_upper) = self.consult(|monitor| {
             (monitor.writes_to_upper(object.paths.place()), to.writes_to_upper(monitor, None))
         });

@@ -301,18 +301,17 @@ impl Store {
 
     /// An open file's attributes as they are now.
     pub fn stat_file(&self, file: &File) -> Result<Stat> {
-        let position = Arc::clone(&file.position.lock());
-        let stat = self.stat_fd(file.fd.as_fd(), file.volume.sync(), &position.path)?;
+        let stat = self.stat_fd(file.fd.as_fd(), file.volume.sync())?;
         let Stat { identity, born, .. } = *file.opened();
         Ok(Stat { identity, born, ..stat })
     }
 
     /// The attributes of a descriptor's file, as the view shows them.
-    pub(super) fn stat_fd(&self, fd: BorrowedFd, flags: AtFlags, path: &Path) -> Result<Stat> {
+    pub(super) fn stat_fd(&self, fd: BorrowedFd, flags: AtFlags) -> Result<Stat> {
         let mut stat = Stat::at(fd, "".as_ref(), AtFlags::EMPTY_PATH | flags)?;
         if self.owners.hides(&stat) {
             let (dir, name) = position::magic_link(fd)?;
-            self.owners.present(&mut stat, dir, name.as_str().as_ref(), path);
+            self.owners.present(&mut stat, dir, name.as_str().as_ref());
         }
         Ok(stat)
     }

@@ -80,7 +80,7 @@ impl Store {
         } else if child.dir.volume == Volume::Overlay {
             stat.born = None;
         }
-        self.owners.present(&mut stat, dir.as_fd(), name, &child.path);
+        self.owners.present(&mut stat, dir.as_fd(), name);
         Ok(Some(EntryStat { stat, layer: Layer::Real }))
     }
 
@@ -89,7 +89,7 @@ impl Store {
         let Some(real) = dir.real.as_deref() else {
             return dir.upper()?.map_or(Ok(dir.found.stat), Stat::of);
         };
-        let stat = self.stat_fd(real.as_fd(), dir.volume.sync(), &dir.path)?;
+        let stat = self.stat_fd(real.as_fd(), dir.volume.sync())?;
         match dir.upper()? {
             Some(upper) => Ok(private::merged(stat, Stat::of(upper)?, &dir.path, policy)),
             None => Ok(stat),

@@ -246,7 +246,7 @@ impl Permit<'_, Change<'_>> {
             }
             match &self.object.source {
                 Source::Dir(dir) => store.stat_dir(dir, self.monitor().policy),
-                _ => store.stat_fd(fd, AtFlags::empty(), self.object.paths.path()),
+                _ => store.stat_fd(fd, AtFlags::empty()),
             }
         })
     }

@@ -65,8 +65,7 @@ impl ChildPath {
 
     fn opened(&self, fd: OwnedFd, upper: bool, store: &Store) -> Result<File> {
         let layer = if upper { Layer::Upper } else { Layer::Real };
-        let mut found =
-            EntryStat { stat: store.stat_fd(fd.as_fd(), AtFlags::empty(), &self.path)?, layer };
+        let mut found = EntryStat { stat: store.stat_fd(fd.as_fd(), AtFlags::empty())?, layer };
         if self.volume(&found) == Volume::Overlay {
             found.stat.born = None;
         }
@@ -236,6 +235,16 @@ impl Action for Link<'_> {
     fn verdict(&self, monitor: &Monitor) -> Verdict {
         let Object { paths, stat, .. } = self.object;
         monitor.link_file(paths.links(), self.to.vacancy(), stat.kind(), stat.links == 0)
+    }
+}
+
+impl Link<'_> {
+    /// Whether an empty private file is to stand in for the link.
+    pub fn is_trial(&self, monitor: &Monitor, is_sessions_work: bool) -> bool {
+        let Object { paths, stat, .. } = self.object;
+        stat.file_type == FileType::RegularFile
+            && stat.links == 1
+            && monitor.is_link_trial(paths.place(), self.to.vacancy(), stat.size, is_sessions_work)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::LazyLock;
 
 use nix::unistd::{self, setfsgid, setfsuid};
@@ -65,6 +64,13 @@ impl Creator {
     }
 }
 
+/// Programs such as ssh obey a file only if it belongs to root or the user, and a view with one user
+/// cannot show root. Such a file keeps its mode, since copies take that. Directories and programs are
+/// left out, because installers ask whether they can write the first, and zsh compares their owners.
+fn is_roots_public_data(stat: &Stat) -> bool {
+    stat.uid == 0 && stat.file_type.is_file() && stat.permissions & 0o537 == 0o404
+}
+
 pub(super) struct Owners {
     /// The view is mounted in a user namespace that maps only the server's own user and group.
     single: bool,
@@ -91,26 +97,28 @@ impl Owners {
 
     /// The kernel gives a file with an unmapped owner the rights of "others" and never lets it be
     /// written. Where the user has more, the file is shown as the user's own, with those rights.
-    pub fn present(&self, stat: &mut Stat, dir: BorrowedFd, name: &OsStr, path: &Path) {
+    /// So is a data file of root's that everyone may read.
+    pub fn present(&self, stat: &mut Stat, dir: BorrowedFd, name: &OsStr) {
         if !self.hides(stat) {
             return;
         }
-        if stat.uid != SERVER.0 {
+        if stat.uid != SERVER.0 && !is_roots_public_data(stat) {
             let (group, others) = (stat.permissions >> 3 & 0o7, stat.permissions & 0o7);
-            let plain = group & !others == 0 && others & 0o2 == 0;
-            // ssh refuses configuration that belongs to neither root nor the user.
-            let must_own = path.starts_with("/etc/ssh");
-            if plain && !must_own {
+            if group & !others == 0 && others & 0o2 == 0 {
                 return;
             }
             let wanted = [(Access::READ_OK, 0o4), (Access::WRITE_OK, 0o2), (Access::EXEC_OK, 0o1)];
             let has = |access| fs::accessat(dir, name, access, AtFlags::EACCESS).is_ok();
             let rights: u16 =
                 wanted.iter().filter(|(access, _)| has(*access)).map(|(_, bit)| bit).sum();
-            if rights == others & !0o2 && !must_own {
+            if rights == others & !0o2 {
                 return;
             }
             stat.permissions = stat.permissions & !0o700 | rights << 6;
+            if stat.uid == 0 && stat.file_type.is_file() && group & 0o2 == 0 {
+                // PostgreSQL lets a group read a key that is root's, and not one that is the user's.
+                stat.permissions = stat.permissions & !0o070 | others << 3;
+            }
         }
         (stat.uid, stat.gid) = *SERVER;
     }

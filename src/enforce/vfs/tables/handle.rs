@@ -1,7 +1,7 @@
 //! The files that the kernel has open.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use dashmap::DashMap;
@@ -36,7 +36,16 @@ impl Handle {
         opened: Instant,
     ) -> Arc<Self> {
         let (file, reload) = (Mutex::new(file), Mutex::default());
-        Arc::new(Self { node, flags, opened, epoch, file, reload, raising: 0.into() })
+        Arc::new(Self {
+            node,
+            flags,
+            opened,
+            epoch,
+            file,
+            reload,
+            raising: 0.into(),
+            has_written: false.into(),
+        })
     }
 
     pub fn file(&self) -> Arc<File> {
