@@ -22,7 +22,7 @@ FILES_PER_DIRECTORY = 40
 PLAIN = ["run", "--session", "plain", "--start", "confidential", "--ceiling", "confidential"]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("taintfs", type=os.path.abspath)
     parser.add_argument("--files", type=int, default=80_000)
@@ -34,7 +34,7 @@ def main():
             measure(args, files, Path(top))
 
 
-def measure(args, files, top):
+def measure(args: argparse.Namespace, files: int, top: Path) -> None:
     project = top / "home/clients/app"
     for number in range(files):
         directory = project / f"d{number // FILES_PER_DIRECTORY}"
@@ -45,15 +45,15 @@ def measure(args, files, top):
     env = {"PATH": "/usr/bin:/bin", "HOME": str(top / "home")}
     env |= {"TAINTFS_STATE_DIR": str(top / "state"), "TAINTFS_CONFIG": str(top / "policy.yaml")}
 
-    def run(*command):
+    def run(*command: str) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(command, cwd=project, env=env, check=True, stdin=subprocess.DEVNULL, capture_output=True)
 
-    def timed(how):
+    def timed(how: list[str]) -> float:
         start = time.perf_counter()
         run(args.taintfs, *how, "--", "true")
         return (time.perf_counter() - start) * 1000
 
-    def stop_servers():
+    def stop_servers() -> None:
         for session in ([], ["--session", "plain"]):
             if pid := json.loads(run(args.taintfs, "status", "--json", *session).stdout)["pid"]:
                 os.kill(pid, signal.SIGKILL)
@@ -61,7 +61,8 @@ def measure(args, files, top):
 
     run("git", "init", "-q")
     run("git", "add", "-A")
-    timed(PLAIN), timed(["enter"])
+    timed(PLAIN)
+    timed(["enter"])
     for server in ("warm", "cold"):
         plain, entered = [], []
         for _ in range(args.rounds):
@@ -69,8 +70,8 @@ def measure(args, files, top):
                 stop_servers()
             plain.append(timed(PLAIN))
             entered.append(timed(["enter"]))
-        plain, entered = statistics.median(plain), statistics.median(entered)
-        print(f"{files}\t{server}\t{plain:.1f}\t{entered:.1f}\t{entered - plain:.1f}", flush=True)
+        base, whole = statistics.median(plain), statistics.median(entered)
+        print(f"{files}\t{server}\t{base:.1f}\t{whole:.1f}\t{whole - base:.1f}", flush=True)
     stop_servers()
 
 

@@ -15,13 +15,14 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 FILES = 5000
 FILES_PER_COMMIT = 3
 
 
-def history(commits):
+def history(commits: int) -> Iterator[bytes]:
     """A fast-import stream: FILES files three directories deep, and then small commits."""
     chance = random.Random(1)
     paths = [f"src/d{n % 20}/e{n // 20 % 10}/f{n}.c" for n in range(FILES)]
@@ -33,7 +34,7 @@ def history(commits):
         yield "".join(lines).encode()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("taintfs", type=os.path.abspath)
     parser.add_argument("--commits", type=int, default=100_000)
@@ -43,17 +44,17 @@ def main():
         measure(args, Path(top))
 
 
-def measure(args, top):
+def measure(args: argparse.Namespace, top: Path) -> None:
     project = top / "home/project"
     project.mkdir(parents=True)
     env = {"PATH": os.environ["PATH"], "HOME": str(top / "home"), "TAINTFS_STATE_DIR": str(top / "state")}
     env |= {f"GIT_{role}_{part}": "a@example.com" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
-    def run(*command, **options):
-        return subprocess.run(command, cwd=project, env=env, check=True, stdout=subprocess.PIPE, **options).stdout
+    def run(*command: str | Path, given: bytes = b"") -> bytes:
+        return subprocess.run(command, cwd=project, env=env, check=True, stdout=subprocess.PIPE, input=given).stdout
 
     run("git", "init", "-qb", "main")
-    run("git", "fast-import", "--quiet", input=b"".join(history(args.commits)))
+    run("git", "fast-import", "--quiet", given=b"".join(history(args.commits)))
     run("git", "config", "gc.auto", "0")
     run("git", "repack", "-adfq")
     run("git", "reset", "-q", "--hard")
@@ -62,14 +63,14 @@ def measure(args, top):
     (top / "read.yaml").write_text(rules)
     (top / "baseline.yaml").write_text(rules + '    "~/project/.git": INTERNAL\n')
 
-    def timed(policy, script):
+    def timed(policy: str, script: str) -> float:
         command = [args.taintfs, "--config", top / f"{policy}.yaml", "run", "--ceiling", "internal", "--"]
         start = time.perf_counter()
-        run(*command, "sh", "-ec", script, stdin=subprocess.DEVNULL)
+        run(*command, "sh", "-ec", script)
         return (time.perf_counter() - start) * 1000
 
-    def compare(title, script, rounds, before=lambda: None):
-        times = {"baseline": [], "read": []}
+    def compare(title: str, script: str, rounds: int, before: Callable[[], object] = lambda: None) -> None:
+        times: dict[str, list[float]] = {"baseline": [], "read": []}
         for _ in range(rounds):
             for policy, taken in times.items():
                 before()

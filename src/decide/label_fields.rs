@@ -41,6 +41,18 @@ fields! {
 }
 
 fields! {
+    /// `taint`, and `compartments` if there are any. An older record is thus written again byte for byte.
+    stored_taint: Label,
+    struct Fields {
+        taint: Level,
+        #[serde(default, skip_serializing_if = "Compartments::is_empty")]
+        compartments: Compartments,
+    },
+    |Label { level, compartments }| Fields { taint: level, compartments },
+    |Fields { taint, compartments }| Label { level: taint, compartments }
+}
+
+fields! {
     /// `ceiling`, and `ceiling_compartments` unless it allows them all.
     ceiling: Ceiling,
     struct Fields {

@@ -43,6 +43,17 @@ fn a_committed_credential_is_not_in_the_placeholder() {
 }
 
 #[test]
+fn an_index_with_a_very_deep_tree_does_not_end_the_server() {
+    let home = Home::new();
+    home.write(&format!("{APP}/.env"), SECRET);
+    let deep = r#"tree = b"\0-1 1\n" + b"a\0-1 1\n" * 200_000 + b"a\0-1 0\n"
+head = b"DIRC\0\0\0\2\0\0\0\0TREE" + len(tree).to_bytes(4, "big")
+open(".git/index", "wb").write(head + tree + bytes(20))"#;
+    home.outside(APP, &format!("python3 -c '{deep}'")).ok();
+    assert_eq!(home.enter(APP, "cat .env; echo alive").ok(), "alive\n");
+}
+
+#[test]
 fn an_index_entry_does_not_bring_in_a_higher_files_blob() {
     let home = Home::new();
     home.set_levels_and("CONFIDENTIAL", &format!("    \"~/{APP}/nda\": RESTRICTED"));

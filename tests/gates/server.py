@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 
 RECORD, MODE = sys.argv[1], "".join(sys.argv[2:3])
 tools = ["echo"]
@@ -107,7 +108,7 @@ def encode(message, **options):
 class Handler(BaseHTTPRequestHandler):
     events = queue.Queue()
     # The first is the stream that belongs to no request.
-    streams = [[{"method": "notifications/message", "params": {"data": n}} for n in (1, 2)]]
+    streams: ClassVar = [[{"method": "notifications/message", "params": {"data": n}} for n in (1, 2)]]
 
     def begin(self, status, kind="text/event-stream"):
         self.send_response(status)

@@ -60,7 +60,7 @@ pub struct Event {
     #[serde(flatten, with = "crate::decide::label_fields::object")]
     pub label: Option<Label>,
     /// The session's taint before the event.
-    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    #[serde(flatten, with = "crate::decide::label_fields::stored_taint")]
     pub taint: Label,
     #[serde(flatten, with = "crate::decide::label_fields::ceiling")]
     pub ceiling: Ceiling,

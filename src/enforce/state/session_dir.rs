@@ -22,9 +22,6 @@ use crate::enforce::audit;
 use crate::os::real;
 use crate::os::text::printable;
 
-/// Version 2 has compartments. A taint with none is written as version 1, which means the same. A release
-/// that would overlook compartments refuses version 2.
-const VERSIONS: [u32; 2] = [1, 2];
 const TAINT: &str = "taint.json";
 const DRAFT: &str = "taint.new";
 const PRIVATE: &str = "private";
@@ -36,10 +33,17 @@ const MAX_SIZE: u64 = 1 << 20;
 /// What outlives a session's server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
-    #[serde(flatten, with = "crate::decide::label_fields::taint")]
+    #[serde(flatten, with = "crate::decide::label_fields::stored_taint")]
     pub taint: Label,
     /// The raise that brought the taint to its level.
     pub cause: Option<audit::Event>,
+}
+
+impl Stored {
+    /// Version 2 is for a taint with compartments, so that a release which would overlook them refuses it.
+    fn version(&self) -> u32 {
+        if self.taint.compartments.is_empty() { 1 } else { 2 }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -127,8 +131,8 @@ impl SessionDir {
             let file = fs::openat(&self.dir, TAINT, OFlags::CLOEXEC, Mode::empty())?;
             let mut bytes = Vec::new();
             File::from(file).take(MAX_SIZE).read_to_end(&mut bytes)?;
-            match serde_json::from_slice(&bytes)? {
-                Versioned { version, stored } if VERSIONS.contains(&version) => Ok(stored),
+            match serde_json::from_slice::<Versioned<Stored>>(&bytes)? {
+                Versioned { version, stored } if version == stored.version() => Ok(stored),
                 Versioned { version, .. } => {
                     Err(io::Error::other(format!("format version {version} is not known")))
                 }
@@ -296,8 +300,7 @@ pub(super) fn initialize(dir: &OwnedFd) -> io::Result<()> {
 }
 
 fn write(dir: &OwnedFd, name: &str, stored: &Stored) -> io::Result<File> {
-    let version = VERSIONS[usize::from(!stored.taint.compartments.is_empty())];
-    let mut line = serde_json::to_vec(&Versioned { version, stored })?;
+    let mut line = serde_json::to_vec(&Versioned { version: stored.version(), stored })?;
     line.push(b'\n');
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
     let mut file = File::from(fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)?);

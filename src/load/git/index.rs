@@ -54,6 +54,17 @@ pub fn checked(index: &[u8], hash: Hash, accepts: impl Fn(&[u8]) -> bool) -> Opt
     Some(plain.into())
 }
 
+/// The index without its extensions, which a general parser can then read safely.
+pub fn entries_only(mut index: Vec<u8>, hash: Hash) -> Option<Vec<u8>> {
+    let end = each_path(&index, hash, |_| true)?;
+    index.truncate(end);
+    if points_to_offsets(&index, hash) {
+        return None;
+    }
+    index.extend(hash.null().as_slice());
+    Some(index)
+}
+
 /// Git looks for `EOIE` at a fixed distance from the end, wherever the extensions really start.
 fn points_to_offsets(body: &[u8], hash: Hash) -> bool {
     [Hash::Sha1, hash].iter().any(|hash| {

@@ -6,14 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gix_index::entry::Mode;
 use gix_object::Kind;
 
 use super::database::{Database, plain};
 use super::disk::Dir;
 use super::listing::Listing;
-use crate::load::git::{MAX_INDEX, files, git_dirs_of, hash_of, work_tree_of};
+use crate::load::git::{MAX_INDEX, entries_only, files, git_dirs_of, hash_of, work_tree_of};
 
 /// The most bytes that are read for one placeholder.
 pub const MAX_BYTES: u64 = 16 << 20;
@@ -50,18 +50,17 @@ impl Index {
 
     /// The files at or below `path` whose blobs the repository itself has. Nobody has judged them yet.
     pub fn files_at(&self, path: &Path) -> Result<Vec<Staged>> {
-        let (dir, hash) = (Dir::open(&self.git_dir)?, hash_of(&self.git_dir));
-        anyhow::ensure!(
-            dir.file("index")?.metadata()?.len() <= MAX_INDEX,
-            "the index is too large"
-        );
+        let hash = hash_of(&self.git_dir);
+        let index = files::read(&self.git_dir.join("index"), MAX_INDEX)?;
+        let index = entries_only(index, hash).context("the index is damaged")?;
         let options = gix_index::decode::Options {
             thread_limit: Some(1),
             alloc_limit_bytes: Some(MAX_INDEX as usize),
             ..Default::default()
         };
-        let index =
-            gix_index::File::at(dir.path().join("index"), hash, true, options).map_err(plain)?;
+        let (index, _) =
+            gix_index::State::from_bytes(&index, SystemTime::UNIX_EPOCH.into(), hash, options)
+                .map_err(plain)?;
         let wanted = path.strip_prefix(&self.top)?.as_os_str().as_bytes();
         let entries = index.prefixed_entries(wanted.into()).unwrap_or_default().iter();
         let mut entries = entries
