@@ -93,10 +93,10 @@ impl Machine {
             "\ntaintfs:\n  \
              # Keeps each client's data in that client's directory, at any level.\n  \
              # compartments: [\"~/clients/*\"]\n\n  \
-             # The highest level that each model provider may receive. Make it the agent's ceiling too, so\n  \
-             # that a stray read is refused rather than cutting the agent off:\n  \
+             # The highest level that each model provider may receive. In a project at or below that level,\n  \
+             # start the agent with:\n  \
              #   {}\n  hosts:",
-            self.recipes(provider).join("\n  #   ")
+            self.recipes().join("\n  #   ")
         ));
         let mut listed = BTreeSet::new();
         for agent in &self.agents {
@@ -110,10 +110,10 @@ impl Machine {
     }
 
     /// The command that starts each agent, or a shell when there is none.
-    pub fn recipes(&self, provider: Level) -> Vec<String> {
+    pub fn recipes(&self) -> Vec<String> {
         let shell = self.agents.is_empty().then_some("bash");
         let commands = self.agents.iter().map(|agent| agent.command).chain(shell);
-        commands.map(|command| format!("taintfs run --ceiling {provider} -- {command}")).collect()
+        commands.map(|command| format!("taintfs enter -- {command}")).collect()
     }
 }
 

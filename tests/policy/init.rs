@@ -32,7 +32,7 @@ fn it_covers_credentials_and_admits_the_agents_that_it_finds() {
             .unwrap();
     assert_eq!(summary["agents"], json!(["Claude Code", "Codex"]));
     assert_eq!(summary["credential_stores"], json!(["~/.ssh", "~/.npmrc"]));
-    assert_eq!(summary["commands"][0], "taintfs run --ceiling CONFIDENTIAL -- claude");
+    assert_eq!(summary["commands"][0], "taintfs enter -- claude");
 
     let policy = written(&ws);
     let secret = ["home/.ssh/id_rsa", "home/.npmrc", "home/.aws/not-yet", "work/.env"];
@@ -50,7 +50,7 @@ fn with_no_terminal_and_no_agent_it_still_writes_a_sound_policy() {
     let ws = machine();
     let printed = ws.ok(&["init", "--print"]);
     assert!(!at(&ws, "home/.config").exists());
-    assert_holds(&ws.ok(&["init"]), &["up to INTERNAL", "--ceiling INTERNAL -- bash"]);
+    assert_holds(&ws.ok(&["init"]), &["up to INTERNAL", "taintfs enter -- bash"]);
     assert_eq!(ws.read(at(&ws, PLACE)), printed);
     assert_levels(&ws, &written(&ws), &[("home/.ssh", Restricted), ("home/.npmrc", Internal)]);
 }

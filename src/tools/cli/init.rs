@@ -51,7 +51,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     starter::create(&place, &machine.policy(level))?;
 
-    let (place, recipes) = (printable(place), machine.recipes(level));
+    let (place, recipes) = (printable(place), machine.recipes());
     let agents: Vec<_> = machine.agents.iter().map(|agent| agent.name).collect();
     let stores: Vec<_> = machine.credential_stores.iter().map(printable).collect();
     if args.json {
@@ -67,16 +67,9 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     writeln!(out, "  credential stores  {}", or_none(stores.join(", ")))?;
     writeln!(out, "  coding agents      {}", or_none(agents.join(", ")))?;
     writeln!(out, "  model providers    may receive up to {level}")?;
-    if level < defaults::LEVEL {
-        let default = defaults::LEVEL;
-        writeln!(
-            out,
-            "\nAn agent's own files are {default}: under this ceiling it needs {level} rules for them."
-        )?;
-    }
     writeln!(
         out,
-        "\nAdd your own directories to it, and then:\n  taintfs check\n  {}",
+        "\nAdd your own directories to it, and then, in a project:\n  taintfs check\n  {}",
         recipes.join("\n  ")
     )?;
     Ok(ExitCode::SUCCESS)
