@@ -10,7 +10,7 @@ use source::{Crate, ModulePath, Reference};
 
 /// Every group and its modules. Each may import only from those before it.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("os", &["text", "sys", "process", "ipc", "mounts", "real"]),
+    ("os", &["text", "sys", "process", "ipc", "mounts", "real", "fsnotify"]),
     ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
     ("load", &["agents", "config", "git", "history", "placeholder"]),
     ("enforce", &["audit", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"]),
