@@ -110,7 +110,8 @@ fn exit_statuses_are_as_documented() {
     };
     for command in commands() {
         let name = command.get_name();
-        assert_eq!(code(&[name, "--no-such-flag"]), if name == "run" { 125 } else { 2 }, "{name}");
+        let expected = if matches!(name, "run" | "enter") { 125 } else { 2 };
+        assert_eq!(code(&[name, "--no-such-flag"]), expected, "{name}");
     }
     assert_eq!(code(&[]), 2);
     for name in ["status", "why", "log", "reset", "reload"] {

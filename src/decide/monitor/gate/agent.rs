@@ -37,7 +37,28 @@ pub fn callable_servers(policy: &Policy, label: Label) -> Vec<&str> {
 mod tests {
     use super::*;
     use crate::decide::level::Level;
-    use crate::decide::policy::HostPattern;
+    use crate::decide::policy::{HostPattern, McpServer, Transport};
+
+    #[test]
+    fn a_project_gets_the_servers_at_its_level_that_can_start() {
+        let mut builder = Policy::builder(Level::Internal, "/home/a");
+        for (name, level, has_url) in [
+            ("low", Level::Public, true),
+            ("same", Level::Internal, true),
+            ("nowhere", Level::Internal, false),
+        ] {
+            let server = McpServer {
+                level: Some(level),
+                enabled: true,
+                is_shared: false,
+                transport: has_url.then(|| Transport::Url(name.into())),
+                env: Default::default(),
+                rule: String::new(),
+            };
+            builder.gates().mcp_servers.insert(name.into(), server);
+        }
+        assert_eq!(callable_servers(&builder.build(), Level::Internal.into()), ["same"]);
+    }
 
     #[test]
     fn an_agent_starts_if_any_provider_of_its_may_receive_the_label() {
