@@ -54,6 +54,30 @@ open(".git/index", "wb").write(head + tree + bytes(20))"#;
 }
 
 #[test]
+fn a_symlink_brings_no_hidden_file_into_a_placeholder() {
+    let home = Home::new();
+    home.write(".bash_history", "HISTORY-MARK\n");
+    let plant = "mkdir x; touch t; ln -s ../t x/exclude; mv x info; ln -sf ~/.bash_history t";
+    let shown = home.enter(APP, &format!("{plant}; sleep 0.2; cat info/exclude || true")).ok();
+    assert!(!shown.contains("HISTORY-MARK"), "{shown}");
+
+    let exclude = "cat .git/info/exclude";
+    home.outside(APP, "echo OWN-MARK > .git/info/exclude").ok();
+    assert!(home.enter(APP, exclude).ok().contains("OWN-MARK"));
+    home.outside(APP, "ln -sf ../../t .git/info/exclude").ok();
+    eventually("the link is noticed", || !home.enter(APP, exclude).ok().contains("OWN-MARK"));
+    assert!(!home.enter(APP, exclude).ok().contains("HISTORY-MARK"));
+}
+
+#[test]
+fn a_placeholder_that_is_open_for_writing_is_not_replaced() {
+    let home = Home::new();
+    home.write(&format!("{APP}/.env"), SECRET);
+    let script = "exec 3>>.env; echo A=1 > .env.example; sleep 0.2; cat .env; echo B=2 >&3; sleep 0.2; cat .env";
+    assert_eq!(home.enter(APP, script).ok(), "B=2\n");
+}
+
+#[test]
 fn an_index_entry_does_not_bring_in_a_higher_files_blob() {
     let home = Home::new();
     home.set_levels_and("CONFIDENTIAL", &format!("    \"~/{APP}/nda\": RESTRICTED"));

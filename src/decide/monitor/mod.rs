@@ -34,7 +34,8 @@ pub use object::{Kind, Place};
 use object::{Object, WriteTarget};
 pub use object_store::{Role, StorePath};
 pub use placeholder::{
-    is_derived, is_harmless_file, is_harmless_user_setting, placeholder_names, templates_of,
+    are_owners_links, is_derived, is_harmless_file, is_harmless_user_setting, placeholder_names,
+    templates_of,
 };
 pub use project::{
     Presence, Source, filters_listing, has_placeholder, is_listed, is_writable_in_project, presence,

@@ -39,6 +39,12 @@ pub fn is_harmless_file(policy: &Policy, path: &Path) -> bool {
     is_public(&class) || class.label() == Label::PUBLIC
 }
 
+/// Whether taintfs may follow these symlinks to one of the owner's files. The session could have made
+/// any that lies in its project.
+pub fn are_owners_links(policy: &Policy, links: &[PathBuf]) -> bool {
+    policy.project().is_none_or(|project| !links.iter().any(|link| project.holds(link)))
+}
+
 /// The patterns of the names that have placeholders, each with whether its templates are exempt.
 pub fn placeholder_names(policy: &Policy) -> Vec<(&[u8], bool)> {
     let Some(project) = policy.project() else { return Vec::new() };

@@ -136,7 +136,9 @@ impl<'a> InProject<'a> {
             return None;
         }
         if self.allows(class.label()) {
-            let is_own = |git_dir: &Path| self.project.places.iter().any(|own| own == git_dir);
+            let is_own = |git_dir: &Path| {
+                git_dir != self.project.root && self.project.places.iter().any(|own| own == git_dir)
+            };
             let is_exclude = place.path.ends_with("info/exclude")
                 && place.path.ancestors().nth(2).is_some_and(is_own);
             return is_exclude.then_some(Source::GitExclude);

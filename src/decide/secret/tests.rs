@@ -112,7 +112,7 @@ fn a_settings_file_shows_a_credential_unless_it_has_placeholders() {
         "API_KEY=your-key-here\nSECRET=changeme\nTOKEN=<token>\nPASSWORD=xxxxxx\n",
         "TOKEN=${CI_TOKEN}\nKEY=$OTHER\nPASS=\"$(pass show db)\"\n",
         "DATABASE_URL=postgres://user:password@localhost/app\n",
-        "//registry.npmjs.org/:_authToken=${NPM_TOKEN}\n",
+        "//registry.example/:_authToken=${NPM_TOKEN}\n",
     ] {
         assert!(!shows_credential(text.as_bytes()), "{text}");
     }

@@ -4,11 +4,11 @@
 //! Nothing here runs as a run starts, so a project's size costs nothing.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::store::{ChildPath, Derive, Dir, EntryStat, Filling, Object};
+use super::store::{ChildPath, Derive, Dir, EntryStat, Filling, Object, Stat};
 use super::{Error, Request, Result, Vfs};
 use crate::decide::monitor::{
     Objection, Place, Presence, Source, is_derived, presence, templates_of,
@@ -17,7 +17,7 @@ use crate::decide::policy::Policy;
 use crate::enforce::state::upper;
 use crate::load::git::files;
 use crate::load::history::{Index, MAX_BYTES, Staged};
-use crate::load::{config, placeholder};
+use crate::load::placeholder;
 
 impl Vfs {
     /// Whether the kernel must soon ask about this file again, because no event would tell of a change.
@@ -37,6 +37,10 @@ impl Vfs {
             _ => None,
         };
         let untouched = copy.filter(|copy| upper::is_untouched(child.path(), copy.modified));
+        if untouched.is_some_and(|copy| self.is_open_for_writing(&copy)) {
+            // If it were replaced or removed now, the next write would go to a file with no name.
+            return Ok(());
+        }
         match (real.zip(source), copy) {
             (Some((real, source)), copy) if copy.is_none() || untouched.is_some() => {
                 if copy.is_some_and(|copy| self.is_newer(child, &real, source, copy.changed)) {
@@ -61,6 +65,12 @@ impl Vfs {
             },
             _ => Ok(()),
         }
+    }
+
+    fn is_open_for_writing(&self, file: &Stat) -> bool {
+        let nodes = self.nodes.lock();
+        let handles = nodes.find(&file.identity).map_or(&[][..], |node| nodes.handles(node));
+        handles.iter().any(|handle| handle.is_write_only() || handle.is_read_write())
     }
 
     /// Whether a placeholder that was made at `made` is newer than all that it comes from.
@@ -95,9 +105,13 @@ impl Vfs {
         let path = child.path();
         let root = policy.project().map_or(path, |project| &project.root);
         let readable = || {
-            let target = config::real_place(path).path;
+            let is_present =
+                |target: &PathBuf| presence(policy, Place::real(target)) != Presence::Absent;
+            let Some(target) = placeholder::owners_file(policy, path).filter(is_present) else {
+                return Ok(None);
+            };
             let may_read = self.reads_freely([Place::real(&target)].into_iter())?;
-            Ok::<_, Error>(may_read.then(|| files::read(&target, MAX_BYTES).ok()).flatten())
+            Ok::<_, Error>(may_read.then(|| files::read_judged(&target, MAX_BYTES).ok()).flatten())
         };
         let contents = match source {
             Source::Project => {

@@ -14,12 +14,28 @@ pub const MAX_TEXT: u64 = 4 << 20;
 
 /// The contents of a regular file of at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_entry(&real::open(path)?.into(), limit)
+}
+
+/// As [`read`], for a real path that has been judged. It fails if a symlink or a move has put any
+/// other file in the place of the one that was judged.
+pub fn read_judged(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let entry = File::from(real::open(path)?);
+    let confirm = || match real::path_of(&entry)? == path {
+        true => Ok(()),
+        false => Err(io::Error::from(io::ErrorKind::StaleNetworkFileHandle)),
+    };
+    confirm()?;
+    let bytes = read_entry(&entry, limit)?;
+    confirm().map(|()| bytes)
+}
+
+fn read_entry(entry: &File, limit: u64) -> io::Result<Vec<u8>> {
     if !entry.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     let mut bytes = Vec::new();
-    File::open(real::proc_path(&entry))?.take(limit + 1).read_to_end(&mut bytes)?;
+    File::open(real::proc_path(entry))?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 

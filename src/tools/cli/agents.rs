@@ -12,8 +12,8 @@ use crate::decide::monitor::gate::agent::{barred_provider, callable_servers};
 use crate::decide::policy::Policy;
 use crate::enforce::sandbox::{PROVIDED, PROVIDED_BIN};
 use crate::load::agents::{self, AGENTS, Agent, Wiring};
-use crate::load::config::real_place;
 use crate::load::git::files;
+use crate::load::placeholder::owners_file;
 use crate::os::real;
 use crate::os::sys::inherited::set_variable;
 
@@ -64,7 +64,8 @@ fn wrapper(agent: &Agent, preparation: &str, arguments: &[String]) -> String {
 /// The texts of those of the owner's files that exist.
 fn read_all(places: &[&str], launch: &Launch, policy: &Policy) -> Vec<String> {
     let paths = places.iter().filter_map(|key| launch.sources.spellings(key, policy.home()).pop());
-    let texts = paths.filter_map(|path| files::read(&real_place(&path).path, files::MAX_TEXT).ok());
+    let texts = paths
+        .filter_map(|path| files::read_judged(&owners_file(policy, &path)?, files::MAX_TEXT).ok());
     texts.map(|text| String::from_utf8_lossy(&text).into_owned()).collect()
 }
 

@@ -72,6 +72,7 @@ fn check_under(policy: &Policy, table: &str) {
             ["find", dir, entry] => shown(monitor.find(place(dir), place(entry))),
             ["create", at] => shown(monitor.create(place(at), kind(at))),
             ["harmless", at] => monitor::is_harmless_file(policy, Path::new(at)).to_string(),
+            ["owners-link", at] => monitor::are_owners_links(policy, &[at.into()]).to_string(),
             ["derived", at] => monitor::is_derived(policy, Path::new(at)).to_string(),
             ["derive", at] => shown(monitor.derive(place(at))),
             ["supersedes", at, age] => monitor.supersedes(place(at), age == "newer").to_string(),
@@ -109,6 +110,9 @@ fn what_is_there() {
         presence /w/c/acme/.git/info/exclude => Placeholder(GitExclude)
         presence /w/c/acme/.git/info/other => Real
         presence /w/c/acme/docs/info/exclude => Real
+        presence /w/c/acme/info/exclude => Real
+        owners-link /h/.agent.json => true
+        owners-link /w/c/acme/link => false
         presence /h/.old_history/ => Real
         presence /w/c/acme/hr => Real
         presence /w/c/acme/hr/.env => Real

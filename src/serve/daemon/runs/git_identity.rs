@@ -44,7 +44,7 @@ pub(super) fn prepare(session: &Session, run: &Run) -> io::Result<Option<PathBuf
         excludes = config.excludes.or(excludes);
     }
     let excludes = excludes.filter(|file| is_harmless_file(&policy, file));
-    let patterns = excludes.and_then(|file| files::read(&file, files::MAX_TEXT).ok());
+    let patterns = excludes.and_then(|file| files::read_judged(&file, files::MAX_TEXT).ok());
     let excludes = store(session, "gitignore", &patterns.unwrap_or_default())?;
     let own =
         format!("[core]\n\texcludesFile = {}\n\tattributesFile = /dev/null\n", excludes.display());
