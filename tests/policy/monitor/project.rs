@@ -73,6 +73,10 @@ fn check_under(policy: &Policy, table: &str) {
             ["create", at] => shown(monitor.create(place(at), kind(at))),
             ["harmless", at] => monitor::is_harmless_file(policy, Path::new(at)).to_string(),
             ["owners-link", at] => monitor::are_owners_links(policy, &[at.into()]).to_string(),
+            ["hears-name", dir, at] => monitor.may_hear_of_name(place(dir), place(at)).to_string(),
+            ["hears-contents", dir, at] => {
+                monitor.may_hear_of_contents(place(dir), place(at)).to_string()
+            }
             ["derived", at] => monitor::is_derived(policy, Path::new(at)).to_string(),
             ["derive", at] => shown(monitor.derive(place(at))),
             ["supersedes", at, age] => monitor.supersedes(place(at), age == "newer").to_string(),
@@ -159,6 +163,31 @@ fn what_is_listed() {
         listed /h/.cargo/ => true
         listed /h/.app/ => true
         listed /h/tools/ => true",
+    );
+}
+
+#[test]
+fn what_a_watcher_hears() {
+    check_in_project(
+        "run INTERNAL ceiling=INTERNAL:
+        hears-name /w/c/acme/ /w/c/acme/f => true
+        hears-name /w/c/acme/ ^/w/c/acme/f => false
+        hears-name /w/c/acme/ /w/c/acme/.taintfs-draft-1 => false
+        hears-name /w/c/acme/ /w/c/acme/.env => false
+        hears-name /h/ /h/tools/ => true
+        hears-name /h/ /h/.ssh/ => false
+        hears-name /w/c/ /w/c/globex/ => false
+        hears-name /w/c/acme/ /w/c/acme/hr => true
+        hears-contents /w/c/acme/ /w/c/acme/hr => false
+        hears-contents /w/c/acme/ /w/c/acme/f => true
+        hears-contents /w/c/acme/ ^/w/c/acme/f => false",
+    );
+    check_under(
+        &machine().build(),
+        "run PUBLIC:
+        hears-name /w/public/ /w/public/f => true
+        hears-name /w/public/ /w/public/state/ => false
+        hears-name /w/notes/ /w/notes/f => false",
     );
 }
 
