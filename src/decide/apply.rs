@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::decide::label::Label;
 use crate::decide::monitor::{
-    Cause, Kind, Objection, Place, Presence, Reason, Subject, Verdict, presence,
+    Cause, Kind, Objection, Place, Presence, Reason, Subject, Verdict, is_public, presence,
 };
 use crate::decide::policy::{Class, Guard, Policy, Zone};
 use crate::os::text::printable;
@@ -48,9 +48,14 @@ impl Subject {
     }
 
     fn write_real(self, path: &Path, class: &Class) -> Verdict {
-        // Any run may read the system's files as PUBLIC.
-        let label = if class.zone == Zone::System { Label::PUBLIC } else { class.label() };
-        self.write(label, || cause(path, label, class))
+        if class.zone != Zone::System && !is_public(class) {
+            return self.write(class.label(), || cause(path, class.label(), class));
+        }
+        let rule = "sessions read installed programs and the system's files as PUBLIC";
+        self.write(Label::PUBLIC, || Cause {
+            rule: rule.into(),
+            ..cause(path, Label::PUBLIC, class)
+        })
     }
 }
 
@@ -63,19 +68,20 @@ mod tests {
     use crate::decide::level::Level::{Confidential, Internal, Public, Restricted};
 
     use super::*;
-    use crate::decide::policy::Area;
+    use crate::decide::policy::{Area, Purpose};
 
     #[test]
     fn the_lattice_and_the_guards_hold() {
-        let policy = Policy::builder(Internal, Path::new("/home/u"))
+        let mut builder = Policy::builder(Internal, Path::new("/home/u"))
             .rule("/public", Public)
             .rule("/public/key", Restricted)
             .rule("/clients", Confidential)
             .guard(Path::new("/conf/policy"), Guard::Frozen)
             .guard(Path::new("/state"), Guard::Hidden)
             .area(Path::new("/usr"), Area::System)
-            .area(Path::new("/dot"), Area::Dot)
-            .build();
+            .area(Path::new("/dot"), Area::Dot);
+        builder.set_purpose(&"/tools".into(), Purpose::Public);
+        let policy = builder.build();
         let (file, dir, link) = (Some(Kind::Other), Some(Kind::Directory), Some(Kind::Symlink));
         let (down, guarded) = (Some(Reason::WriteDown), Some(Reason::Guarded));
         for (taint, path, old, new, refusal) in [
@@ -89,6 +95,8 @@ mod tests {
             (Internal, "/dot/f", file, file, None),
             (Public, "/usr/bin/f", None, file, None),
             (Internal, "/usr/bin/f", None, file, down),
+            (Public, "/tools/f", None, file, None),
+            (Internal, "/tools/f", None, file, down),
             (Public, "/conf/policy", file, file, guarded),
             (Public, "/state/f", None, file, guarded),
             (Public, "/conf", None, dir, None),

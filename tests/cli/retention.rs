@@ -68,10 +68,7 @@ fn a_held_change_is_deleted_only_past_the_limit_and_by_a_run_that_says_so() {
     }
     let (_, notes) = unnamed(&ws, CONVERSE);
     let oldest = format!("session run-{}", held.len() - 1);
-    assert_contains(
-        &notes,
-        &format!("{oldest}, with 1 held change:\n  {}/.mcp.json", ws.work().display()),
-    );
+    assert_contains(&notes, &format!("{oldest}, with its held changes\n"));
     assert_eq!(remaining(), held.len() - 1);
     assert!(!held.last().unwrap().exists());
 }

@@ -109,3 +109,26 @@ impl Home {
         log.lines().filter(|line| line.contains("  refusal  ")).map(str::to_owned).collect()
     }
 }
+
+#[test]
+fn removing_its_git_directory_does_not_give_a_session_the_work_tree_around_it() {
+    let (home, inner) = (Home::new(), format!("{APP}/inner"));
+    home.outside(APP, "git init -q inner").ok();
+    home.enter(&inner, "rm .git/HEAD").ok();
+    home.enter(&inner, "touch here; ! touch ../there").ok();
+    assert!(home.exists(&format!("{inner}/here")) && !home.exists(&format!("{APP}/there")));
+}
+
+#[test]
+fn a_session_cannot_keep_an_also_place_as_its_git_directory() {
+    let (home, plain) = (Home::new(), "clients/acme/plain");
+    home.write(&format!("{plain}/file"), "");
+    let app = home.path(APP).display().to_string();
+    let plant = format!(
+        "w={app}/.git/worktrees/w; mkdir -p $w; cp {app}/.git/HEAD $w; echo ../.. > $w/commondir
+        echo gitdir: $w > .git"
+    );
+    home.taintfs(plain, &["enter", "--also", &app, "--", "sh", "-ec", &plant]).outcome().ok();
+    assert!(home.exists(&format!("{APP}/.git/worktrees/w/commondir")));
+    assert!(!home.exists(&format!("{plain}/.git")));
+}

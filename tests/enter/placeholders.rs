@@ -78,6 +78,15 @@ fn a_placeholder_that_is_open_for_writing_is_not_replaced() {
 }
 
 #[test]
+fn a_removed_placeholder_is_no_change() {
+    let home = Home::new();
+    home.write(&format!("{APP}/.env"), SECRET);
+    home.enter(APP, "rm .env").ok();
+    assert!(home.taintfs(APP, &["diff"]).outcome().ok().contains("has no changes"));
+    assert_eq!(real(&home, ".env"), SECRET);
+}
+
+#[test]
 fn an_index_entry_does_not_bring_in_a_higher_files_blob() {
     let home = Home::new();
     home.set_levels_and("CONFIDENTIAL", &format!("    \"~/{APP}/nda\": RESTRICTED"));

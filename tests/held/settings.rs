@@ -83,6 +83,37 @@ fn a_held_copy_keeps_its_extended_attributes() {
 }
 
 #[test]
+fn what_the_owners_shell_sources_is_held() {
+    let ws = workspace();
+    outside(&ws, "mkdir shell; echo true > shell/there.sh").ok();
+    let dir = ws.path("confidential/shell");
+    ws.write(
+        ws.home().join(".bashrc"),
+        format!(". {0}/there.sh\n. {0}/missing.sh\n", dir.display()),
+    );
+    inside(&ws, "for f in there missing other; do echo planted >> shell/$f.sh; done").ok();
+    assert_eq!(outside(&ws, "grep -rl planted shell").ok(), "shell/other.sh\n");
+    inside(&ws, "mkdir new; echo planted > new/missing.sh; mv shell old; mv -T new shell; true")
+        .ok();
+    assert!(!ws.exists("confidential/shell/missing.sh"));
+}
+
+#[test]
+fn a_write_after_apply_is_not_lost() {
+    let ws = workspace();
+    let session = "exec 3> .mcp.json; echo one >&3; touch written
+        until test -e applied; do sleep 0.05; done; echo two >&3";
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| inside(&ws, session).ok());
+        eventually("the first write", || ws.exists("confidential/written"));
+        outside(&ws, "taintfs diff; taintfs apply .mcp.json; touch applied").ok();
+        run.join().unwrap();
+    });
+    assert_eq!(ws.read("confidential/.mcp.json"), "one\n");
+    assert_eq!(inside(&ws, "cat .mcp.json").ok(), "one\ntwo\n");
+}
+
+#[test]
 fn a_setting_can_be_renamed_away() {
     let ws = workspace();
     outside(&ws, &format!("{REPOSITORY}echo old > .mcp.json; git add .")).ok();

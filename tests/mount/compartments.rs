@@ -139,6 +139,42 @@ fn an_object_of_unknown_origin_may_be_from_any_compartment() {
 }
 
 #[test]
+fn a_linked_child_inside_another_is_in_both() {
+    let ws = workspace();
+    ws.write("confidential/disk/inner/file", "inner");
+    symlink(ws.path("confidential/disk"), ws.path("clients/first")).unwrap();
+    symlink(ws.path("confidential/disk/inner"), ws.path("clients/second")).unwrap();
+    ws.run(&["--session", "agent"], "cat confidential/disk/inner/file").ok();
+    assert_eq!(ws.label("agent").to_string(), "CONFIDENTIAL{first,second}");
+}
+
+/// The place `lab` is a compartment that no rule covers.
+fn with_lab() -> Workspace {
+    let ws = Workspace::with_policy("taintfs: {compartments: [\"$WORK/lab\"]}");
+    ws.write("lab/file", "echo lab\n");
+    ws
+}
+
+#[test]
+fn a_compartment_with_no_rule_covers_streams_and_start_up_files() {
+    let ws = with_lab();
+    ws.sh("taintfs run --session stream -- cat < work/lab/file").ok();
+    symlink(ws.path("lab/file"), ws.home().join(".bashrc")).unwrap();
+    ws.run(&["--session", "shell"], "cat ~/.bashrc").ok();
+    for session in ["stream", "shell"] {
+        assert!(ws.label(session).to_string().ends_with("{lab}"));
+    }
+}
+
+#[test]
+fn a_compartment_with_no_rule_covers_its_separate_git_directory() {
+    let ws = with_lab();
+    ws.sh("cd work/lab; git init -q --separate-git-dir ../internal/store; git add .").ok();
+    ws.run(&["--session", "agent"], "cat internal/store/objects/??/* > /dev/null").ok();
+    assert!(ws.label("agent").to_string().ends_with("{lab}"));
+}
+
+#[test]
 fn check_shows_compartments_and_mistakes_name_their_line() {
     let ws = workspace();
     fs::hard_link(ws.real("clients/acme/file"), ws.real("clients/globex/link")).unwrap();

@@ -137,7 +137,10 @@ impl Monitor<'_> {
                 && dir != git_dir
                 && dir.parent().is_some_and(|above| self.layout.is_git_dir(above, None))
         });
+        // A project may write its git directory, so the session must not choose which one that is.
+        let is_project = self.policy.project().is_some_and(|project| project.root == work_tree);
         is_linked
+            && !is_project
             && self.may_fill(&git_dir, self.label_of_repository(file))
             && !self.layout.has_obeyed_files(work_tree, &git_dir)
     }

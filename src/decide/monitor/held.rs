@@ -288,6 +288,7 @@ impl Monitor<'_> {
             Some(hold) => Some(hold),
             None if kind == Kind::Symlink && redirects() => Some(Hold::Git),
             None if self.run.is_none() => None,
+            None if self.policy.environment().start_up_paths.contains(path) => Some(Hold::Setting),
             None if self.is_on_path(path, kind == Kind::Symlink) => Some(Hold::Program),
             None => lies_in_setting(path, class, kind == Kind::Symlink).then_some(Hold::Setting),
         }
@@ -323,7 +324,9 @@ impl Monitor<'_> {
     }
 
     fn is_above_programs(&self, path: &Path) -> bool {
+        let mut start_up_files = self.policy.environment().start_up_paths.iter();
         self.any_program_dir(|dir| dir.starts_with(path))
+            || (self.run.is_some() && start_up_files.any(|file| file.starts_with(path)))
     }
 
     /// A directory on `PATH` that lies in a working directory, such as a virtual environment's, is the

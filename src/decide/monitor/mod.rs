@@ -38,7 +38,8 @@ pub use placeholder::{
     templates_of,
 };
 pub use project::{
-    Presence, Source, filters_listing, has_placeholder, is_listed, is_writable_in_project, presence,
+    Presence, Source, filters_listing, has_placeholder, is_listed, is_public,
+    is_writable_in_project, presence,
 };
 pub use verdict::{Cause, Objection, Reason, Verdict};
 

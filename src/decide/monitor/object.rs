@@ -117,7 +117,8 @@ impl<'a> Monitor<'a> {
 
     pub(super) fn label_to_read(&self, object: &Object) -> Label {
         let Object { place, class, .. } = object;
-        let system = self.run.is_some() && class.zone == Zone::System;
+        let system =
+            self.run.is_some() && class.zone == Zone::System && class.compartments.is_empty();
         let is_public = (system && place.world_readable) || self.is_public_in_project(object);
         if place.upper || is_public { Label::PUBLIC } else { class.label() }
     }

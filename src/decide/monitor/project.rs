@@ -199,7 +199,7 @@ impl<'a> InProject<'a> {
 }
 
 /// Whether every project may read a place as PUBLIC.
-pub(super) fn is_public(class: &Class) -> bool {
+pub fn is_public(class: &Class) -> bool {
     class.purpose == Purpose::Public && !class.rule.is_for_name() && class.compartments.is_empty()
 }
 

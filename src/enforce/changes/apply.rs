@@ -45,13 +45,18 @@ impl<'a> Staged<'a> {
         changes: &'a [Change],
         shown: &'a Shown,
     ) -> Result<Self, Error> {
+        let kind = |version: &Option<Fingerprint>| version.as_ref().map(Fingerprint::kind);
         let mut records = Vec::new();
         for change in changes {
             let record = match (&change.problem, shown.get(&change.path)) {
                 (Some(problem), _) => Err(Problem::Io(io::Error::other(problem.clone()))),
                 _ if change.new == Some(Kind::Special) => Err(Problem::Special),
                 _ if change.old.is_some() && !scope.contains(&change.path) => Err(Problem::Whole),
-                (None, record) => record.ok_or(Problem::NotShown),
+                (None, None) => Err(Problem::NotShown),
+                // The monitor and the commit go by the scan's kinds, and the checks below by these.
+                (None, Some([old, _])) if kind(old) != change.old => Err(Problem::OwnersChanged),
+                (None, Some([_, new])) if kind(new) != change.new => Err(Problem::SessionsChanged),
+                (None, Some(record)) => Ok(record),
             };
             records.push((change, record.map_err(|problem| problem.at(&change.path))?));
         }
@@ -74,8 +79,9 @@ impl<'a> Staged<'a> {
     }
 
     /// Changes the real tree, syncs it, and then takes the changes out of the upper layer. A crash
-    /// between the two leaves copies that equal the real entries, which are no changes.
-    pub fn commit(mut self) -> Result<(), Error> {
+    /// between the two leaves copies that equal the real entries, which are no changes. So does a copy
+    /// that `has_writer`, whose next write would otherwise be lost.
+    pub fn commit(mut self, has_writer: impl Fn(&Path) -> bool) -> Result<(), Error> {
         let real = &self.layers.real;
         for Step { change: Change { path, old, new, .. }, .. } in self.steps.iter().rev() {
             let flags = match (old, new) {
@@ -98,7 +104,9 @@ impl<'a> Staged<'a> {
         }
         for Step { change: Change { path, .. }, new, .. } in &self.steps {
             // What the session has written since is a new change, and stays.
-            if fingerprint(self.layers.sessions_version(path)).is_ok_and(|now| now.as_ref() == *new)
+            if !has_writer(path)
+                && fingerprint(self.layers.sessions_version(path))
+                    .is_ok_and(|now| now.as_ref() == *new)
             {
                 discard::drop_applied(self.layers, path).at(path)?;
             }

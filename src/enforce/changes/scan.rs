@@ -78,10 +78,10 @@ impl fmt::Display for Listing {
 }
 
 impl Change {
-    /// Whether it only fills a placeholder, which is no change to the owner's file.
+    /// Whether it only fills or removes a placeholder, which is no change to the owner's file.
     pub fn is_placeholder(&self, policy: &Policy) -> bool {
         let place = Place { is_dir: self.old == Some(Kind::Directory), ..Place::real(&self.path) };
-        (self.old.is_some() && self.new.is_some() && has_placeholder(policy, place))
+        (self.old.is_some() && has_placeholder(policy, place))
             || self.path.parent().is_some_and(|dir| has_placeholder(policy, Place::dir(dir)))
     }
 

@@ -32,6 +32,12 @@ pub struct Fingerprint {
     pub sha256: String,
 }
 
+impl Fingerprint {
+    pub(super) fn kind(&self) -> Kind {
+        rustix::fs::FileType::from_raw_mode(self.mode).into()
+    }
+}
+
 impl Layers {
     pub fn owners_version(&self, path: &Path) -> io::Result<Option<Version>> {
         Ok(self.real.find(path)?.map(|entry| Version::new(entry.stat.st_mode & 0o7777, entry)))

@@ -1,5 +1,7 @@
 //! How a session tells its connections, sandboxes and gates of a change.
 
+use std::path::Path;
+
 use crate::decide::label::Label;
 
 /// Something that holds data or processes for a session: a FUSE connection, a sandbox, a gate.
@@ -13,6 +15,10 @@ pub trait Attachment: Send + Sync {
     fn reloaded(&self) {}
     /// The owner has removed entries from the upper layer, so real ones may show in their place.
     fn upper_layer_changed(&self) {}
+    /// Whether the session has its copy of this real path open for writing.
+    fn has_writer(&self, _path: &Path) -> bool {
+        false
+    }
     /// A mount or run has left the session.
     fn left(&self) {}
     /// A reset begins: end every process. The private files are deleted next.

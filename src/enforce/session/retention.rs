@@ -42,7 +42,7 @@ const CACHES: [&str; 16] = [
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Expiring {
     pub session: String,
-    pub held: Listing,
+    pub has_held_changes: bool,
 }
 
 /// The sessions that [`prune`] may retire once the owner has been told.
@@ -52,7 +52,10 @@ pub fn expiring(store: &Store) -> io::Result<Vec<Expiring>> {
         let Ok(Some(dir)) = store.find(&name) else { continue };
         if dir.try_lock()?.is_some() {
             let held = scan(&Layers::open(&dir)?, Scope::held(&["/".into()]))?;
-            expiring.push(Expiring { session: name.to_string(), held: Listing::of(&held) });
+            expiring.push(Expiring {
+                session: name.to_string(),
+                has_held_changes: Listing::of(&held).count > 0,
+            });
         }
     }
     Ok(expiring)

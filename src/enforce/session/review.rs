@@ -1,5 +1,6 @@
 //! The owner's decisions about what the session has changed in its upper layer.
 
+use std::cell::Cell;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +39,11 @@ impl Session {
             let cause = Cause { object, label: class.label(), rule };
             event_about(cause, Kind::Apply, Caller { pid, operation }, subject)
         }))?;
-        let committed = staged.commit();
+        let committed = staged.commit(|path| {
+            let found = Cell::new(false);
+            self.notify(|attachment| found.set(found.get() || attachment.has_writer(path)));
+            found.get()
+        });
         self.invalidate_upper_layer();
         committed?;
         Ok(Listing::of(&changes))

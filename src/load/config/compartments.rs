@@ -45,7 +45,10 @@ impl Loader<'_> {
         let place = self.resolver.resolve(link).map_err(|stuck| item.fault(stuck))?;
         let name = Compartments::named(link.file_name().unwrap_or_default().as_bytes());
         // A link such as `current -> acme` is another name for a compartment, and not a second one.
-        let is_alias = !self.builder.policy().classify(&place.path).compartments.is_empty();
+        let of = |path: &Path| self.builder.policy().classify(path).compartments;
+        let is_beside = link.parent().is_some_and(|dir| place.path.starts_with(dir));
+        let is_alias = place.path.parent().is_some_and(|dir| of(dir) != of(&place.path))
+            || (is_beside && !of(&place.path).is_empty());
         if !is_alias && !self.home.starts_with(&place.path) {
             self.builder.add_compartments(&place, name);
         } else {

@@ -201,7 +201,9 @@ impl<'a> Relatives<'a> {
 
     fn add(&mut self, path: &Path, bearing: Bearing) {
         // A work tree that a run made in its own /tmp is no real place, so the default does not apply.
-        let is_real = self.policy.classify(path).rule.key.is_some() || real::open(path).is_ok();
+        let class = self.policy.classify(path);
+        let is_real =
+            class.rule.key.is_some() || !class.compartments.is_empty() || real::open(path).is_ok();
         let known = self.work_trees.entry(path.to_owned()).or_insert(Bearing::Rules);
         if is_real {
             *known = bearing.max(*known);
@@ -265,12 +267,14 @@ fn was_linked_from(own: &Listing, other: &Path) -> bool {
         && own.linked.iter().any(is_shared)
 }
 
-/// The repositories at and above the owner's rules, and down to `depth` below them. Nothing in a separate
-/// git directory, a lender or a linked clone need point to these.
+/// The repositories at and above the owner's rules and compartments, and down to `depth` below them. Nothing in a
+/// separate git directory, a lender or a linked clone need point to these.
 fn search(policy: &Policy, is_first: bool, depth: usize) -> Vec<Repository> {
     let rules = policy.path_rules();
+    let compartments = policy.compartment_places();
     let stated =
         rules.iter().filter(|(_, rule)| rule.origin.is_stated()).map(|(path, _)| path.as_path());
+    let stated = stated.chain(compartments.iter().map(|(path, _)| path.as_path()));
     let above: BTreeSet<_> =
         stated.clone().flat_map(Path::ancestors).chain([policy.home()]).collect();
     let stated: BTreeSet<_> = stated.collect();

@@ -66,12 +66,12 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     let sources = context.sources();
     let home = config::real_place(sources.home()?).path;
     let workdir = directory(args.dir.as_deref().unwrap_or(".".as_ref()), &home)?;
-    let root = work_tree_of(&workdir, &home).unwrap_or(&workdir).to_owned();
     let also = args.also.iter().map(|dir| directory(dir, &home)).collect::<Result<Vec<_>>>()?;
 
     let store = context.store()?;
     // Two terminals that enter a new project together must make one session.
     let lock = store.lock_mounts()?;
+    let root = root_of(&workdir, &home, &store)?;
     let entry = choose_session(&store, args.session, &root, &also, sources, context)?;
     for place in [&root].into_iter().chain(&also) {
         check_place(&entry, place)?;
@@ -98,6 +98,18 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     };
     agents::prepare(&mut launch, &policy)?;
     Ok(launch)
+}
+
+/// A directory that has been a project stays one. Otherwise its session could remove its `.git`, and be
+/// given the work tree around it.
+fn root_of(workdir: &Path, home: &Path, store: &Store) -> Result<PathBuf> {
+    let top = work_tree_of(workdir, home).unwrap_or(workdir);
+    for dir in workdir.ancestors().take_while(|dir| *dir != top) {
+        if !store.project_sessions(dir)?.is_empty() {
+            return Ok(dir.to_owned());
+        }
+    }
+    Ok(top.to_owned())
 }
 
 /// The real path of a directory that may be part of a project.

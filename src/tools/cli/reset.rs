@@ -46,7 +46,11 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     store.forget_project_policy(&name)?;
     if deleted.count > 0 {
-        writeln!(io::stdout(), "deleted {}:{deleted}", deleted.counted("held change"))?;
+        writeln!(
+            io::stdout(),
+            "deleted {}:{deleted}\nYour own files are unchanged.",
+            deleted.counted("held change")
+        )?;
     }
     writeln!(io::stdout(), "session {name} is PUBLIC")?;
     Ok(ExitCode::SUCCESS)

@@ -36,6 +36,8 @@ struct Row {
     taint: Option<Level>,
     compartments: Compartments,
     ceiling: Option<Level>,
+    #[serde(skip)]
+    whole_ceiling: Option<String>,
     pid: Option<u32>,
     mounts: Vec<String>,
     dead_mounts: Vec<String>,
@@ -60,14 +62,17 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let width = rows.iter().map(|row| row.session.len()).fold("SESSION".len(), usize::max);
     let taint_width =
         rows.iter().map(|row| row.label().len()).fold("CONFIDENTIAL".len(), usize::max);
+    let ceilings = rows.iter().flat_map(|row| &row.whole_ceiling);
+    let ceiling_width = ceilings.map(String::len).fold("CONFIDENTIAL".len(), usize::max);
     let mut line = |[session, taint, ceiling, server, mounts]: [&str; 5]| {
-        let text =
-            format!("{session:width$}  {taint:taint_width$}  {ceiling:12}  {server:8}  {mounts}");
+        let text = format!(
+            "{session:width$}  {taint:taint_width$}  {ceiling:ceiling_width$}  {server:8}  {mounts}"
+        );
         writeln!(out, "{}", text.trim_end())
     };
     line(["SESSION", "TAINT", "CEILING", "SERVER", "MOUNTS"])?;
     for row in &rows {
-        let (taint, ceiling) = (&row.label(), row.ceiling.map_or("unknown", Level::name));
+        let (taint, ceiling) = (&row.label(), row.whole_ceiling.as_deref().unwrap_or("unknown"));
         let server = row.pid.map_or_else(|| "stopped".to_owned(), |pid| pid.to_string());
         let dead = row.dead_mounts.iter().map(|point| format!("{point} (dead)"));
         let mounts: Vec<_> = row.mounts.iter().cloned().chain(dead).collect();
@@ -92,6 +97,7 @@ impl Row {
         match Found::in_store(store, name).and_then(|found| status::of(&found)) {
             Ok(status) => {
                 (row.taint, row.ceiling) = (Some(status.taint.level), Some(status.ceiling.0.level));
+                row.whole_ceiling = Some(status.ceiling.to_string());
                 row.compartments = status.taint.compartments;
                 (row.pid, live) = (status.pid, status.mounts);
             }

@@ -52,7 +52,7 @@ impl Kind {
         match self {
             Self::Credential => (
                 "likely keys or credentials below RESTRICTED",
-                "Give each a RESTRICTED rule, or move it to a RESTRICTED directory.",
+                "Give each a RESTRICTED rule, or move it to a RESTRICTED directory. From a shell start-up file, move only the secret, to a RESTRICTED file that it sources.",
             ),
             Self::GitDirectory => (
                 "git directories with copies of higher files",

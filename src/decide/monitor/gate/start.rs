@@ -88,6 +88,7 @@ impl Monitor<'_> {
         };
         TEMPORARY.iter().any(holds)
             && class.rule.key.is_none()
+            && class.compartments.is_empty()
             && (class.guard, class.zone) == (Guard::None, Zone::Ordinary)
     }
 

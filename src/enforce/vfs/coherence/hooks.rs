@@ -59,6 +59,17 @@ impl Attachment for Vfs {
         self.expire_negative();
     }
 
+    fn has_writer(&self, path: &std::path::Path) -> bool {
+        let writers = self
+            .handles
+            .all()
+            .into_iter()
+            .filter(|handle| handle.is_write_only() || handle.is_read_write());
+        writers
+            .map(|handle| handle.file())
+            .any(|file| file.found().in_upper_layer() && file.last_paths().path() == path)
+    }
+
     fn lowered(&self) {
         // A mapping that may never be written again must not share pages with one that may.
         for handle in self.handles.all().into_iter().filter(|handle| handle.is_read_write()) {

@@ -75,13 +75,16 @@ impl Loader<'_> {
 
     fn add_start_up_file(&mut self, path: &Path, variables: &mut Variables, depth: usize) {
         let place = self.resolver.resolve_as_far_as_possible(path);
-        let Some(file) = self.resolver.file(&place.path) else { return };
+        let file = self.resolver.file(&place.path);
         let environment = self.builder.environment();
         if (depth > 0 && place.path.starts_with("/usr"))
             || !environment.start_up_paths.insert(place.path.clone())
         {
             return;
         }
+        environment.start_up_paths.extend(place.links.iter().cloned());
+        // The shell would also run one that a session makes.
+        let Some(file) = file else { return };
         environment.start_up_inodes.extend((file.nlink() > 1).then(|| (file.dev(), file.ino())));
         if !path.starts_with("/etc") {
             self.follow(&place, variables, depth);

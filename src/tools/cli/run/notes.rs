@@ -41,12 +41,9 @@ fn held_note(held: &Listing, session: &Name) -> String {
     )
 }
 
-fn expiry_note(Expiring { session, held }: &Expiring) -> String {
-    let with = if held.count > 0 {
-        format!(", with {}:{held}", held.counted("held change"))
-    } else {
-        String::new()
-    };
+/// It has no path and no count: the other session chose them, and may be above this run's stream.
+fn expiry_note(Expiring { session, has_held_changes }: &Expiring) -> String {
+    let with = if *has_held_changes { ", with its held changes" } else { "" };
     format!(
         "too many unnamed sessions have files; deleting the conversations and other private files of \
          session {session}{with}"
