@@ -56,7 +56,7 @@ fn it_outlasts_a_killed_run() {
 #[test]
 fn it_outlasts_the_processes_that_keep_count() {
     let ws = Workspace::new();
-    assert_eq!(ws.run(LIMITED, &format!("{DETACH}; kill -KILL 2 3; sleep 600")).code, None);
+    assert_eq!(ws.run(LIMITED, &format!("{DETACH}; kill -KILL 2 3; exec sleep 600")).code, None);
     assert!(!can_read_restricted(&ws));
     ws.run(S, "kill -KILL -1").fails();
     eventually("the ceiling lifts", || can_read_restricted(&ws));
