@@ -1,6 +1,6 @@
 //! Finding and ending what one workspace started, and the deadline that keeps a test from hanging.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Set to the workspace's root in every process that it starts.
@@ -44,20 +45,26 @@ pub fn is_alive(pid: u32) -> bool {
 
 /// Processes with a lock on something below `state`. A server holds one.
 fn lock_holders(state: &Path) -> BTreeSet<u32> {
-    let mut files = BTreeSet::new();
+    // Each stays open, or its inode number could pass to another test's session before the locks are read.
+    let mut files = BTreeMap::new();
     let mut pending = vec![(state.to_owned(), 0)];
     while let Some((dir, depth)) = pending.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-            let Ok(meta) = entry.metadata() else { continue };
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let Ok(file) = rustix::fs::open(entry.path(), flags, Mode::empty()).map(fs::File::from)
+            else {
+                continue;
+            };
+            let Ok(meta) = file.metadata() else { continue };
             let (major, minor) = (rustix::fs::major(meta.dev()), rustix::fs::minor(meta.dev()));
-            files.insert(format!("{major:02x}:{minor:02x}:{}", meta.ino()));
-            if meta.is_dir() && depth < 2 {
+            files.insert(format!("{major:02x}:{minor:02x}:{}", meta.ino()), file);
+            if meta.is_dir() && depth < 1 {
                 pending.push((entry.path(), depth + 1));
             }
         }
     }
     let holder = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, _, _, "WRITE", pid, file, ..] if files.contains(file) => pid.parse().ok(),
+        [_, _, _, "WRITE", pid, file, ..] if files.contains_key(file) => pid.parse().ok(),
         _ => None,
     };
     fs::read_to_string("/proc/locks")
