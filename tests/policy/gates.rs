@@ -1,7 +1,7 @@
 //! The sections for MCP servers, channels and hosts.
 
 use taintfs::decide::monitor::gate::channel;
-use taintfs::decide::policy::{Command, Guard, HostKind, Transport};
+use taintfs::decide::policy::{Command, Guard, Transport};
 
 use crate::Level::{Confidential, Internal, Public};
 use crate::places::assert_guards;
@@ -184,8 +184,8 @@ taintfs:
         let host = policy.host(name, port);
         assert_eq!((host.level, host.named), (level, level > Some(Public)), "{name}:{port}");
     }
-    assert_eq!(policy.host("localhost", 11434).kind, HostKind::Provider);
-    assert_eq!(policy.host("corp.example", 443).kind, HostKind::Web);
+    assert!(policy.host("localhost", 11434).listed.is_some());
+    assert!(policy.host("corp.example", 443).listed.is_none());
 }
 
 #[test]

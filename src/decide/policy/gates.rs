@@ -1,10 +1,11 @@
 //! The levels of MCP servers, channels and hosts. Each `rule` is printable text for the record.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::{Policy, wildcard_match};
+use super::Policy;
+use super::host_pattern::{HostPattern, canonical_host};
+use super::hosts::ListedHost;
 use crate::decide::level::Level;
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -12,7 +13,7 @@ pub struct Tables {
     pub mcp_servers: BTreeMap<String, McpServer>,
     pub channels: BTreeMap<String, Channel>,
     /// `taintfs.hosts`.
-    pub providers: Vec<(HostPattern, Level)>,
+    pub hosts: Vec<ListedHost>,
     /// `web.domains.classifications`, in the file's order.
     pub domains: Vec<(HostPattern, Level)>,
     pub allowlist: Vec<HostPattern>,
@@ -24,8 +25,8 @@ pub struct Tables {
 impl Tables {
     /// Every pattern that lets a host in.
     pub fn admitted(&self) -> impl Iterator<Item = &HostPattern> {
-        let classified = self.providers.iter().chain(&self.domains).map(|(pattern, _)| pattern);
-        classified.chain(&self.allowlist)
+        let listed = self.hosts.iter().map(|host| &host.pattern);
+        listed.chain(self.domains.iter().map(|(pattern, _)| pattern)).chain(&self.allowlist)
     }
 }
 
@@ -88,58 +89,20 @@ pub struct Channel {
     pub rule: String,
 }
 
-/// A host name or address in which `*` stands for anything, perhaps with a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HostPattern {
-    host: String,
-    port: Option<u16>,
-    pub rule: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HostKind {
-    /// Judged as an MCP server: receiving raises.
-    Web,
-    /// In `taintfs.hosts`, and judged as a channel: receiving does not raise.
-    Provider,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Host<'p> {
     /// `None` when the denylist or the allowlist shuts the host out.
     pub level: Option<Level>,
-    pub kind: HostKind,
+    /// Its entry in `taintfs.hosts`. What such a host answers raises nothing.
+    pub listed: Option<&'p ListedHost>,
     /// An entry other than a bare `*` admits this host, so it may be at a private address.
     pub named: bool,
     pub rule: &'p str,
 }
 
-impl HostPattern {
-    pub fn new(host: &str, port: Option<u16>, rule: String) -> Self {
-        Self { host: canonical_host(host), port, rule }
-    }
-
-    pub fn host(&self) -> &str {
-        &self.host
-    }
-
-    pub fn port(&self) -> Option<u16> {
-        self.port
-    }
-
-    /// `host` is canonical. `*.x.example` also matches `x.example`, and `10.*` matches addresses
-    /// alone, not `10.evil.example`.
-    pub fn matches(&self, host: &str, port: u16) -> bool {
-        let is_numeric = |text: &str| text.bytes().all(|byte| b"0123456789.*".contains(&byte));
-        let same_kind = self.host == "*" || is_numeric(&self.host) == is_numeric(host);
-        let same_name = wildcard_match(self.host.as_bytes(), host.as_bytes())
-            || self.host.strip_prefix("*.") == Some(host);
-        same_kind && same_name && self.port.is_none_or(|own| own == port)
-    }
-
-    /// An exact name beats any wildcard, a longer pattern a shorter, and then one with a port wins.
-    fn specificity(&self) -> impl Ord + use<> {
-        (!self.host.contains('*'), self.host.len(), self.port.is_some())
+impl<'p> Host<'p> {
+    fn classified(pattern: &'p HostPattern, level: Level, listed: Option<&'p ListedHost>) -> Self {
+        Self { level: Some(level), listed, named: pattern.host() != "*", rule: &pattern.rule }
     }
 }
 
@@ -152,7 +115,7 @@ impl Policy {
     pub fn is_shared_host(&self, name: &str, port: u16) -> bool {
         let canonical = canonical_host(name);
         self.gates.shared_hosts.iter().any(|pattern| pattern.matches(&canonical, port))
-            || self.host(name, port).kind == HostKind::Provider
+            || self.host(name, port).listed.is_some()
     }
 
     pub fn mcp_server(&self, name: &str) -> Option<&McpServer> {
@@ -168,54 +131,36 @@ impl Policy {
     pub fn host(&self, name: &str, port: u16) -> Host<'_> {
         let name = canonical_host(name);
         let matches = |pattern: &&HostPattern| pattern.matches(&name, port);
-        let Tables { providers, domains, allowlist, denylist, .. } = &self.gates;
-        let denied = |rule| Host { level: None, kind: HostKind::Web, named: false, rule };
+        let Tables { hosts, domains, allowlist, denylist, .. } = &self.gates;
+        let denied = |rule| Host { level: None, listed: None, named: false, rule };
 
         if let Some(pattern) = denylist.iter().find(matches) {
             return denied(&pattern.rule);
         }
-        if let Some(host) = most_specific(providers, &name, port, HostKind::Provider) {
-            return host;
+        if let Some(host) = most_specific(hosts, |host| &host.pattern, &name, port) {
+            return Host::classified(&host.pattern, host.level, Some(host));
         }
         let allowed = allowlist.iter().filter(matches).max_by_key(|entry| entry.specificity());
         if allowed.is_none() && !allowlist.is_empty() {
             return denied("not in web.domains.allowlist");
         }
-        most_specific(domains, &name, port, HostKind::Web).unwrap_or(Host {
+        let domain = most_specific(domains, |(pattern, _)| pattern, &name, port);
+        domain.map(|(pattern, level)| Host::classified(pattern, *level, None)).unwrap_or(Host {
             level: Some(Level::Public),
-            kind: HostKind::Web,
-            named: allowed.is_some_and(|pattern| pattern.host != "*"),
+            listed: None,
+            named: allowed.is_some_and(|pattern| pattern.host() != "*"),
             rule: allowed.map_or("unlisted host: PUBLIC", |pattern| &pattern.rule),
         })
     }
 }
 
-fn most_specific<'p>(
-    entries: &'p [(HostPattern, Level)],
+/// Of equal entries, the first wins.
+fn most_specific<'p, T>(
+    entries: &'p [T],
+    pattern: fn(&T) -> &HostPattern,
     name: &str,
     port: u16,
-    kind: HostKind,
-) -> Option<Host<'p>> {
-    let matching = entries.iter().rev().filter(|(pattern, _)| pattern.matches(name, port));
-    let (pattern, level) = matching.max_by_key(|(pattern, _)| pattern.specificity())?;
-    Some(Host { level: Some(*level), kind, named: pattern.host != "*", rule: &pattern.rule })
-}
-
-/// One spelling for each host: lower case, no final dot, and an address in its shortest form.
-fn canonical_host(host: &str) -> String {
-    let host = host.trim_start_matches('[').trim_end_matches([']', '.']);
-    match host.parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().to_string(),
-        Err(_) => host.to_ascii_lowercase(),
-    }
-}
-
-impl std::fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.port {
-            Some(port) if self.host.contains(':') => write!(f, "[{}]:{port}", self.host),
-            Some(port) => write!(f, "{}:{port}", self.host),
-            None => f.write_str(&self.host),
-        }
-    }
+) -> Option<&'p T> {
+    let matching = entries.iter().rev().filter(|entry| pattern(entry).matches(name, port));
+    matching.max_by_key(|entry| pattern(entry).specificity())
 }

@@ -1,5 +1,7 @@
 //! The model providers that taintfs knows.
 
+use super::kind::Api;
+
 /// One provider's hosts, and the variables that hold a key for it.
 pub struct Provider {
     /// Its API, and then where its agent logs in.
@@ -45,4 +47,10 @@ pub const ALL: &[Provider] = &[
 /// The provider whose key a variable of this name holds.
 pub fn of_key(name: &std::ffi::OsStr) -> Option<&'static Provider> {
     ALL.iter().find(|provider| provider.keys.iter().any(|key| name == *key))
+}
+
+/// The API that a host of this name serves.
+pub fn api_of(host: &str) -> Option<Api> {
+    let known = [(ANTHROPIC, Api::Anthropic), (OPENAI, Api::OpenAi), (GEMINI, Api::Gemini)];
+    known.into_iter().find(|(provider, _)| provider.hosts.contains(&host)).map(|(_, api)| api)
 }

@@ -5,6 +5,7 @@
 
 pub mod channel;
 mod helper;
+pub mod keys;
 pub mod mcp;
 pub mod net;
 mod pass;

@@ -41,11 +41,10 @@ impl Loader<'_> {
                 _ => Err(item.fault("each entry needs a `pattern` and a `classification`")),
             }
         })?;
-        let providers =
-            self.classified(&sections.hosts, |entry| Ok((entry.key, entry.level()?)))?;
+        let hosts = self.listed_hosts(&sections.hosts)?;
         let tables = self.builder.gates();
         (tables.allowlist, tables.denylist) = (allowlist, denylist);
-        (tables.domains, tables.providers) = (domains, providers);
+        (tables.domains, tables.hosts) = (domains, hosts);
         Ok(())
     }
 
@@ -127,7 +126,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn classified<'d>(
+    pub(super) fn classified<'d>(
         &self,
         fields: &[Field<'d>],
         read: impl Fn(&Field<'d>) -> Result<(&'d str, Level), Fault>,

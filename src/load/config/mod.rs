@@ -10,6 +10,7 @@ mod error;
 mod filesystem;
 mod gates;
 mod home;
+mod hosts;
 mod imports;
 mod places;
 mod project;

@@ -89,10 +89,9 @@ impl Outline {
         let mut hosts = Vec::new();
         hosts.extend(gates.denylist.iter().map(|pattern| host(pattern, None, "denylist")));
         hosts.extend(
-            gates
-                .providers
-                .iter()
-                .map(|(pattern, level)| host(pattern, Some(*level), "model provider")),
+            gates.hosts.iter().map(|it| {
+                row(&it.pattern.to_string(), Some(it.level), &format!("kind {}", it.kind))
+            }),
         );
         hosts.extend(gates.domains.iter().map(|(pattern, level)| host(pattern, Some(*level), "")));
         hosts.extend(gates.allowlist.iter().map(|pattern| {

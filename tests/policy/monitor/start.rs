@@ -22,9 +22,12 @@ fn policy() -> Policy {
     environment.start_up_paths.insert("/tmp/h/.bashrc".into());
     let (gates, pattern) = (builder.gates(), |host| HostPattern::new(host, None, String::new()));
     for host in ["api.anthropic.com", "gateway.example"] {
-        gates.providers.push((pattern(host), Confidential));
+        gates.hosts.push(taintfs::decide::policy::ListedHost::new(pattern(host), Confidential));
     }
-    gates.providers.push((HostPattern::new("*", Some(8080), String::new()), Confidential));
+    gates.hosts.push(taintfs::decide::policy::ListedHost::new(
+        HostPattern::new("*", Some(8080), String::new()),
+        Confidential,
+    ));
     gates.domains.push((pattern("web.example"), Confidential));
     builder.build()
 }

@@ -2,7 +2,7 @@
 
 use super::{Target, accepted, mcp};
 use crate::decide::label::Label;
-use crate::decide::policy::{HostKind, Policy};
+use crate::decide::policy::Policy;
 
 /// The provider to name in refusing to start an agent, if it could use none at `label`.
 ///
@@ -15,7 +15,7 @@ pub fn barred_provider<'t>(
     mentioned: &'t [Target],
 ) -> Option<&'t Target> {
     let host = |target: &Target| policy.host(target.host(), target.port());
-    let is_listed = |target: &&Target| host(target).kind == HostKind::Provider;
+    let is_listed = |target: &&Target| host(target).listed.is_some();
     let may_receive = |target: &Target| {
         let is_shared = policy.is_shared_host(target.host(), target.port());
         host(target).level.is_some_and(|level| label.flows_to(accepted(level, is_shared)))
@@ -37,7 +37,7 @@ pub fn callable_servers(policy: &Policy, label: Label) -> Vec<&str> {
 mod tests {
     use super::*;
     use crate::decide::level::Level;
-    use crate::decide::policy::{HostPattern, McpServer, Transport};
+    use crate::decide::policy::{HostPattern, ListedHost, McpServer, Transport};
 
     #[test]
     fn a_project_gets_the_servers_at_its_level_that_can_start() {
@@ -64,7 +64,10 @@ mod tests {
     fn an_agent_starts_if_any_provider_of_its_may_receive_the_label() {
         let mut builder = Policy::builder(Level::Internal, "/home/a");
         for (host, level) in [("low", Level::Internal), ("high", Level::Confidential)] {
-            builder.gates().providers.push((HostPattern::new(host, None, host.into()), level));
+            builder
+                .gates()
+                .hosts
+                .push(ListedHost::new(HostPattern::new(host, None, host.into()), level));
         }
         let policy = builder.build();
         let targets = |hosts: &str| -> Vec<_> {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::address::{Scope, embedded_ipv4};
 use super::target::Target;
 use super::{Flow, Outlet};
-use crate::decide::policy::{HostKind, HostPattern, Policy};
+use crate::decide::policy::{HostPattern, Policy};
 
 /// What `flow` to or from `target` is judged as. `None` needs no decision: a provider's answers
 /// hold nothing that the session did not send, so they raise nothing. `name` goes in the record.
@@ -17,10 +17,10 @@ pub fn crossing<'a>(
     flow: Flow,
 ) -> Option<(Flow, Outlet<'a>)> {
     let host = policy.host(target.host(), target.port());
-    let flow = match (host.kind, flow) {
-        (HostKind::Provider, Flow::Receive) => return None,
-        (HostKind::Provider, _) => Flow::Send,
-        (HostKind::Web, flow) => flow,
+    let flow = match (host.listed, flow) {
+        (Some(_), Flow::Receive) => return None,
+        (Some(_), _) => Flow::Send,
+        (None, flow) => flow,
     };
     let is_shared = policy.is_shared_host(target.host(), target.port());
     Some((flow, Outlet { operation, target: name, level: host.level, is_shared, rule: host.rule }))
@@ -130,13 +130,14 @@ fn is_usual_loopback(host: &str) -> bool {
 mod tests {
     use super::*;
     use crate::decide::level::Level;
+    use crate::decide::policy::ListedHost;
 
     /// `model.example` is a provider, `192.0.2.66` is denied, and each of `hosts` is INTERNAL.
     fn policy(hosts: &[(&str, Option<u16>)]) -> Policy {
         let pattern = |host: &str, port| HostPattern::new(host, port, format!("rule {host}"));
         let mut builder = Policy::builder(Level::Internal, "/home/a");
         let gates = builder.gates();
-        gates.providers.push((pattern("model.example", None), Level::Confidential));
+        gates.hosts.push(ListedHost::new(pattern("model.example", None), Level::Confidential));
         gates.denylist.push(pattern("192.0.2.66", None));
         gates
             .domains

@@ -5,6 +5,7 @@ pub mod agent;
 pub mod channel;
 pub mod host;
 pub mod mcp;
+pub mod request;
 mod start;
 mod target;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::monitor::{Cause, Links, Monitor, Place, Verdict};
-use crate::decide::policy::{Guard, HostKind, Zone, providers};
+use crate::decide::policy::{Guard, Zone, providers};
 use crate::os::text::printable;
 
 /// The temporary directories that all users share on a host.
@@ -95,7 +95,7 @@ impl Monitor<'_> {
     fn is_key_of_listed_provider(&self, variable: &Variable) -> bool {
         let is_listed = |name: &str, port| {
             let host = self.policy.host(name, port);
-            host.kind == HostKind::Provider && host.named
+            host.listed.is_some() && host.named
         };
         providers::of_key(&variable.name).is_some_and(|provider| {
             provider.hosts.first().is_some_and(|api| is_listed(api, 443))

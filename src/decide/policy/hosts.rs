@@ -1,0 +1,41 @@
+//! An entry of `taintfs.hosts`: a host that is trusted with a level, and what may be sent to it.
+
+use super::host_pattern::HostPattern;
+use super::kind::HostKind;
+use super::{providers, registries};
+use crate::decide::level::Level;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedHost {
+    pub pattern: HostPattern,
+    /// The highest level that it may receive.
+    pub level: Level,
+    pub kind: HostKind,
+    /// Where the owner's credential for it is, if the entry says.
+    pub key: Option<Key>,
+    /// The provider's features that the owner allows above PUBLIC, such as `web_search`.
+    pub features: Vec<String>,
+}
+
+impl ListedHost {
+    /// The entry that a bare level makes. A known name brings its kind.
+    pub fn new(pattern: HostPattern, level: Level) -> Self {
+        let kind = kind_of_known(pattern.host());
+        Self { pattern, level, kind, key: None, features: Vec::new() }
+    }
+}
+
+/// The kind that a host has unless its entry gives one.
+pub fn kind_of_known(host: &str) -> HostKind {
+    let registry = || registries::ecosystem_of(host).map(HostKind::Registry);
+    providers::api_of(host).map(HostKind::Provider).or_else(registry).unwrap_or(HostKind::Any)
+}
+
+/// Where a credential is kept. A policy never holds one itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Key {
+    /// `env:NAME`, in the environment of the owner's `run` or `enter`.
+    Variable(String),
+    /// `keychain:NAME` or `secret:NAME`, in the Secret Service.
+    Keychain(String),
+}

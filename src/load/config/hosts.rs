@@ -1,0 +1,63 @@
+//! The entries of `taintfs.hosts`: a level, or a mapping that also gives a kind.
+
+use super::Loader;
+use super::sections::{Others, items, keys};
+use super::yaml::{Fault, Field};
+use crate::decide::policy::{HostKind, Key, ListedHost};
+use crate::decide::secret::shell;
+
+impl Loader<'_> {
+    pub(super) fn listed_hosts(&self, entries: &[Field<'_>]) -> Result<Vec<ListedHost>, Fault> {
+        let levels = self.classified(entries, |entry| {
+            let [level, ..] = details(entry)?;
+            Ok((entry.key, level.ok_or_else(|| entry.fault("the host needs a `level`"))?.level()?))
+        })?;
+        let hosts = levels.into_iter().map(|(pattern, level)| ListedHost::new(pattern, level));
+        hosts.zip(entries).map(|(host, entry)| with_details(host, entry)).collect()
+    }
+}
+
+/// `level`, `kind`, `key` and `features`.
+fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 4], Fault> {
+    if entry.entries().is_ok_and(|entries| !entries.is_empty()) {
+        keys(Some(entry), ["level", "kind", "key", "features"], Others::Refused)
+    } else {
+        Ok([Some(entry.clone()), None, None, None])
+    }
+}
+
+fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, Fault> {
+    let [_, kind, key, features] = details(entry)?;
+    if let Some(kind) = kind {
+        host.kind = parse_kind(&kind)?;
+    }
+    if let Some(key) = key {
+        if matches!(host.kind, HostKind::Any | HostKind::Read) {
+            return Err(
+                key.fault("only a provider or a registry takes a key; give the host's `kind`")
+            );
+        }
+        host.key = Some(parse_key(&key)?);
+    }
+    for feature in items(features)? {
+        host.features.push(feature.text()?.to_owned());
+    }
+    Ok(host)
+}
+
+fn parse_kind(field: &Field<'_>) -> Result<HostKind, Fault> {
+    let written = field.text()?;
+    let found = HostKind::NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(written));
+    found.map(|(_, kind)| *kind).ok_or_else(|| {
+        field.fault(format!("the kinds are {}", HostKind::NAMED.map(|(name, _)| name).join(", ")))
+    })
+}
+
+/// The message never repeats the text, which may be the key itself.
+fn parse_key(field: &Field<'_>) -> Result<Key, Fault> {
+    match field.text()?.split_once(':') {
+        Some(("env", name)) if shell::is_name(name.as_bytes()) => Ok(Key::Variable(name.into())),
+        Some(("keychain" | "secret", name)) if !name.is_empty() => Ok(Key::Keychain(name.into())),
+        _ => Err(field.fault("say where the key is, as \"env:NAME\" or \"keychain:NAME\"")),
+    }
+}
