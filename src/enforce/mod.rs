@@ -1,5 +1,6 @@
 //! Carrying out the monitor's verdicts: sessions, their state, the filesystem, the sandbox and the gates.
 
+pub mod activity;
 pub mod audit;
 pub mod changes;
 pub mod fuse;

@@ -13,7 +13,10 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real", "fsnotify"]),
     ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
     ("load", &["agents", "config", "git", "history", "placeholder"]),
-    ("enforce", &["audit", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"]),
+    (
+        "enforce",
+        &["audit", "activity", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"],
+    ),
     ("serve", &["classify", "project", "control", "daemon"]),
     ("tools", &["review", "starter", "doctor", "cli"]),
 ];

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::decide::label::Label;
 use crate::decide::policy::Policy;
+use crate::enforce::activity::{Contact, Traffic};
 use crate::enforce::session::{Flow, Outlet, Refused, Session};
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +55,11 @@ impl Pass {
         self.check()?;
         self.session.cross(self.pid, flow, outlet).map_err(Refusal::Decided)?;
         self.check()
+    }
+
+    /// As [`Session::record`].
+    pub fn record(&self, contact: Contact, traffic: Traffic) {
+        self.session.record(contact, traffic);
     }
 
     pub(super) fn is_valid(&self) -> bool {

@@ -13,6 +13,7 @@ use super::record::{Caller, Refused, event_about};
 use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::{Cause, Reason, Subject};
 use crate::decide::policy::Policy;
+use crate::enforce::activity::{Contact, Recorder, Traffic};
 use crate::enforce::audit::{Event, Kind, Log};
 use crate::enforce::state::{SessionDir, Stored};
 use crate::load::git::RealLayout;
@@ -21,6 +22,7 @@ use crate::load::history::Repositories;
 pub struct Session {
     pub(super) dir: SessionDir,
     pub(super) log: Log,
+    pub(super) activity: Recorder,
     /// What decisions read. A permit holds the version that it was judged under, so a change can wait
     /// for exactly the requests that were under way when it began.
     pub(super) live: Rcu<Live>,
@@ -80,6 +82,7 @@ impl Session {
         Ok(Arc::new(Self {
             dir,
             log,
+            activity: Recorder::default(),
             live: Rcu::new(live),
             storing: Mutex::default(),
             changing: Mutex::default(),
@@ -127,6 +130,12 @@ impl Session {
     /// How many requests were refused since the session was opened, and the last since a reset.
     pub fn refusals(&self) -> (u64, Option<Event>) {
         self.refusals.lock().clone()
+    }
+
+    /// Adds to the activity record, with the taint as it is now. Call it once the gate has allowed the data,
+    /// and before that is passed on. It is cheap enough for each chunk of a stream, and never waits for the disk.
+    pub fn record(&self, contact: Contact, traffic: Traffic) {
+        self.activity.contact(self.live.get(|live| live.taint), contact, traffic);
     }
 
     /// Writes out the refusals that the log has only counted so far.
