@@ -18,7 +18,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Rule, Zone, components, gates,
+    Area, Environment, Guard, Node, Origin, Policy, Project, Purpose, Remote, Rule, Zone,
+    components, gates,
 };
 use crate::decide::label::Compartments;
 use crate::decide::level::Level;
@@ -189,6 +190,11 @@ impl Builder {
         self.0.has_compartments = true;
         self.add_guard(place, Guard::Pinned);
         self.descend(&place.path, |_| ()).has_compartment_children = true;
+    }
+
+    pub fn add_remote(&mut self, remote: Remote) {
+        self.0.has_compartments |= !remote.label.compartments.is_empty();
+        self.0.gates.remotes.push(remote);
     }
 
     pub fn freeze_inode(&mut self, device: u64, inode: u64) {

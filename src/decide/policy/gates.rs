@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::Policy;
 use super::host_pattern::{HostPattern, canonical_host};
 use super::hosts::ListedHost;
+use super::remotes::Remote;
 use crate::decide::level::Level;
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub struct Tables {
     pub denylist: Vec<HostPattern>,
     /// The hosts in `taintfs.shared`.
     pub shared_hosts: Vec<HostPattern>,
+    /// `taintfs.remotes`.
+    pub remotes: Vec<Remote>,
 }
 
 impl Tables {

@@ -23,6 +23,8 @@ mod names;
 mod project;
 pub mod providers;
 pub mod registries;
+mod remote_url;
+mod remotes;
 mod rule;
 mod zone;
 
@@ -40,6 +42,8 @@ pub use kind::{Api, Ecosystem, HostKind};
 pub use levels::LevelRules;
 pub use names::wildcard_match;
 pub use project::{Project, Purpose};
+pub use remote_url::{BadUrl, RemoteUrl, Scheme};
+pub use remotes::Remote;
 pub use rule::{Origin, Rule};
 pub use zone::{Area, Zone};
 

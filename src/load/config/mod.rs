@@ -14,6 +14,7 @@ mod hosts;
 mod imports;
 mod places;
 mod project;
+mod remotes;
 mod resolve;
 mod sections;
 mod sources;
@@ -148,6 +149,7 @@ impl Loader<'_> {
         sections.paths.iter().try_for_each(|entry| self.add_rule(entry))?;
         self.add_own_areas(&sections.private, &sections.writable)?;
         self.add_gates(sections)?;
+        self.add_remotes(&sections.remotes)?;
         sections.compartments.iter().try_for_each(|item| self.add_compartments(item))?;
         sections.compartments.iter().try_for_each(|item| self.add_linked_compartments(item))?;
         sections.shared.iter().try_for_each(|item| self.add_shared(item))

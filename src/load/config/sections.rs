@@ -19,6 +19,7 @@ pub(super) struct Sections<'d> {
     pub env: Vec<Field<'d>>,
     pub compartments: Vec<Field<'d>>,
     pub shared: Vec<Field<'d>>,
+    pub remotes: Vec<Field<'d>>,
 }
 
 /// What becomes of a key that taintfs does not read.
@@ -30,14 +31,14 @@ pub(super) enum Others {
 }
 
 const FILESYSTEM: [&str; 2] = ["default", "paths"];
-const TAINTFS: [&str; 7] =
-    ["private", "writable", "hosts", "deliver", "compartments", "env", "shared"];
+const TAINTFS: [&str; 8] =
+    ["private", "writable", "hosts", "deliver", "compartments", "env", "shared", "remotes"];
 const DOMAINS: [&str; 3] = ["allowlist", "denylist", "classifications"];
 
 pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
     let document = Field::document(document);
     refuse_strays(&document, "filesystem", &FILESYSTEM)?;
-    // A file may use the last two names for its own ends. Overlooking either allows nothing.
+    // A file may use the later names for its own ends. Overlooking one allows nothing.
     refuse_strays(&document, "taintfs", &TAINTFS[..5])?;
     refuse_strays(&document, "web", &["domains"])?;
     refuse_strays(&document, "web.domains", &DOMAINS[..2])?;
@@ -46,7 +47,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         keys(Some(&document), names, Others::Ignored)?;
 
     let [default, paths] = keys(filesystem.as_ref(), FILESYSTEM, Others::Refused)?;
-    let [private, writable, hosts, deliver, compartments, env, shared] =
+    let [private, writable, hosts, deliver, compartments, env, shared, remotes] =
         keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
     let [nested] = keys(mcp.as_ref(), ["servers"], Others::Ignored)?;
     web.iter().try_for_each(|web| refuse_strays(web, "web.domains", &DOMAINS))?;
@@ -67,6 +68,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         env: entries(env)?,
         compartments: items(compartments)?,
         shared: items(shared)?,
+        remotes: entries(remotes)?,
     })
 }
 

@@ -8,9 +8,11 @@ mod judge;
 mod layout;
 mod pins;
 mod references;
+mod remotes;
 mod work_tree;
 
 pub use index::entries_only;
 pub use judge::{Landing, MAX_INDEX, Versions, hash_of, judge, judge_directory, size_limit};
 pub use layout::RealLayout;
+pub use remotes::remote_urls;
 pub use work_tree::{git_dirs_of, work_tree_of};
