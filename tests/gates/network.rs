@@ -254,14 +254,14 @@ fn bad_requests_get_an_answer_and_go_nowhere() {
 for request in [
     b"GET / HTTP/1.1", b"GET https://a.test/ HTTP/1.1", b"CONNECT a.test HTTP/1.1", b"\xff\xfe",
     b"CONNECT 3405803783:80 HTTP/1.1", b"GET http://a.test/ HTTP/1.1\r\nX: " + b"x" * 70000,
-    b"POST http://a.test/ HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked",
+    b"POST http://a.test/ HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2",
     b"CONNECT a.test:9 HTTP/1.1",
 ]:
     s = proxy()
     s.sendall(request + b"\r\n\r\n")
     print(s.recv(1000).split()[1].decode(), end=" ")"#,
         );
-        assert_eq!(run(&ws, &script).ok(), "400 ".repeat(7) + "502 ");
+        assert_eq!(run(&ws, &script).ok(), "400 400 400 400 400 431 400 502 ");
         assert_eq!(world.web.text(), "");
     });
 }
@@ -302,7 +302,7 @@ s.sendall(b"GET http://model.test/ HTTP/1.1\r\nHost: a.test\r\n\r\nGET http://a.
 s.shutdown(socket.SHUT_WR)
 print(s.makefile().read())"#,
         );
-        assert_has(&run(&ws, &script).ok(), "Connection: close");
+        assert_has(&run(&ws, &script).ok(), "403 Forbidden");
         assert_has(&company.text(), "GET http://model.test/ HTTP/1.1\r\nHost: model.test\r\nProxy");
         assert_lacks(&company.text(), "CONFIDENTIAL");
     });

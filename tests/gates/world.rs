@@ -41,6 +41,8 @@ pub struct World {
     pub echo: Record,
     /// Port 22 of the other host, for the test to serve.
     pub spare: TcpListener,
+    /// Port 443 of the other host, for the test to serve.
+    pub https: TcpListener,
 }
 
 /// Runs the calling test again, in a world of its own.
@@ -80,14 +82,20 @@ fn build() -> World {
              ip address add {OUTSIDE}/24 dev far; ip address add {PRIVATE}/24 dev far",
             process::id()
         ));
-        [80, 7, 22].map(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).unwrap())
+        [80, 7, 22, 443].map(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).unwrap())
     };
-    let [web, echo, spare] = thread::spawn(other_host).join().unwrap();
+    let [web, echo, spare, https] = thread::spawn(other_host).join().unwrap();
     sh("ip link set lo up; ip link set near up
         ip address add 203.0.113.1/24 dev near; ip address add 10.9.9.1/24 dev near");
     cover("/etc/resolv.conf", "nameserver 127.0.0.1\n");
     cover("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
-    World { lookups: serve_names(), web: serve(web, answer_http), echo: serve(echo, repeat), spare }
+    World {
+        lookups: serve_names(),
+        web: serve(web, answer_http),
+        echo: serve(echo, repeat),
+        spare,
+        https,
+    }
 }
 
 fn serve_names() -> Record {

@@ -57,6 +57,11 @@ impl Pass {
         self.check()
     }
 
+    /// Whether [`Self::cross`] would allow the data at once, with no raise.
+    pub(super) fn allows_now(&self, flow: Flow, outlet: &Outlet) -> bool {
+        self.session.subject().cross(flow, outlet).is_ok() && self.is_valid()
+    }
+
     /// As [`Session::record`].
     pub fn record(&self, contact: Contact, traffic: Traffic) {
         self.session.record(contact, traffic);

@@ -21,6 +21,8 @@ use crate::os::real;
 use crate::os::sys::mount_attributes::{Reach, restrict};
 
 pub const BIN: &str = "/dev/.taintfs/bin";
+/// What the session's server provides for the network. A run cannot change it.
+pub const GATE: &str = "/dev/.taintfs/gate";
 pub const HISTORY: &str = "/dev/.taintfs/history";
 pub const RUNTIME: &str = "/dev/.taintfs/runtime";
 /// Where a run sees the files that it was started with, and the programs among them.
@@ -32,7 +34,8 @@ const CONTROL: &str = "/dev/.taintfs/control";
 const EXECUTABLE: &str = "/dev/.taintfs/bin/taintfs";
 
 /// Each directory of the session's scratch space, its mode, and where it appears.
-const SCRATCH: [(&str, u32, &str); 5] = [
+const SCRATCH: [(&str, u32, &str); 6] = [
+    ("gate", 0o755, GATE),
     ("var-tmp", 0o1777, "/var/tmp"),
     ("tmp", 0o1777, "/tmp"),
     ("shm", 0o1777, "/dev/shm"),
@@ -107,7 +110,8 @@ enum Executable {
 impl Parts {
     /// Call with the caller's own ids, standing in the scratch space.
     pub fn gather() -> Result<Self, Error> {
-        let scratch = SCRATCH.map(|(name, _, point)| Ok((bind(name, PLAIN)?, point)));
+        let flags = |point| if point == GATE { PLAIN | READ_ONLY } else { PLAIN };
+        let scratch = SCRATCH.map(|(name, _, point)| Ok((bind(name, flags(point))?, point)));
         // Read-only keeps the nodes' modes and times as they are. The devices can still be written.
         let devices = DEVICES.map(|path| Ok((bind(path, NO_SUID | READ_ONLY)?, path)));
         Ok(Self {
@@ -143,7 +147,7 @@ impl Parts {
     fn fill_dev(&self) -> io::Result<UnixListener> {
         let dev = filesystem("tmpfs", &[("mode", "755")], PLAIN)?;
         attach(&dev, "/dev")?;
-        for dir in ["/dev/pts", "/dev/shm", BIN, HISTORY, RUNTIME, PROVIDED, BARE] {
+        for dir in ["/dev/pts", "/dev/shm", BIN, GATE, HISTORY, RUNTIME, PROVIDED, BARE] {
             fs::create_dir_all(dir)?;
         }
         for (link, target) in LINKS {

@@ -9,6 +9,7 @@ pub mod lock;
 pub mod loopback;
 pub mod memory;
 pub mod mount_attributes;
+pub mod reactor;
 pub mod redirect;
 pub mod setting;
 pub mod shared_counter;

@@ -4,11 +4,11 @@ mod ceiling;
 mod git_identity;
 mod variables;
 
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ use crate::decide::label::{self, Label};
 use crate::decide::monitor::gate::channel;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
-use crate::enforce::gate::net::{self, Forward, Proxy, Sockets};
+use crate::enforce::gate::net::{self, Forward, Proxy, Sockets, Trust};
 use crate::enforce::sandbox::{
     self, Descendants, FileRelays, FileStream, FilesReport, Ids, Sandbox,
 };
@@ -267,15 +267,23 @@ fn admit(
 impl State {
     fn shared(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Shared>> {
         if let Some(live) = self.current.as_ref().filter(|now| now.shared.sandbox.is_alive()) {
-            live.proxy.refresh(run.upstream.clone());
+            live.proxy.refresh(&run.upstream).context("cannot give the run its certificates")?;
             return Ok(Arc::clone(&live.shared));
         }
         self.current = None;
         let scratch = daemon.session.dir().scratch().context("cannot make scratch space")?;
         let mut vfs = None;
-        let (sandbox, control, helper) = Sandbox::start(&scratch, |device, connection, ids| {
-            serve_root(daemon, device, connection, ids).map(|served| vfs = Some(served))
-        })?;
+        let (started, trust) = thread::scope(|scope| {
+            // This is done while the sandbox's processes start, so it adds nothing to the wait.
+            let trust = thread::Builder::new()
+                .spawn_scoped(scope, || Trust::new(scratch.join("gate"), &run.upstream.roots));
+            let started = Sandbox::start(&scratch, |device, connection, ids| {
+                serve_root(daemon, device, connection, ids).map(|served| vfs = Some(served))
+            });
+            (started, trust.and_then(|it| it.join().map_err(|_| io::ErrorKind::Other)?))
+        });
+        let (sandbox, control, helper) = started?;
+        let trust = trust.context("cannot give the run its certificates")?;
         let shared = Arc::new(Shared {
             sandbox: Arc::new(sandbox),
             vfs: vfs.context("the sandbox has no filter")?,
@@ -283,10 +291,11 @@ impl State {
             ended_because: OnceLock::new(),
         });
         shared.vfs.replay_through(helper).context("cannot serve file watchers")?;
-        let session = Arc::clone(&daemon.session);
+        let proxy =
+            Proxy::serve(&daemon.session, shared.sockets(), Arc::clone(&daemon.keys), trust, pid)
+                .and_then(|proxy| proxy.refresh(&run.upstream).map(|()| proxy));
         self.current = Some(Confinement {
-            proxy: Proxy::serve(session, shared.sockets(), run.upstream.clone(), pid)
-                .context("cannot start the run's proxy")?,
+            proxy: proxy.context("cannot start the run's proxy")?,
             _control: confined::serve(daemon, control)?,
             shared: Arc::clone(&shared),
         });

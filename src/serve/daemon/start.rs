@@ -95,6 +95,7 @@ fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Loc
         activity,
         policy_source: Mutex::new(source),
         warden: Arc::default(),
+        keys: Arc::default(),
         mounts: MountTable::default(),
         explained: 0.into(),
     };

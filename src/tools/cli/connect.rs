@@ -1,5 +1,6 @@
 //! `taintfs connect`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
@@ -22,7 +23,11 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     ensure!(context.inside_run(), "`taintfs connect` works only inside `taintfs run`");
     let target = Target::new(&args.host, args.port)?;
-    streams::join(tunnel_from_inside(&target)?)
+    let (socket, received) = tunnel_from_inside(&target)?;
+    io::stdout()
+        .write_all(&received)
+        .and_then(|()| io::stdout().flush())
+        .and_then(|()| streams::join(socket))
         .with_context(|| format!("the connection to {target} broke; try `taintfs why`"))?;
     Ok(ExitCode::SUCCESS)
 }

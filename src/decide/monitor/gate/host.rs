@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::address::{Scope, embedded_ipv4};
 use super::target::Target;
 use super::{Flow, Outlet};
-use crate::decide::policy::{HostPattern, Policy};
+use crate::decide::policy::{HostKind, HostPattern, Policy};
 
 /// What `flow` to or from `target` is judged as. `None` needs no decision: a provider's answers
 /// hold nothing that the session did not send, so they raise nothing. `name` goes in the record.
@@ -22,8 +22,32 @@ pub fn crossing<'a>(
         (Some(_), _) => Flow::Send,
         (None, flow) => flow,
     };
-    let is_shared = policy.is_shared_host(target.host(), target.port());
-    Some((flow, Outlet { operation, target: name, level: host.level, is_shared, rule: host.rule }))
+    Some((flow, outlet(policy, target, name, operation)))
+}
+
+pub fn outlet<'a>(
+    policy: &'a Policy,
+    target: &Target,
+    name: &'a str,
+    operation: &'a str,
+) -> Outlet<'a> {
+    let host = policy.host(target.host(), target.port());
+    let is_shared = host.listed.is_some() || policy.is_shared_host(target.host(), target.port());
+    Outlet { operation, target: name, level: host.level, is_shared, rule: host.rule }
+}
+
+pub fn kind(policy: &Policy, target: &Target) -> HostKind {
+    policy.host(target.host(), target.port()).listed.map_or(HostKind::Any, |host| host.kind)
+}
+
+/// A connection whose bytes are judged as `judged_as` ends when a reload gives its host another kind.
+pub fn changed_kind_rule(
+    policy: &Policy,
+    target: &Target,
+    judged_as: HostKind,
+) -> Option<&'static str> {
+    (kind(policy, target) != judged_as)
+        .then_some("the policy has changed this host's kind: connect again")
 }
 
 /// The last scope in which the policy lets this host have an address.

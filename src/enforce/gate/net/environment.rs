@@ -1,12 +1,14 @@
-//! What a run is given so that its programs find the proxy.
+//! What a run is given so that its programs find the proxy, and trust its certificates.
 
 use std::env;
 use std::ffi::OsString;
 
 use super::PROXY_PORT;
+use super::trust::{BUNDLE, BUNDLE_VARIABLES, EXTRA, EXTRA_VARIABLE, KEY_STORE};
 
 /// The variables to set on a run's command. Programs reach the names in `direct` without the proxy.
-pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
+/// `trust` is where the run sees the files of [`Trust`](super::Trust).
+pub fn environment(direct: &[String], trust: &str) -> Vec<(OsString, OsString)> {
     let url = format!("http://127.0.0.1:{PROXY_PORT}");
     let mut variables = Vec::new();
     let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
@@ -21,11 +23,19 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
         set(name, url.clone().into());
     }
     set("NODE_USE_ENV_PROXY", "1".into());
+    for name in BUNDLE_VARIABLES {
+        set(name, format!("{trust}/{BUNDLE}").into());
+    }
+    set(EXTRA_VARIABLE, format!("{trust}/{EXTRA}").into());
 
     let properties = ["http", "https"]
         .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
     let not_proxied = direct.join("|").replace("::1", "[::1]");
-    let java = format!("{} -Dhttp.nonProxyHosts={not_proxied}", properties.join(" "));
+    let store = format!("={trust}/{KEY_STORE}");
+    let store =
+        [&store, "Type=JKS", "Password="].map(|it| format!("-Djavax.net.ssl.trustStore{it}"));
+    let java =
+        format!("{} -Dhttp.nonProxyHosts={not_proxied} {}", properties.join(" "), store.join(" "));
     set("JAVA_TOOL_OPTIONS", extended("JAVA_TOOL_OPTIONS", "", &java));
     let through_proxy = "-o ProxyCommand='taintfs connect %h %p'";
     set("GIT_SSH_COMMAND", extended("GIT_SSH_COMMAND", "ssh", through_proxy));

@@ -2,20 +2,23 @@
 //!
 //! Like the standard streams, it is the owner's and so carries any level. It admits no other user.
 
-use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroU16;
+use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
 use std::str::FromStr;
 use std::sync::Arc;
-use std::{fs, io, ptr, thread};
+use std::{fs, io};
 
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
-use super::Sockets;
-use super::connection::{Connection, abort};
-use super::listener::{Listener, MAX_CONNECTIONS};
+use super::connection::Connection;
+use super::listener::Listener;
+use super::relay::relay;
+use super::socket::Socket;
+use super::{MAX_CONNECTIONS, Sockets};
 use crate::decide::monitor::gate::host::may_use_forwarded_port;
 
 /// `[HOST_PORT:]PORT`.
@@ -66,25 +69,27 @@ impl Forward {
             let advice = "choose another with --forward HOST_PORT:PORT";
             io::Error::new(error.kind(), format!("port {}: {error}: {advice}", ports.host))
         })?;
-        let listener = Listener::serve(socket, move |connection| {
-            let outer = &connection.client;
-            if connection.is_over_limit {
-                abort(outer);
-                log::warn!("port {} already has {MAX_CONNECTIONS} connections", ports.host);
-                return Ok(());
-            }
-            if !may_use_forwarded_port(peer_uid(outer)?, geteuid().as_raw()) {
-                return Err(io::Error::new(
-                    io::ErrorKind::PermissionDenied,
-                    "it is another user's",
-                ));
-            }
-            let inner = connect(&sockets, (Ipv4Addr::LOCALHOST, ports.inside).into())
-                .or_else(|_| connect(&sockets, (Ipv6Addr::LOCALHOST, ports.inside).into()))?;
-            relay(connection, &Arc::new(inner))
-        })?;
+        let listener =
+            Listener::serve(socket, move |connection| forward(connection, ports, sockets.clone()))?;
         Ok(Self { _listener: listener, _marker: marker })
     }
+}
+
+async fn forward(connection: Arc<Connection>, ports: Ports, sockets: Sockets) -> io::Result<()> {
+    if connection.is_over_limit {
+        connection.client.abort();
+        log::warn!("port {} already has {MAX_CONNECTIONS} connections", ports.host);
+        return Ok(());
+    }
+    let inner = tokio::task::block_in_place(|| {
+        if !may_use_forwarded_port(peer_uid(&connection.client)?, geteuid().as_raw()) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is another user's"));
+        }
+        connect(&sockets, (Ipv4Addr::LOCALHOST, ports.inside).into())
+            .or_else(|_| connect(&sockets, (Ipv6Addr::LOCALHOST, ports.inside).into()))
+    })?;
+    relay(&connection, &Socket::new(inner, None)?).await;
+    Ok(())
 }
 
 fn connect(sockets: &Sockets, address: SocketAddr) -> io::Result<TcpStream> {
@@ -94,7 +99,8 @@ fn connect(sockets: &Sockets, address: SocketAddr) -> io::Result<TcpStream> {
 }
 
 /// Finds the other end of a loopback connection in the kernel's tables, which name its user.
-fn peer_uid(stream: &TcpStream) -> io::Result<Option<u32>> {
+fn peer_uid(socket: &Socket) -> io::Result<Option<u32>> {
+    let stream = TcpStream::from(socket.as_fd().try_clone_to_owned()?);
     let (from, to) = (as_listed(stream.peer_addr()?), as_listed(stream.local_addr()?));
     let uid_in = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         // A socket that has been closed is listed as root's, with no inode.
@@ -117,21 +123,4 @@ fn as_listed(address: SocketAddr) -> String {
         }
         SocketAddr::V6(_) => address.to_string(),
     }
-}
-
-fn relay(connection: &Connection, inner: &Arc<TcpStream>) -> io::Result<()> {
-    let outer = &connection.client;
-    let carry = |mut from: &TcpStream, mut to: &TcpStream| {
-        to.set_nodelay(true).ok();
-        if io::copy(&mut from, &mut to).is_err() && ptr::eq(to, outer) {
-            abort(to);
-        }
-        to.shutdown(Shutdown::Write).ok();
-    };
-    thread::scope(|scope| {
-        thread::Builder::new()
-            .spawn_scoped(scope, || connection.upload(inner, || carry(outer, inner)))?;
-        carry(inner, outer);
-        Ok(())
-    })
 }

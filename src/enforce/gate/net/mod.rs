@@ -1,21 +1,29 @@
 //! A run's only way to the network: a proxy that speaks HTTP, CONNECT and SOCKS5 on one port.
 //!
 //! The listening sockets are made inside the run's network namespace and served from outside it.
+//! Every byte to or from a host passes a [`socket::Socket`] that asks the session first.
 
+mod authority;
+mod check;
 mod connection;
 mod environment;
+mod failure;
 mod forward;
-mod head;
 mod http;
 mod listener;
+mod network;
 mod proxy;
-mod route;
+mod relay;
+mod runtime;
+mod socket;
 mod socks;
+mod trust;
 mod upstream;
 
 pub use environment::environment;
 pub use forward::{Forward, Ports};
 pub use proxy::Proxy;
+pub use trust::{Roots, Trust};
 pub use upstream::{Upstream, tunnel_from_inside};
 
 use std::io;
@@ -31,5 +39,9 @@ pub type Sockets = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 /// On the run's loopback, above the kernel's range of ephemeral ports.
 const PROXY_PORT: u16 = 61080;
 
-/// The buffer for one direction of a connection. The monitor is asked each time it is emptied.
-const BUFFER: usize = 512 << 10;
+/// How many connections one listener serves at a time.
+const MAX_CONNECTIONS: usize = 512;
+
+fn invalid(problem: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.to_string())
+}

@@ -1,27 +1,28 @@
-//! Accepting a run's connections.
+//! Accepting a run's connections, and choosing how each is served.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::io::{self, BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use parking_lot::Mutex;
 use rustix::net::{bind, listen, sockopt};
 
+use super::check::HostCheck;
 use super::connection::Connection;
+use super::failure::Failure;
+use super::http::{self, Destination};
 use super::listener::Listener;
-use super::route::{Failure, Network, Protocol, Reader};
+use super::network::Network;
+use super::runtime::within;
 use super::socks::{self, Reply};
-use super::{BUFFER, PROXY_PORT, Sockets, Upstream, head, http};
+use super::{PROXY_PORT, Sockets, Trust, Upstream, invalid};
 use crate::decide::monitor::gate::host::local_services;
+use crate::enforce::gate::keys::Keys;
 use crate::enforce::session::Session;
 
 const BACKLOG: i32 = 1024;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long a refusal waits for the client's request. In some protocols the server sends first.
-const REFUSAL_DELAY: Duration = Duration::from_secs(2);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
@@ -34,21 +35,22 @@ pub struct Proxy {
 impl Proxy {
     /// `pid` stands for the namespace's processes in the record.
     pub fn serve(
-        session: Arc<Session>,
+        session: &Arc<Session>,
         sockets: Sockets,
-        upstream: Upstream,
+        keys: Arc<Keys>,
+        trust: Trust,
         pid: u32,
     ) -> io::Result<Self> {
-        let network = Network::new(&session, pid);
+        let network = Network::new(session, pid, keys, trust);
         let proxy = Self { network, sockets, listeners: Mutex::default() };
         proxy.listeners.lock().insert(PROXY_PORT, proxy.listen(PROXY_PORT)?);
-        proxy.refresh(upstream);
         Ok(proxy)
     }
 
-    /// Follows the owner's proxy settings, and the loopback ports that the policy now names.
-    pub fn refresh(&self, upstream: Upstream) {
-        *self.network.upstream.lock() = upstream;
+    /// Follows the owner's proxy settings and roots, and the loopback ports that the policy now names.
+    pub fn refresh(&self, upstream: &Upstream) -> io::Result<()> {
+        self.network.trust.refresh(&upstream.roots)?;
+        self.network.upstream.lock().clone_from(upstream);
         let policy = self.network.pass.policy();
         let ports: Vec<_> = local_services(&policy).map(|service| service.port()).collect();
         let mut listeners = self.listeners.lock();
@@ -61,6 +63,7 @@ impl Proxy {
                 }
             }
         }
+        Ok(())
     }
 
     /// Gives what the runs have already sent some time to go out. For a server that is about to exit.
@@ -79,7 +82,7 @@ impl Proxy {
         bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
         listen(&socket, BACKLOG)?;
         let network = self.network.clone();
-        Listener::serve(socket.into(), move |connection| serve(&network, connection))
+        Listener::serve(socket, move |connection| serve(network.clone(), connection, port))
     }
 }
 
@@ -89,52 +92,47 @@ impl Drop for Proxy {
     }
 }
 
-fn serve(network: &Network, connection: &Connection) -> io::Result<()> {
-    let client = &connection.client;
-    client.set_nodelay(true)?;
-    let timeout = if connection.is_over_limit { REFUSAL_DELAY } else { REQUEST_TIMEOUT };
-    client.set_read_timeout(Some(timeout))?;
-    let mut input = BufReader::with_capacity(BUFFER, client);
-    let served = match client.local_addr()?.port() {
-        PROXY_PORT => match input.fill_buf()?.first() {
-            None => return Ok(()),
-            Some(&socks::VERSION) => return serve_socks(network, connection, input),
-            Some(_) => http::serve(network, connection, input),
-        },
-        port => serve_local(network, connection, input, port),
-    };
-    served.or_else(|failure| http::report(client, &failure))
-}
-
-fn serve_socks(network: &Network, connection: &Connection, mut input: Reader) -> io::Result<()> {
-    let client = &connection.client;
-    let target = socks::accept(&mut input, client).map_err(Failure::Malformed);
-    match target.and_then(|target| network.open(connection, target, Protocol::Tunnel)) {
-        Ok(route) => socks::reply(client, Reply::Connected).map(|()| route.tunnel(input)),
-        Err(Failure::Refused(_)) => socks::reply(client, Reply::NotAllowed),
-        Err(Failure::Unreachable(..)) => socks::reply(client, Reply::Unreachable),
-        Err(Failure::TooManyConnections) => socks::reply(client, Reply::GeneralFailure),
-        Err(Failure::Malformed(_)) => socks::reply(client, Reply::Unsupported),
+async fn serve(network: Arc<Network>, connection: Arc<Connection>, port: u16) -> io::Result<()> {
+    if port != PROXY_PORT {
+        return serve_local(&network, &connection, port).await;
+    }
+    match within(http::head_timeout(&connection), connection.client.peek()).await? {
+        None => Ok(()),
+        Some(socks::VERSION) => serve_socks(&network, &connection).await,
+        Some(_) => http::serve_proxy(&network, &connection).await,
     }
 }
 
-/// A connection to one of the host's loopback services, at its own port.
-fn serve_local(
-    network: &Network,
-    connection: &Connection,
-    input: Reader,
-    port: u16,
-) -> Result<(), Failure> {
-    let client = &connection.client;
-    let service = local_services(&network.pass.policy()).find(|service| service.port() == port);
-    let gone = || Failure::Malformed(head::invalid("the policy no longer names this port"));
-    let route = service
-        .ok_or_else(gone)
-        .and_then(|service| network.open(connection, service, Protocol::Tunnel));
-    // HTTP clients take an answer that comes before their request for a broken connection.
-    let await_request = |_: &Failure| {
-        let _ = client.set_read_timeout(Some(REFUSAL_DELAY)).and_then(|()| client.peek(&mut [0]));
+async fn serve_socks(network: &Network, connection: &Connection) -> io::Result<()> {
+    let client = &mut connection.client.clone();
+    let destination = match within(http::head_timeout(connection), socks::accept(client)).await {
+        Ok(target) => {
+            Destination::open(network, connection, HostCheck::of(&network.pass, target)).await
+        }
+        Err(error) => Err(Failure::Malformed(error)),
     };
-    route.inspect_err(await_request)?.tunnel(input);
-    Ok(())
+    let reply = match &destination {
+        Ok(_) => Reply::Connected,
+        Err(Failure::Refused(_)) => Reply::NotAllowed,
+        Err(Failure::Unreachable(..)) => Reply::Unreachable,
+        Err(Failure::Malformed(_)) => Reply::Unsupported,
+        Err(_) => Reply::GeneralFailure,
+    };
+    socks::reply(client, reply).await?;
+    destination.map_err(io::Error::other)?.serve(network, connection).await
+}
+
+/// A connection to one of the host's loopback services, at its own port.
+async fn serve_local(network: &Network, connection: &Connection, port: u16) -> io::Result<()> {
+    let service = local_services(&network.pass.policy()).find(|service| service.port() == port);
+    let destination = match service {
+        Some(target) => {
+            Destination::open(network, connection, HostCheck::of(&network.pass, target)).await
+        }
+        None => Err(Failure::Malformed(invalid("the policy no longer names this port"))),
+    };
+    match destination {
+        Ok(destination) => destination.serve(network, connection).await,
+        Err(failure) => http::report(connection, &failure).await,
+    }
 }

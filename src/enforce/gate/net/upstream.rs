@@ -1,29 +1,38 @@
 //! Connecting onwards: straight to an address, or through the proxy that the host itself uses.
 
-use std::io::{self, BufReader, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
-use std::{env, fmt};
+use std::{env, fmt, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use http::{HeaderValue, Request, Uri, header};
+use http_body_util::Empty;
+use hyper::client::conn::http1;
+use hyper::ext::ReasonPhrase;
+use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use ureq::http::Uri;
+use tokio::net::{TcpStream, lookup_host};
 
-use super::head::{self, invalid};
-use super::{PROXY_PORT, Target, socks};
+use super::runtime::within;
+use super::socket::Socket;
+use super::trust::Roots;
+use super::{PROXY_PORT, Target, invalid, socks};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The timeout for each address but the last. It is short in case IPv6 is configured but leads nowhere.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The proxy variables of the owner's environment.
+/// The proxy and certificate variables of the owner's environment.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Upstream {
     http: Option<String>,
     https: Option<String>,
     no_proxy: String,
+    pub roots: Roots,
 }
 
 impl fmt::Debug for Upstream {
@@ -43,6 +52,7 @@ impl Upstream {
             http: variable("http_proxy").or_else(|| variable("all_proxy")),
             https: variable("https_proxy").or_else(|| variable("all_proxy")),
             no_proxy: variable("no_proxy").unwrap_or_default(),
+            roots: Roots::from_env(),
         }
     }
 
@@ -104,57 +114,82 @@ impl UpstreamProxy {
         Ok(Self { host, port: authority.port_u16().unwrap_or(usual_port), is_socks, login })
     }
 
-    /// What each HTTP request to this proxy must carry.
-    pub fn headers(&self) -> String {
-        let encoded = self.login.as_ref().map(|login| BASE64_STANDARD.encode(login.join(&b':')));
-        encoded.map(|login| format!("Proxy-Authorization: Basic {login}\r\n")).unwrap_or_default()
+    /// The `Proxy-Authorization` of each HTTP request to this proxy.
+    pub fn authorization(&self) -> Option<HeaderValue> {
+        let login = BASE64_STANDARD.encode(self.login.as_ref()?.join(&b':'));
+        HeaderValue::try_from(format!("Basic {login}")).ok()
     }
 
-    pub fn connect(&self) -> io::Result<TcpStream> {
-        let addresses = (self.host.as_str(), self.port).to_socket_addrs();
-        addresses.and_then(|addresses| connect_to_any(addresses.as_slice())).map_err(|error| {
+    pub async fn connect(&self) -> io::Result<std::net::TcpStream> {
+        let connect = async {
+            let addresses = Vec::from_iter(lookup_host((self.host.as_str(), self.port)).await?);
+            connect_to_any(&addresses).await
+        };
+        connect.await.map_err(|error| {
             io::Error::new(error.kind(), format!("cannot reach the proxy {}: {error}", self.host))
         })
     }
 
-    pub fn tunnel(&self, target: &Target) -> io::Result<TcpStream> {
-        let stream = self.connect()?;
-        stream.set_read_timeout(Some(2 * CONNECT_TIMEOUT))?;
-        if self.is_socks {
-            socks::request(&stream, target, self.login.as_ref())?;
-        } else {
-            let headers = self.headers();
-            let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{headers}\r\n");
-            (&stream).write_all(request.as_bytes())?;
-            // A byte at a time, since the host's first bytes may follow at once.
-            let head = head::read(&mut BufReader::with_capacity(1, &stream))?;
-            if head::status(&head)? / 100 != 2 {
-                let line = head.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-                return Err(io::Error::other(format!("the proxy said {}", line.escape_ascii())));
+    /// Turns a connection to this proxy into one to `target`.
+    pub async fn tunnel(&self, socket: &Socket, target: &Target) -> io::Result<()> {
+        within(2 * CONNECT_TIMEOUT, async {
+            match self.is_socks {
+                true => socks::request(&mut socket.clone(), target, self.login.as_ref()).await,
+                false => self.request_tunnel(socket, target).await,
             }
+        })
+        .await
+    }
+
+    async fn request_tunnel(&self, socket: &Socket, target: &Target) -> io::Result<()> {
+        let request = Request::connect(target.to_string()).header(header::HOST, target.to_string());
+        let mut request = request.body(Empty::<Bytes>::new()).map_err(invalid)?;
+        request
+            .headers_mut()
+            .extend(self.authorization().map(|it| (header::PROXY_AUTHORIZATION, it)));
+        let mut builder = http1::Builder::new();
+        let handshake = builder.title_case_headers(true).handshake(TokioIo::new(socket.clone()));
+        let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+        tokio::spawn(connection.with_upgrades());
+        let response = sender.send_request(request).await.map_err(io::Error::other)?;
+        if !response.status().is_success() {
+            let reason = response.extensions().get().map_or(&[][..], ReasonPhrase::as_bytes);
+            let status = response.status().as_u16();
+            return Err(io::Error::other(format!(
+                "the proxy said {status} {}",
+                reason.escape_ascii()
+            )));
         }
-        stream.set_read_timeout(None)?;
-        Ok(stream)
+        let upgraded = hyper::upgrade::on(response).await.map_err(io::Error::other)?;
+        let parts = upgraded.downcast::<TokioIo<Socket>>().map_err(|_| invalid("no tunnel"))?;
+        socket.put_back(parts.read_buf);
+        Ok(())
     }
 }
 
 /// Connects to the first of the addresses that answers.
-pub(super) fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+pub(super) async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<std::net::TcpStream> {
     let Some((last, others)) = addresses.split_last() else {
         return Err(io::Error::other("the name has no address"));
     };
-    let early = others
-        .iter()
-        .find_map(|address| TcpStream::connect_timeout(address, FALLBACK_TIMEOUT).ok());
-    let stream = early.map_or_else(|| TcpStream::connect_timeout(last, CONNECT_TIMEOUT), Ok)?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+    for address in others {
+        if let Ok(stream) = within(FALLBACK_TIMEOUT, TcpStream::connect(address)).await {
+            return stream.into_std();
+        }
+    }
+    within(CONNECT_TIMEOUT, TcpStream::connect(last)).await?.into_std()
 }
 
-/// From inside a run, a connection through that run's proxy.
-pub fn tunnel_from_inside(target: &Target) -> io::Result<TcpStream> {
+/// From inside a run, a blocking connection through that run's proxy, and what the host has already sent.
+pub fn tunnel_from_inside(target: &Target) -> io::Result<(OwnedFd, Bytes)> {
     let host = Ipv4Addr::LOCALHOST.to_string();
-    UpstreamProxy { host, port: PROXY_PORT, is_socks: false, login: None }.tunnel(target)
+    let proxy = UpstreamProxy { host, port: PROXY_PORT, is_socks: false, login: None };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let socket = Socket::new(proxy.connect().await?, None)?;
+        proxy.tunnel(&socket, target).await?;
+        rustix::io::ioctl_fionbio(&socket, false)?;
+        Ok((socket.as_fd().try_clone_to_owned()?, socket.take_unread()))
+    })
 }
 
 #[cfg(test)]

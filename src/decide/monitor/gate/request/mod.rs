@@ -2,6 +2,7 @@
 //!
 //! The gate has already checked that the host may receive the taint. These rules narrow what it gets.
 
+mod origin;
 pub mod provider;
 pub mod read;
 pub mod registry;
@@ -9,6 +10,7 @@ pub mod registry;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 
+pub use self::origin::{Origin, redirect};
 use super::{Flow, Target};
 use crate::decide::label::Label;
 use crate::decide::policy::{HostKind, ListedHost};
@@ -66,6 +68,18 @@ impl Outgoing {
 }
 
 impl Ruling {
+    /// The ruling once it is known how the request would travel.
+    pub fn over(self, origin: &Origin, host: &ListedHost) -> Self {
+        match &self {
+            Self::Send(sent) if sent.credential.is_some() && !origin.may_carry_credential(host) => {
+                Self::refuse(
+                    "a key goes over plain HTTP only to a host that is listed with its port",
+                )
+            }
+            _ => self,
+        }
+    }
+
     pub fn refuse(rule: impl Into<String>) -> Self {
         Self::Refuse { status: StatusCode::FORBIDDEN, rule: rule.into() }
     }

@@ -1,0 +1,112 @@
+//! Where a request is sent, and which redirects the gate follows.
+
+use http::{HeaderValue, Uri};
+use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
+
+use crate::decide::monitor::gate::Target;
+use crate::decide::policy::{ListedHost, Policy};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub target: Target,
+    pub is_tls: bool,
+}
+
+impl Origin {
+    /// The value of `Host`.
+    pub fn authority(&self) -> String {
+        let authority = self.target.to_string();
+        authority
+            .strip_suffix(if self.is_tls { ":443" } else { ":80" })
+            .unwrap_or(&authority)
+            .to_owned()
+    }
+
+    /// The session chooses whether a request is encrypted. So a credential goes in the clear only to
+    /// this machine, or to a port that the owner has named and that is not TLS's own.
+    pub fn may_carry_credential(&self, host: &ListedHost) -> bool {
+        self.is_tls
+            || self.target.is_loopback()
+            || host.pattern.port().is_some_and(|port| port != 443)
+    }
+}
+
+/// Where the answer to a request for `path` leads, or the rule that forbids going there.
+pub fn redirect(
+    policy: &Policy,
+    from: &Origin,
+    path: &Uri,
+    location: &HeaderValue,
+) -> Result<(Origin, Uri), String> {
+    let parse = || {
+        let scheme = if from.is_tls { "https" } else { "http" };
+        let base = format!("{scheme}://{}{path}", from.target);
+        let reference = UriReferenceStr::new(location.to_str().ok()?).ok()?;
+        let url: Uri =
+            reference.resolve_against(UriAbsoluteStr::new(&base).ok()?).to_string().parse().ok()?;
+        let is_tls = url.scheme_str()? == "https";
+        let target =
+            Target::new(url.host()?, url.port_u16().unwrap_or(if is_tls { 443 } else { 80 }))
+                .ok()?;
+        let path = Uri::from(url.path_and_query()?.clone());
+        (is_tls || url.scheme_str()? == scheme).then_some((Origin { target, is_tls }, path))
+    };
+    let (origin, path) =
+        parse().ok_or("the host redirects to no usable URL, or from https to http")?;
+    let host = policy.host(origin.target.host(), origin.target.port());
+    match host.level {
+        Some(_) => Ok((origin, path)),
+        None => Err(format!("the host redirects to {}: {}", origin.target, host.rule)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::level::Level;
+    use crate::decide::policy::HostPattern;
+
+    fn origin(host: &str, port: u16, is_tls: bool) -> Origin {
+        Origin { target: Target::new(host, port).unwrap(), is_tls }
+    }
+
+    #[test]
+    fn a_redirect_is_followed_unless_it_drops_tls_or_is_denied() {
+        let mut builder = Policy::builder(Level::Internal, "/home/a");
+        builder.gates().denylist.push(HostPattern::new("denied.example", None, "denied".into()));
+        let policy = builder.build();
+        for (is_tls, location, expected) in [
+            (true, "c?d=1#e", Some("a.example true /b/c?d=1")),
+            (true, "//cdn.example:8443/x", Some("cdn.example:8443 true /x")),
+            (false, "https://cdn.example/x", Some("cdn.example true /x")),
+            (false, "http://cdn.example/x", Some("cdn.example false /x")),
+            (true, "http://cdn.example/x", None),
+            (false, "ftp://cdn.example/x", None),
+            (true, "https://denied.example/x", None),
+        ] {
+            let (from, path) = (origin("a.example", 443, is_tls), Uri::from_static("/b/a"));
+            let found = redirect(&policy, &from, &path, &HeaderValue::from_static(location));
+            let found = found.map(|(to, path)| format!("{} {} {path}", to.authority(), to.is_tls));
+            assert_eq!(found.ok().as_deref(), expected, "{location}");
+        }
+    }
+
+    #[test]
+    fn a_credential_goes_in_the_clear_only_where_the_owner_said() {
+        for (name, named_port, port, is_tls, allowed) in [
+            ("a.example", None, 443, true, true),
+            ("a.example", None, 80, false, false),
+            ("a.example", Some(443), 443, false, false),
+            ("a.example", Some(4000), 4000, false, true),
+            ("localhost", None, 80, false, true),
+        ] {
+            let host =
+                ListedHost::new(HostPattern::new(name, named_port, String::new()), Level::Public);
+            assert_eq!(
+                origin(name, port, is_tls).may_carry_credential(&host),
+                allowed,
+                "{name} {port}"
+            );
+        }
+    }
+}
