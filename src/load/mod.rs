@@ -5,3 +5,4 @@ pub mod config;
 pub mod git;
 pub mod history;
 pub mod placeholder;
+pub mod registries;

@@ -12,7 +12,7 @@ use source::{Crate, ModulePath, Reference};
 const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real", "fsnotify"]),
     ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
-    ("load", &["agents", "config", "git", "history", "placeholder"]),
+    ("load", &["agents", "config", "git", "history", "registries", "placeholder"]),
     (
         "enforce",
         &["audit", "activity", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"],

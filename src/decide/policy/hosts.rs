@@ -15,13 +15,25 @@ pub struct ListedHost {
     pub key: Option<Key>,
     /// The provider's features that the owner allows above PUBLIC, such as `web_search`.
     pub features: Vec<String>,
+    /// Where a registry serves its repositories, if the entry says.
+    pub paths: Vec<registries::Base>,
+    /// The starts of the module paths that a Go proxy may fetch for a session.
+    pub origins: Vec<String>,
 }
 
 impl ListedHost {
     /// The entry that a bare level makes. A known name brings its kind.
     pub fn new(pattern: HostPattern, level: Level) -> Self {
         let kind = kind_of_known(pattern.host());
-        Self { pattern, level, kind, key: None, features: Vec::new() }
+        Self {
+            pattern,
+            level,
+            kind,
+            key: None,
+            features: Vec::new(),
+            paths: Vec::new(),
+            origins: Vec::new(),
+        }
     }
 }
 

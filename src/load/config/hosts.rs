@@ -3,6 +3,7 @@
 use super::Loader;
 use super::sections::{Others, items, keys};
 use super::yaml::{Fault, Field};
+use crate::decide::policy::registries::Base;
 use crate::decide::policy::{HostKind, Key, ListedHost};
 use crate::decide::secret::shell;
 
@@ -17,17 +18,16 @@ impl Loader<'_> {
     }
 }
 
-/// `level`, `kind`, `key` and `features`.
-fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 4], Fault> {
+fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 6], Fault> {
     if entry.entries().is_ok_and(|entries| !entries.is_empty()) {
-        keys(Some(entry), ["level", "kind", "key", "features"], Others::Refused)
+        keys(Some(entry), ["level", "kind", "key", "features", "paths", "origins"], Others::Refused)
     } else {
-        Ok([Some(entry.clone()), None, None, None])
+        Ok([Some(entry.clone()), None, None, None, None, None])
     }
 }
 
 fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, Fault> {
-    let [_, kind, key, features] = details(entry)?;
+    let [_, kind, key, features, paths, origins] = details(entry)?;
     if let Some(kind) = kind {
         host.kind = parse_kind(&kind)?;
     }
@@ -42,7 +42,28 @@ fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, F
     for feature in items(features)? {
         host.features.push(feature.text()?.to_owned());
     }
+    if let Some(paths) = paths {
+        host.paths = parse_paths(&paths, host.kind)?;
+    }
+    for origin in items(origins)? {
+        host.origins.push(origin.text()?.trim_end_matches('/').to_owned());
+    }
     Ok(host)
+}
+
+/// A list of paths of the host's own kind, or a mapping that gives each path's.
+fn parse_paths(field: &Field<'_>, kind: HostKind) -> Result<Vec<Base>, Fault> {
+    let base = |field: &Field<'_>, path, of_path| match (kind, of_path) {
+        (HostKind::Registry(_), HostKind::Registry(ecosystem)) => Base::new(path, ecosystem)
+            .ok_or_else(|| {
+                field.fault("give the path of the repository's URL, such as \"/repository/npm\"")
+            }),
+        _ => Err(field.fault("only a registry has paths; give a `kind` such as npm")),
+    };
+    match field.entries() {
+        Ok(entries) => entries.iter().map(|it| base(it, it.key, parse_kind(it)?)).collect(),
+        Err(_) => field.items()?.iter().map(|it| base(it, it.text()?, kind)).collect(),
+    }
 }
 
 fn parse_kind(field: &Field<'_>) -> Result<HostKind, Fault> {

@@ -13,7 +13,7 @@ use http::{Request, Response, StatusCode, header};
 pub use self::origin::{Origin, redirect};
 use super::{Flow, Target};
 use crate::decide::label::Label;
-use crate::decide::policy::{HostKind, ListedHost};
+use crate::decide::policy::{Ecosystem, HostKind, ListedHost};
 
 /// A whole request from a run.
 #[derive(Clone, Copy)]
@@ -106,6 +106,9 @@ pub fn max_body(kind: HostKind) -> usize {
 pub fn error(kind: HostKind, status: StatusCode, message: &str) -> Response<Bytes> {
     let (content_type, body) = match kind {
         HostKind::Provider(api) => ("application/json", provider::error(api, status, message)),
+        HostKind::Registry(Ecosystem::Npm) => {
+            ("application/json", serde_json::json!({"error": message}).to_string())
+        }
         _ => ("text/plain; charset=utf-8", format!("{message}\n")),
     };
     let mut response = Response::new(Bytes::from(body));

@@ -1,0 +1,99 @@
+//! Where package managers keep their settings, and by which files a project shows that it uses one.
+
+use super::format::Format;
+use crate::decide::policy::Ecosystem;
+
+/// The owner's files of settings.
+pub const IN_HOME: [(&str, Format); 16] = [
+    ("~/.npmrc", Format::Npmrc),
+    ("~/.config/pnpm/rc", Format::Npmrc),
+    ("~/.config/pnpm/auth.ini", Format::Npmrc),
+    ("~/.yarnrc", Format::Yarn1),
+    ("~/.yarnrc.yml", Format::Yarn2),
+    ("~/.bunfig.toml", Format::Bun),
+    ("~/.config/.bunfig.toml", Format::Bun),
+    ("~/.config/pip/pip.conf", Format::Pip),
+    ("~/.pip/pip.conf", Format::Pip),
+    ("~/.config/uv/uv.toml", Format::Uv),
+    ("~/.cargo/config.toml", Format::Cargo),
+    ("~/.cargo/config", Format::Cargo),
+    ("~/.config/go/env", Format::GoEnv),
+    ("~/.m2/settings.xml", Format::Maven),
+    ("~/.m2/settings-security.xml", Format::Maven),
+    ("~/.gradle/gradle.properties", Format::Gradle),
+];
+
+pub(super) const IN_SYSTEM: [(&str, Format); 5] = [
+    ("/etc/npmrc", Format::Npmrc),
+    ("/usr/etc/npmrc", Format::Npmrc),
+    ("/etc/pip.conf", Format::Pip),
+    ("/etc/uv/uv.toml", Format::Uv),
+    ("/etc/maven/settings.xml", Format::Maven),
+];
+
+/// Variables that name a file of settings.
+pub(super) const NAMED_BY: [(&str, Format); 5] = [
+    ("NPM_CONFIG_USERCONFIG", Format::Npmrc),
+    ("npm_config_userconfig", Format::Npmrc),
+    ("PIP_CONFIG_FILE", Format::Pip),
+    ("UV_CONFIG_FILE", Format::Uv),
+    ("GOENV", Format::GoEnv),
+];
+
+/// Variables that name repositories, each with the setting that has the same effect.
+pub const VARIABLES: [(&str, Format, &str); 12] = [
+    ("npm_config_registry", Format::Npmrc, "registry"),
+    ("NPM_CONFIG_REGISTRY", Format::Npmrc, "registry"),
+    ("YARN_REGISTRY", Format::Npmrc, "registry"),
+    ("YARN_NPM_REGISTRY_SERVER", Format::Npmrc, "registry"),
+    ("BUN_CONFIG_REGISTRY", Format::Npmrc, "registry"),
+    ("PIP_INDEX_URL", Format::Pip, "index-url"),
+    ("PIP_EXTRA_INDEX_URL", Format::Pip, "extra-index-url"),
+    ("UV_INDEX_URL", Format::Pip, "index-url"),
+    ("UV_DEFAULT_INDEX", Format::Pip, "index-url"),
+    ("UV_EXTRA_INDEX_URL", Format::Pip, "extra-index-url"),
+    ("UV_INDEX", Format::Pip, "extra-index-url"),
+    ("GOPROXY", Format::GoEnv, "GOPROXY"),
+];
+
+/// A project's files that may name repositories.
+pub(super) const IN_PROJECT: [(&str, Format); 9] = [
+    (".npmrc", Format::Npmrc),
+    (".yarnrc", Format::Yarn1),
+    (".yarnrc.yml", Format::Yarn2),
+    ("bunfig.toml", Format::Bun),
+    ("requirements.txt", Format::Pip),
+    ("pyproject.toml", Format::Uv),
+    ("uv.toml", Format::Uv),
+    (".cargo/config.toml", Format::Cargo),
+    ("pom.xml", Format::Maven),
+];
+
+/// Manifests and lock files.
+pub(super) const SIGNS: [(Ecosystem, &[&str]); 5] = [
+    (
+        Ecosystem::Npm,
+        &["package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*"],
+    ),
+    (
+        Ecosystem::Pypi,
+        &["pyproject.toml", "requirements*.txt", "setup.py", "Pipfile", "uv.lock", "poetry.lock"],
+    ),
+    (Ecosystem::Cargo, &["Cargo.toml", "Cargo.lock"]),
+    (Ecosystem::Go, &["go.mod", "go.sum", "go.work"]),
+    (Ecosystem::Maven, &["pom.xml", "*.gradle", "*.gradle.kts"]),
+];
+
+/// Directories whose manifests are not the project's own.
+pub(super) const NOT_SEARCHED: [&str; 10] = [
+    ".*",
+    "node_modules",
+    "vendor",
+    "third_party",
+    "target",
+    "build",
+    "dist",
+    "venv",
+    "testdata",
+    "fixtures",
+];
