@@ -218,9 +218,7 @@ input()"#,
 fn the_network_has_no_thread_until_it_is_used() {
     in_docs_world(|ws, _| {
         let workers = || {
-            let status: serde_json::Value =
-                serde_json::from_str(&ws.ok(&["status", "--json", "--session", SESSION])).unwrap();
-            ws.sh(&format!("cat /proc/{}/task/*/comm || true", status["pid"]))
+            ws.sh(&format!("cat /proc/{}/task/*/comm || true", ws.server(SESSION).unwrap()))
                 .ok()
                 .matches("gate-net")
                 .count()

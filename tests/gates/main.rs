@@ -20,5 +20,6 @@ mod network;
 mod network_limits;
 mod network_tools;
 mod secrets;
+mod sockets;
 mod tls;
 mod world;

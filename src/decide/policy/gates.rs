@@ -23,6 +23,16 @@ pub struct Tables {
     pub shared_hosts: Vec<HostPattern>,
     /// `taintfs.remotes`.
     pub remotes: Vec<Remote>,
+    /// `taintfs.sockets`, by real path.
+    pub sockets: BTreeMap<PathBuf, NamedSocket>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedSocket {
+    pub level: Level,
+    /// It is trusted with every compartment.
+    pub is_shared: bool,
+    pub rule: String,
 }
 
 impl Tables {

@@ -35,7 +35,7 @@ use std::path::{Path, PathBuf};
 pub use build::{Builder, Conflict, Place};
 pub use conventions::{TEMPLATE_ENDINGS, is_template};
 pub use environment::Environment;
-pub use gates::{Channel, Command, Host, McpServer, Transport};
+pub use gates::{Channel, Command, Host, McpServer, NamedSocket, Transport};
 pub use host_pattern::HostPattern;
 pub use hosts::{Key, ListedHost, kind_of_known};
 pub use kind::{Api, Ecosystem, HostKind};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Step};
 use super::tree::{BARE, RUNTIME, attach_to};
-use crate::decide::monitor::gate::TEMPORARY;
+use crate::decide::monitor::gate::{TEMPORARY, socket};
 use crate::decide::policy::Policy;
 use crate::os::real;
 use crate::os::text::printable;
@@ -23,11 +23,13 @@ use crate::os::text::printable;
 /// Each is a mount, made at every start.
 const MAX_PLACES: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Shows {
     /// The real place, through the filter.
     Governed,
     Runtime,
+    /// A symlink to the gate's socket for it, as the filter shows elsewhere.
+    Socket(OsString),
 }
 
 /// Outermost first.
@@ -48,7 +50,12 @@ pub fn plan_places(
     let project = policy.project().into_iter().flat_map(|project| project.places.clone());
     let governed =
         named.chain(project).chain([policy.home().to_owned()]).filter_map(|path| existing(&path));
-    let places = arrange(&runtime, governed.chain([workdir.to_owned()]));
+    let governed = governed.chain([workdir.to_owned()]).map(|path| (path, Shows::Governed));
+    let stand_in = |path: &PathBuf| {
+        Some((path.clone(), Shows::Socket(socket::stand_in(policy, path)?.into())))
+    };
+    let places =
+        arrange(&runtime, governed.chain(policy.gates().sockets.keys().filter_map(stand_in)));
     if places.0.len() > MAX_PLACES {
         let problem =
             format!("rules name over {MAX_PLACES} separate places in temporary directories");
@@ -58,10 +65,10 @@ pub fn plan_places(
 }
 
 /// Keeps the mounts that change what their place shows.
-fn arrange(runtime: &[PathBuf], governed: impl Iterator<Item = PathBuf>) -> Places {
+fn arrange(runtime: &[PathBuf], others: impl Iterator<Item = (PathBuf, Shows)>) -> Places {
     let mut wanted: BTreeMap<_, _> =
         runtime.iter().map(|path| (path.clone(), Shows::Runtime)).collect();
-    wanted.extend(governed.map(|path| (path, Shows::Governed)));
+    wanted.extend(others);
     let in_scratch = |path: &Path| {
         let scratch = |above: &Path| match wanted.get(above).filter(|_| above != path) {
             Some(shows) => Some(*shows == Shows::Runtime),
@@ -71,7 +78,7 @@ fn arrange(runtime: &[PathBuf], governed: impl Iterator<Item = PathBuf>) -> Plac
     };
     let needed =
         wanted.iter().filter(|(path, shows)| **shows == Shows::Runtime || in_scratch(path));
-    Places(needed.map(|(path, shows)| (path.into(), *shows)).collect())
+    Places(needed.map(|(path, shows)| (path.into(), shows.clone())).collect())
 }
 
 impl Places {
@@ -89,6 +96,14 @@ impl Places {
         mount_bind("/", BARE).step("bind the filter")?;
         for (path, shows) in &self.0 {
             let path = Path::new(path);
+            if let Shows::Socket(target) = shows {
+                // It is there already after an earlier run, and the session may have used the name.
+                let parent = mount_point(path.parent().unwrap_or(path), FileType::Directory);
+                let _ = parent.and_then(|dir| {
+                    fs::symlinkat(target, dir, path.file_name().unwrap_or_default())
+                });
+                continue;
+            }
             let mut source = OsString::from(BARE);
             source.push(path);
             let source =
@@ -147,7 +162,7 @@ mod tests {
 
     fn arranged(runtime: &[&str], governed: &[&str]) -> Vec<String> {
         let runtime: Vec<_> = runtime.iter().map(PathBuf::from).collect();
-        let places = arrange(&runtime, governed.iter().map(PathBuf::from));
+        let places = arrange(&runtime, governed.iter().map(|path| (path.into(), Shows::Governed)));
         places.0.iter().map(|(path, shows)| format!("{} {shows:?}", path.display())).collect()
     }
 

@@ -16,13 +16,13 @@ use rustix::mount::{
 
 use super::Ids;
 use super::error::{Error, Step};
+use crate::decide::monitor::gate::socket::GATE;
 use crate::os::mounts::{self, Detached};
 use crate::os::real;
 use crate::os::sys::mount_attributes::{Reach, restrict};
 
 pub const BIN: &str = "/dev/.taintfs/bin";
-/// What the session's server provides for the network. A run cannot change it.
-pub const GATE: &str = "/dev/.taintfs/gate";
+
 pub const HISTORY: &str = "/dev/.taintfs/history";
 pub const RUNTIME: &str = "/dev/.taintfs/runtime";
 /// Where a run sees the files that it was started with, and the programs among them.

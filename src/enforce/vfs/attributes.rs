@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use super::Vfs;
 use super::store::{Change, Changes, Fetched, Follow, Inspect, Object};
 use super::types::{Attributes, Error, ROOT, Request, Result};
+use crate::decide::monitor::gate::socket;
 use crate::enforce::session::Permit;
 
 impl Vfs {
@@ -120,6 +121,12 @@ impl Vfs {
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {
         let guard = self.lock_node(node);
         let mut object = self.object(&guard, request, node)?;
+        let place = object.paths.place().path;
+        if let Some(target) =
+            socket::stand_in(&self.session.policy(), place).filter(|_| self.is_confined())
+        {
+            return Ok(target.into_os_string().into_encoded_bytes());
+        }
         self.find_links_to_read(&mut object);
         self.permit(request, Follow(&object))?.target(&self.store)?.ok_or(Error::Again)
     }

@@ -54,6 +54,9 @@ impl Vfs {
                 // Only a lookup brings it up to date.
                 return None;
             }
+            if self.is_closed_socket(&child, &found) {
+                return None;
+            }
             if !all_allowed {
                 Find { child: &child, found: &found }.verdict(&monitor).ok()?;
             }

@@ -56,11 +56,18 @@ impl Vfs {
             }
         }
         found = self.permit(request, Find { child: &child, found: &found })?.found();
+        let is_closed_socket = self.is_closed_socket(&child, &found);
+        if is_closed_socket {
+            self.refuse_connection(request, &child)?;
+        }
         let thread = request.caller.pid;
         let has_moved = found.stat.is_dir() && self.will_move_dentry(thread, parent, &found.stat);
         let (entry, old_dentry) =
             self.register_entry(&guard, parent, &cached, name, &found.stat)?;
-        let entry = self.with_watch(&guard, entry);
+        let mut entry = self.with_watch(&guard, entry);
+        if is_closed_socket {
+            entry.ttl = Duration::ZERO;
+        }
         drop(guard);
         old_dentry.inspect(|old| self.drop_old_dentry(old));
         let node = entry.attributes.node;

@@ -20,6 +20,7 @@ mod placeholder;
 mod rename;
 mod replay;
 mod resolve;
+mod sockets;
 mod store;
 mod stream;
 mod tables;

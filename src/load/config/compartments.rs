@@ -77,13 +77,22 @@ impl Loader<'_> {
                     .ok_or_else(|| unknown("channel"))?
                     .is_shared = true;
             }
+            Some(("socket", path)) => {
+                let path = self.place(item, path)?.path;
+                self.builder
+                    .gates()
+                    .sockets
+                    .get_mut(&path)
+                    .ok_or_else(|| unknown("socket"))?
+                    .is_shared = true;
+            }
             Some(("host", name)) => {
                 let pattern = self.host(item, name, &"in taintfs.shared")?;
                 self.builder.gates().shared_hosts.push(pattern);
             }
             _ => {
                 return Err(item.fault(
-                    "write \"mcp:NAME\", \"channel:NAME\" or \"host:NAME\", with the quotes",
+                    "write \"mcp:NAME\", \"channel:NAME\", \"host:NAME\" or \"socket:PATH\", with the quotes",
                 ));
             }
         }

@@ -28,6 +28,7 @@ impl Loader<'_> {
             self.builder.gates().channels.insert(entry.key.to_owned(), channel);
         }
         sections.deliver.iter().try_for_each(|entry| self.add_delivery(entry))?;
+        sections.sockets.iter().try_for_each(|entry| self.add_socket(entry))?;
         sections.env.iter().try_for_each(|entry| self.add_variable(entry))?;
 
         let list = |name: &str, items: &[Field<'_>]| -> Result<Vec<_>, Fault> {
@@ -160,7 +161,7 @@ impl Loader<'_> {
         Ok(HostPattern::new(host, port, self.describe(field, "host", written, verdict)))
     }
 
-    fn describe(
+    pub(super) fn describe(
         &self,
         field: &Field<'_>,
         kind: &str,

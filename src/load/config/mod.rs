@@ -17,6 +17,7 @@ mod project;
 mod remotes;
 mod resolve;
 mod sections;
+mod sockets;
 mod sources;
 mod yaml;
 

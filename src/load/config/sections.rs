@@ -20,6 +20,7 @@ pub(super) struct Sections<'d> {
     pub compartments: Vec<Field<'d>>,
     pub shared: Vec<Field<'d>>,
     pub remotes: Vec<Field<'d>>,
+    pub sockets: Vec<Field<'d>>,
 }
 
 /// What becomes of a key that taintfs does not read.
@@ -31,8 +32,17 @@ pub(super) enum Others {
 }
 
 const FILESYSTEM: [&str; 2] = ["default", "paths"];
-const TAINTFS: [&str; 8] =
-    ["private", "writable", "hosts", "deliver", "compartments", "env", "shared", "remotes"];
+const TAINTFS: [&str; 9] = [
+    "private",
+    "writable",
+    "hosts",
+    "deliver",
+    "compartments",
+    "env",
+    "shared",
+    "remotes",
+    "sockets",
+];
 const DOMAINS: [&str; 3] = ["allowlist", "denylist", "classifications"];
 
 pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
@@ -47,7 +57,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         keys(Some(&document), names, Others::Ignored)?;
 
     let [default, paths] = keys(filesystem.as_ref(), FILESYSTEM, Others::Refused)?;
-    let [private, writable, hosts, deliver, compartments, env, shared, remotes] =
+    let [private, writable, hosts, deliver, compartments, env, shared, remotes, sockets] =
         keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
     let [nested] = keys(mcp.as_ref(), ["servers"], Others::Ignored)?;
     web.iter().try_for_each(|web| refuse_strays(web, "web.domains", &DOMAINS))?;
@@ -69,6 +79,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         compartments: items(compartments)?,
         shared: items(shared)?,
         remotes: entries(remotes)?,
+        sockets: entries(sockets)?,
     })
 }
 

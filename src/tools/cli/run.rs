@@ -146,7 +146,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
     if let Some(line) = variables::withhold(&args.options.env, withheld, &program, &workdir) {
         note(&line);
     }
-    let mut variables = net::environment(&own_loopback, sandbox::GATE);
+    let mut variables = net::environment(&own_loopback);
     variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
     let git_config = git_config.filter(|_| env::var_os("GIT_CONFIG_GLOBAL").is_none());
     variables.extend(git_config.map(|file| ("GIT_CONFIG_GLOBAL".into(), file)));

@@ -6,6 +6,7 @@ pub mod channel;
 pub mod host;
 pub mod mcp;
 pub mod request;
+pub mod socket;
 mod start;
 mod target;
 

@@ -5,10 +5,10 @@ use std::ffi::OsString;
 
 use super::PROXY_PORT;
 use super::trust::{BUNDLE, BUNDLE_VARIABLES, EXTRA, EXTRA_VARIABLE, KEY_STORE};
+use crate::decide::monitor::gate::socket::GATE;
 
 /// The variables to set on a run's command. Programs reach the names in `direct` without the proxy.
-/// `trust` is where the run sees the files of [`Trust`](super::Trust).
-pub fn environment(direct: &[String], trust: &str) -> Vec<(OsString, OsString)> {
+pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
     let url = format!("http://127.0.0.1:{PROXY_PORT}");
     let mut variables = Vec::new();
     let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
@@ -24,14 +24,14 @@ pub fn environment(direct: &[String], trust: &str) -> Vec<(OsString, OsString)> 
     }
     set("NODE_USE_ENV_PROXY", "1".into());
     for name in BUNDLE_VARIABLES {
-        set(name, format!("{trust}/{BUNDLE}").into());
+        set(name, format!("{GATE}/{BUNDLE}").into());
     }
-    set(EXTRA_VARIABLE, format!("{trust}/{EXTRA}").into());
+    set(EXTRA_VARIABLE, format!("{GATE}/{EXTRA}").into());
 
     let properties = ["http", "https"]
         .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
     let not_proxied = direct.join("|").replace("::1", "[::1]");
-    let store = format!("={trust}/{KEY_STORE}");
+    let store = format!("={GATE}/{KEY_STORE}");
     let store =
         [&store, "Type=JKS", "Password="].map(|it| format!("-Djavax.net.ssl.trustStore{it}"));
     let java =

@@ -18,6 +18,7 @@ mod runtime;
 mod socket;
 mod socks;
 mod trust;
+mod unix;
 mod upstream;
 
 pub use environment::environment;

@@ -1,8 +1,10 @@
 //! Accepting a run's connections, and choosing how each is served.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -17,19 +19,30 @@ use super::listener::Listener;
 use super::network::Network;
 use super::runtime::within;
 use super::socks::{self, Reply};
-use super::{PROXY_PORT, Sockets, Trust, Upstream, invalid};
+use super::{PROXY_PORT, Sockets, Trust, Upstream, invalid, unix};
 use crate::decide::monitor::gate::host::local_services;
 use crate::enforce::gate::keys::Keys;
-use crate::enforce::session::Session;
+use crate::enforce::session::{Attachment, Session};
 
 const BACKLOG: i32 = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one network namespace until dropped. After a reset it refuses everything.
-pub struct Proxy {
+pub struct Proxy(Arc<Entrances>);
+
+/// Where a run can connect. They follow the policy.
+struct Entrances {
     network: Arc<Network>,
     sockets: Sockets,
-    listeners: Mutex<BTreeMap<u16, Listener>>,
+    listeners: Mutex<BTreeMap<Entrance, Listener>>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Entrance {
+    /// On the run's loopback: the proxy's own, or that of one of the host's services.
+    Port(u16),
+    /// For the host's Unix socket at this path.
+    Socket(PathBuf),
 }
 
 impl Proxy {
@@ -42,41 +55,62 @@ impl Proxy {
         pid: u32,
     ) -> io::Result<Self> {
         let network = Network::new(session, pid, keys, trust);
-        let proxy = Self { network, sockets, listeners: Mutex::default() };
-        proxy.listeners.lock().insert(PROXY_PORT, proxy.listen(PROXY_PORT)?);
-        Ok(proxy)
+        let entrances = Arc::new(Entrances { network, sockets, listeners: Mutex::default() });
+        let own = Entrance::Port(PROXY_PORT);
+        let listener = entrances.listen(&own)?;
+        entrances.listeners.lock().insert(own, listener);
+        session.attach(Arc::downgrade(&entrances) as Weak<dyn Attachment>);
+        Ok(Self(entrances))
     }
 
-    /// Follows the owner's proxy settings and roots, and the loopback ports that the policy now names.
+    /// Follows the owner's proxy settings and roots, and tries again any port that was in use.
     pub fn refresh(&self, upstream: &Upstream) -> io::Result<()> {
-        self.network.trust.refresh(&upstream.roots)?;
-        self.network.upstream.lock().clone_from(upstream);
-        let policy = self.network.pass.policy();
-        let ports: Vec<_> = local_services(&policy).map(|service| service.port()).collect();
-        let mut listeners = self.listeners.lock();
-        listeners.retain(|port, _| *port == PROXY_PORT || ports.contains(port));
-        for port in ports {
-            if let Entry::Vacant(entry) = listeners.entry(port) {
-                match self.listen(port) {
-                    Ok(listener) => drop(entry.insert(listener)),
-                    Err(error) => log::warn!("the host's port {port} is not in the run: {error}"),
-                }
-            }
-        }
+        self.0.network.trust.refresh(&upstream.roots)?;
+        self.0.network.upstream.lock().clone_from(upstream);
+        self.0.reloaded();
         Ok(())
     }
 
     /// Gives what the runs have already sent some time to go out. For a server that is about to exit.
     pub fn drain(self) {
-        let connections = Arc::downgrade(&self.network);
+        let connections = Arc::downgrade(&self.0.network);
         drop(self);
         let start = Instant::now();
         while connections.strong_count() > 0 && start.elapsed() < DRAIN_TIMEOUT {
             thread::sleep(Duration::from_millis(1));
         }
     }
+}
 
-    fn listen(&self, port: u16) -> io::Result<Listener> {
+impl Attachment for Entrances {
+    fn reloaded(&self) {
+        let mut listeners = self.listeners.lock();
+        let policy = self.network.pass.policy();
+        let ports = local_services(&policy).map(|service| service.port()).chain([PROXY_PORT]);
+        let paths = policy.gates().sockets.keys().cloned().map(Entrance::Socket);
+        let wanted = BTreeSet::from_iter(ports.map(Entrance::Port).chain(paths));
+        listeners.retain(|entrance, _| wanted.contains(entrance));
+        for entrance in wanted {
+            if let Entry::Vacant(entry) = listeners.entry(entrance) {
+                match self.listen(entry.key()) {
+                    Ok(listener) => drop(entry.insert(listener)),
+                    Err(error) => {
+                        log::warn!("the host's {:?} is not in the run: {error}", entry.key())
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Entrances {
+    fn listen(&self, entrance: &Entrance) -> io::Result<Listener> {
+        let port = match *entrance {
+            Entrance::Port(port) => port,
+            Entrance::Socket(ref path) => {
+                return unix::listen(&self.network, &self.network.trust.dir, path);
+            }
+        };
         let socket = (self.sockets)(false)?;
         sockopt::set_socket_reuseaddr(&socket, true)?;
         bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
@@ -88,7 +122,7 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.network.stop_receiving();
+        self.0.network.stop_receiving();
     }
 }
 

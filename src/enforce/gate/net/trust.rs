@@ -59,7 +59,7 @@ impl Roots {
 pub struct Trust {
     pub(super) authority: Authority,
     /// Where the run's files are written. The run sees it read-only.
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     current: Mutex<Current>,
 }
 

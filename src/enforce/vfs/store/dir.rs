@@ -234,7 +234,7 @@ impl ChildPath {
         OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest))
     }
 
-    pub(super) fn place(&self, found: &EntryStat) -> Place<'_> {
+    pub fn place(&self, found: &EntryStat) -> Place<'_> {
         Place {
             path: &self.path,
             upper: found.in_upper_layer(),

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use super::dir::{ChildPath, Dir, EntryStat, Layer};
 use super::stat::{Stat, Volume};
 use super::{Result, Store, errno, position, private};
+use crate::decide::monitor::gate::socket;
 use crate::decide::monitor::{DRAFT, Monitor, Presence, Verdict};
 use crate::decide::policy::{Policy, Zone};
 use crate::enforce::session::{Action, Permit};
@@ -40,7 +41,17 @@ impl Store {
         let may_hide = policy.project().is_some() || child.dir.has_private;
         let is_seen =
             |real: &EntryStat| !may_hide || child.presence(real, policy) == Presence::Real;
-        Ok(self.find_real(child)?.filter(is_seen))
+        let mut found = self.find_real(child)?.filter(is_seen);
+        if let Some(EntryStat { stat, .. }) = &mut found
+            && stat.file_type == FileType::Socket
+            && self.shared.upper.is_some()
+            && let Some(target) = socket::stand_in(policy, &child.path)
+        {
+            // The salt makes it another inode than the socket that it was before a reload.
+            (stat.file_type, stat.size, stat.identity.salt) =
+                (FileType::Symlink, target.as_os_str().len() as u64, 1);
+        }
+        Ok(found)
     }
 
     /// Whether the real entry, or a placeholder for it, would show unless the upper layer covered it.
