@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,9 @@ ROUNDS = 5
 BLOCK = bytes(1 << 20)
 BLOCKS = 512
 REQUEST = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"answer"}}\n'
+TURN = {"role": "user", "content": [{"type": "text", "text": 'if name == "x":\n    run()\n' * 70}]}
+CONVERSATION = json.dumps({"model": "m", "max_tokens": 1, "messages": [TURN] * 500}).encode()
+EVENT = b"e\r\ndata: event\n\n\n\r\n"
 
 
 def drain(peer: socket.socket) -> int:
@@ -46,6 +50,43 @@ def serve(listener: socket.socket) -> None:
                     peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello")
 
 
+def serve_model(listener: socket.socket) -> None:
+    """Answers each request with one event, and ends the answer 5 ms later."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("host.pem", "host.key")
+    while True:
+        with context.wrap_socket(listener.accept()[0], server_side=True) as peer:
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with peer.makefile("rb") as requests:
+                while requests.readline():
+                    while requests.readline().strip():
+                        pass
+                    requests.read(len(CONVERSATION))
+                    peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + EVENT)
+                    time.sleep(0.005)
+                    peer.sendall(b"0\r\n\r\n")
+
+
+def first_byte(port: int) -> float:
+    """On a connection that is kept, as an agent keeps it. A run has the port on its own loopback."""
+    head = "POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head += f"X-Api-Key: {os.environ.get('BENCH_KEY')}\r\nContent-Length: {len(CONVERSATION)}\r\n\r\n"
+    request, times = head.encode() + CONVERSATION, []
+    plain = socket.create_connection(("127.0.0.1", port))
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with ssl.create_default_context().wrap_socket(plain, server_hostname="localhost") as peer:
+        for _ in range(50):
+            answer, start = b"", time.perf_counter()
+            peer.sendall(request)
+            while b"data: event" not in answer:
+                answer += peer.recv(4096)
+                assert answer.startswith(b"HTTP/1.1 200"), answer
+            times.append(time.perf_counter() - start)
+            while not answer.endswith(b"0\r\n\r\n"):
+                answer += peer.recv(4096)
+    return statistics.median(times) * 1000
+
+
 def milliseconds(count: int, work: Callable[[], object]) -> float:
     times = []
     for _ in range(count):
@@ -55,7 +96,7 @@ def milliseconds(count: int, work: Callable[[], object]) -> float:
     return statistics.median(times) * 1000
 
 
-def measure(port: int, gated: bool) -> dict[str, float]:
+def measure(port: int, model_port: int, gated: bool) -> dict[str, float]:
     host = f"127.0.0.1:{port}"
     first_hop = int(os.environ["http_proxy"].rpartition(":")[2]) if gated else port
 
@@ -69,7 +110,7 @@ def measure(port: int, gated: bool) -> dict[str, float]:
 
     def get() -> None:
         with socket.create_connection(("127.0.0.1", first_hop)) as peer:
-            peer.sendall(f"GET http://{host}/ HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+            peer.sendall(f"GET http://{host}/ HTTP/1.1\r\nConnection: close\r\n\r\n".encode())
             assert b"".join(iter(lambda: peer.recv(4096), b"")).endswith(b"hello")
 
     def download() -> None:
@@ -102,6 +143,7 @@ def measure(port: int, gated: bool) -> dict[str, float]:
         )
     results["HTTP request on a new connection, ms"] = milliseconds(300, get)
     results["One message to a channel, with process starts, ms"] = milliseconds(30, deliver)
+    results["A model's first streamed byte, 1 MB request over TLS, ms"] = first_byte(model_port)
     results["Download, MiB/s"] = BLOCKS * 1000 / milliseconds(1, download)
     results["Upload, MiB/s"] = BLOCKS * 1000 / milliseconds(1, upload)
     return results
@@ -110,8 +152,14 @@ def measure(port: int, gated: bool) -> dict[str, float]:
 def compare() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     threading.Thread(target=serve, args=[listener], daemon=True).start()
-    command = [sys.executable, __file__, str(listener.getsockname()[1])]
-    commands = [[*command, "direct"], ["taintfs", "run", "--", *command, "gated"]]
+    model = socket.create_server(("127.0.0.1", 0))
+    threading.Thread(target=serve_model, args=[model], daemon=True).start()
+    ports = [str(it.getsockname()[1]) for it in (listener, model)]
+    with open(os.environ["TAINTFS_CONFIG"], "a") as policy:
+        entry = "{level: INTERNAL, kind: anthropic, key: 'env:BENCH_KEY'}"
+        policy.write(f"  hosts: {{'localhost:{ports[1]}': {entry}}}\n")
+    command = [sys.executable, __file__, *ports]
+    commands = [[*command, "direct"], ["taintfs", "run", "--start", "INTERNAL", "--", *command, "gated"]]
     rounds = [[json.loads(subprocess.check_output(it)) for it in commands] for _ in range(ROUNDS)]
 
     print("| | Direct | In a run | Difference |\n|---|---|---|---|")
@@ -124,6 +172,6 @@ def compare() -> None:
 
 
 if len(sys.argv) > 1:
-    print(json.dumps(measure(int(sys.argv[1]), sys.argv[2] == "gated")))
+    print(json.dumps(measure(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "gated")))
 else:
     compare()
