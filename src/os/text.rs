@@ -8,6 +8,10 @@ use std::os::unix::ffi::OsStrExt;
 /// A backslash, control characters and invisible formatting characters are written as Rust escapes,
 /// and bytes that are not UTF-8 as `\xNN`.
 pub fn printable(name: impl AsRef<OsStr>) -> String {
+    let is_plain = |text: &&str| text.bytes().all(|byte| matches!(byte, b' '..=b'[' | b']'..=b'~'));
+    if let Some(plain) = name.as_ref().to_str().filter(is_plain) {
+        return plain.to_owned();
+    }
     let mut text = String::new();
     for chunk in name.as_ref().as_bytes().utf8_chunks() {
         for part in chunk.valid().split_inclusive(['"', '\'']) {

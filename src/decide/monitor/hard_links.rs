@@ -25,7 +25,7 @@ impl<'a> Links<'a> {
         self.others.iter().map(move |path| Place { path, ..self.place })
     }
 
-    pub(super) fn places(self) -> impl Iterator<Item = Place<'a>> {
+    pub fn places(self) -> impl Iterator<Item = Place<'a>> {
         std::iter::once(self.place).chain(self.other_places())
     }
 }

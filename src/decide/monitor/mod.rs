@@ -1,5 +1,6 @@
 //! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
+mod activity;
 mod copies;
 pub mod gate;
 mod git_config;

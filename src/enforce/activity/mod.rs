@@ -1,19 +1,23 @@
-//! A session's activity record: what it was allowed to read, change and send.
+//! A session's activity record: what it was allowed to read, change and send. `docs/audit.md` has the format.
+//!
+//! A request appends an [`entry`] to the [`journal`], which takes no system call and survives a kill. A
+//! thread adds each journal up into a [`tally`] and [`seal`]s that as one line of a hash chain. When the
+//! chain has grown, one line replaces all the others, within a [`bound`].
 
+mod bound;
 mod contact;
+mod entry;
+mod journal;
+mod reader;
+mod recorder;
+mod seal;
+mod tally;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashMap;
-
+pub use bound::bulk_directory;
 pub use contact::{Contact, Peer, Traffic};
-use parking_lot::Mutex;
-
-use crate::decide::label::Label;
-
-#[derive(Default)]
-pub struct Recorder(Mutex<HashMap<(Peer, Label), Traffic>>);
-
-impl Recorder {
-    pub fn contact(&self, taint: Label, contact: Contact, traffic: Traffic) {
-        *self.0.lock().entry((contact.peer, taint)).or_default() += traffic;
-    }
-}
+pub use entry::{How, Kind, Time, Touch, now};
+pub use reader::{Activity, Batch};
+pub use recorder::Recorder;
+pub use tally::{Counts, Group, Key, Tally};

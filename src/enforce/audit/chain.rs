@@ -1,53 +1,31 @@
-//! Appending to the chain, and rotating it.
+//! Appending to a hash chain. The log is one, and the activity record is another.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::files::{self, Files, HEAD, Head};
-use super::record::VERSION;
-use super::{Event, Kind, Record};
+use serde::Serialize;
 
-pub(super) const SEGMENT_SIZE: u64 = 2 << 20;
-const SEGMENTS: usize = 4;
+use super::files::{self, Files, Head};
+use super::link::{self, Link, Unhashed, VERSION};
 
-pub(super) struct Chain {
+pub struct Chain {
     files: Files,
     session: String,
-    segment_size: u64,
     head: Head,
     head_file: File,
     segment: File,
     /// The bytes of whole records in `segment`.
     length: u64,
-    /// Whether the names of the files are known to be on disk.
-    directory_synced: bool,
-    /// The last record that the last rotation wrote, or the first of the segment that it began.
-    rotated_at: u64,
-    /// Each segment that rotation has finished with, and the one after it.
-    expired: Vec<(u64, u64)>,
-}
-
-/// Descriptors to sync while the chain is unlocked.
-pub(super) struct Unsynced {
-    files: Vec<File>,
-    last: u64,
-}
-
-impl Unsynced {
-    pub fn sync(&self) -> io::Result<()> {
-        self.files.iter().try_for_each(File::sync_data)
-    }
 }
 
 impl Chain {
     /// Continues the chain. Damage stays visible: when records or the head are gone, the numbering
     /// goes on past a gap.
-    pub fn open(files: Files, session: &str, segment_size: u64) -> io::Result<Self> {
+    pub fn open(files: Files, session: &str) -> io::Result<Self> {
         let newest = files.segments()?.last().copied();
         let written = newest.map_or(Ok(Vec::new()), |segment| files.read(segment, 0))?;
-        let last = files::lines(&written).rev().find_map(Record::parse);
+        let last = files::lines(&written).rev().find_map(Link::parse);
         let head = match (files.head(), last) {
             (Some(head), Some(last)) if last.seq > head.last => {
                 Head { last: last.seq, hash: last.hash, ..head }
@@ -58,144 +36,76 @@ impl Chain {
                 Head { last: skipped, ..Head::empty() }
             }
         };
-        let head_file = files.open_for_writing(HEAD)?;
+        let head_file = files.open_for_writing(&files.head_name())?;
         head.write_to(&head_file)?;
         let segment =
-            files.open_for_writing(&Files::segment_name(newest.unwrap_or(head.last + 1)))?;
+            files.open_for_writing(&files.segment_name(newest.unwrap_or(head.last + 1)))?;
         let length = written.len() as u64;
         if segment.metadata()?.len() != length {
             segment.set_len(length)?;
         }
-        let session = session.to_owned();
-        Ok(Self {
-            files,
-            session,
-            segment_size,
-            head,
-            head_file,
-            segment,
-            length,
-            directory_synced: false,
-            rotated_at: 0,
-            expired: Vec::new(),
-        })
+        Ok(Self { files, session: session.to_owned(), head, head_file, segment, length })
     }
 
-    pub fn append(&mut self, event: Event, count: u64) -> io::Result<()> {
-        if self.length >= self.segment_size {
-            self.rotate()?;
-        }
-        self.write(event, count, None)
+    pub fn files(&self) -> &Files {
+        &self.files
     }
 
-    /// What must be synced for every record so far to be on disk.
-    pub fn unsynced(&self) -> io::Result<Unsynced> {
-        let mut files = vec![self.segment.try_clone()?];
-        if !self.directory_synced {
-            files.extend([self.head_file.try_clone()?, self.files.0.try_clone()?.into()]);
-        }
-        Ok(Unsynced { files, last: self.head.last })
+    pub fn session(&self) -> &str {
+        &self.session
     }
 
-    /// A number that grows with each rotation.
-    pub fn rotated_at(&self) -> u64 {
-        self.rotated_at
+    /// The number of the newest record, or 0.
+    pub fn last(&self) -> u64 {
+        self.head.last
     }
 
-    /// Whether a segment is waiting for a sync before it is deleted.
-    pub fn has_expired_segment(&self) -> bool {
-        !self.expired.is_empty()
+    pub fn segment_length(&self) -> u64 {
+        self.length
     }
 
-    /// Notes a finished sync, and deletes the segments whose copied records are now on disk.
-    pub fn synced(&mut self, synced: &Unsynced) -> io::Result<()> {
-        if synced.last < self.rotated_at {
-            return Ok(());
-        }
-        self.directory_synced = true;
-        for (oldest, next) in std::mem::take(&mut self.expired) {
-            self.head.first = next;
-            self.head.write_to(&self.head_file)?;
-            fs::remove_file(self.files.path(&Files::segment_name(oldest)))?;
-        }
-        Ok(())
+    /// Writes a record with the fields of `body`.
+    pub fn append(&mut self, body: impl Serialize) -> io::Result<()> {
+        self.append_as(self.head.last + 1, body)
     }
 
-    fn write(&mut self, event: Event, count: u64, carried: Option<u64>) -> io::Result<()> {
-        let mut record = Record {
-            version: VERSION,
-            seq: self.head.last + 1,
-            session: self.session.clone(),
-            event,
-            count,
-            carried,
-            prev: self.head.hash.clone(),
-            hash: String::new(),
-        };
-        let line = record.hash_and_serialize()?;
+    /// The same under a number of the caller's. One that skips any leaves a gap that verification finds.
+    pub fn append_as(&mut self, seq: u64, body: impl Serialize) -> io::Result<()> {
+        let (session, prev) = (&self.session, &self.head.hash);
+        let (line, hash) = link::hashed(&Unhashed { version: VERSION, seq, session, body, prev })?;
         if let Err(error) = self.segment.write_all_at(&line, self.length) {
             self.segment.set_len(self.length)?;
             return Err(error);
         }
         self.length += line.len() as u64;
-        (self.head.last, self.head.hash) = (record.seq, record.hash);
+        (self.head.last, self.head.hash) = (seq, hash);
         self.head.write_to(&self.head_file)
     }
 
-    /// Starts a segment, and copies to it the records that must be kept from the oldest. That one is deleted once
-    /// the copies are on disk.
-    fn rotate(&mut self) -> io::Result<()> {
-        self.segment = self.files.open_for_writing(&Files::segment_name(self.head.last + 1))?;
-        (self.length, self.directory_synced) = (0, false);
-        self.rotated_at = self.head.last + 1;
-        for pair in self.files.segments()?.windows(2).rev().skip(SEGMENTS - 1).rev() {
-            let (oldest, next) = (pair[0], pair[1]);
-            if self.expired.contains(&(oldest, next)) {
-                continue;
-            }
-            for record in
-                records_to_keep(&self.files.read(oldest, 0)?, self.segment_size as usize / 4)
-            {
-                let origin = record.origin();
-                self.write(record.event, record.count, Some(origin))?;
-                self.rotated_at = self.head.last;
-            }
-            self.expired.push((oldest, next));
-        }
-        Ok(())
+    /// Gives the new segment's number.
+    pub fn start_segment(&mut self) -> io::Result<u64> {
+        let first = self.head.last + 1;
+        self.segment = self.files.open_for_writing(&self.files.segment_name(first))?;
+        self.length = 0;
+        Ok(first)
     }
-}
 
-/// The newest raises and resets, the newest applied changes, and the first refusal of each kind, within
-/// `budget` bytes for each of the three. An edited record is left out, since its copy would pass for genuine.
-fn records_to_keep(segment: &[u8], budget: usize) -> Vec<Record> {
-    let mut seen_kinds = HashSet::new();
-    let (mut changes, mut applied, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-    for line in files::lines(segment) {
-        let Some(record) = Record::parse(line) else { continue };
-        let Event { kind, operation, rule, reason, taint, .. } = &record.event;
-        let sort = || (operation.clone(), rule.clone(), reason.map(|reason| reason as u8), *taint);
-        if kind.changes_taint() {
-            changes.push((record, line));
-        } else if *kind == Kind::Apply {
-            applied.push((record, line));
-        } else if *kind == Kind::Refusal && seen_kinds.insert(sort()) {
-            refusals.push((record, line));
+    /// What to sync for the newest segment to be on disk, and `with_names` for it to be found there.
+    pub fn descriptors(&self, with_names: bool) -> io::Result<Vec<File>> {
+        let mut files = vec![self.segment.try_clone()?];
+        if with_names {
+            files.extend([self.head_file.try_clone()?, self.files.dir.try_clone()?.into()]);
         }
+        Ok(files)
     }
-    for group in [&mut changes, &mut applied] {
-        group.sort_by_key(|(record, _)| std::cmp::Reverse(record.origin()));
+
+    /// Makes the chain begin with this segment.
+    pub fn delete_before(&mut self, first: u64) -> io::Result<()> {
+        self.head.first = first;
+        self.head.write_to(&self.head_file)?;
+        let mut older = self.files.segments()?.into_iter().filter(|&segment| segment < first);
+        older.try_for_each(|segment| {
+            fs::remove_file(self.files.path(&self.files.segment_name(segment)))
+        })
     }
-    let mut kept = Vec::new();
-    for group in [changes, applied, refusals] {
-        let mut spent = 0;
-        for (record, line) in group {
-            spent += line.len();
-            if spent <= budget && record.is_intact(line) {
-                kept.push(record);
-            }
-        }
-    }
-    kept.sort_by_key(Record::origin);
-    kept
 }

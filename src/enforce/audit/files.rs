@@ -1,4 +1,4 @@
-//! The log's files: segments named after their first record, and the head, which says where the chain
+//! A chain's files: segments named after their first record, and the head, which says where the chain
 //! begins and ends.
 
 use std::fs::{self, File, OpenOptions};
@@ -9,9 +9,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::VERSION;
+use super::link::VERSION;
 use crate::os::real;
 
+/// The head of the log.
 pub const HEAD: &str = "audit.head";
 /// The head is padded to this, so that one write within a sector replaces it.
 const HEAD_SIZE: usize = 192;
@@ -39,35 +40,62 @@ impl Head {
     }
 }
 
-pub(super) struct Files(pub OwnedFd);
+pub struct Files {
+    pub dir: OwnedFd,
+    /// How each file's name begins.
+    pub stem: &'static str,
+}
 
 impl Files {
-    pub fn segment_name(first: u64) -> String {
-        format!("audit-{first:012}.jsonl")
+    pub(super) fn of_log(dir: OwnedFd) -> Self {
+        Self { dir, stem: "audit" }
+    }
+
+    pub fn head_name(&self) -> String {
+        format!("{}.head", self.stem)
+    }
+
+    pub fn numbered_name(&self, number: u64, extension: &str) -> String {
+        format!("{}-{number:012}.{extension}", self.stem)
+    }
+
+    pub(super) fn segment_name(&self, first: u64) -> String {
+        self.numbered_name(first, "jsonl")
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        real::proc_path(&self.0).join(name)
+        real::proc_path(&self.dir).join(name)
     }
 
     /// The number of each segment's first record, oldest first.
     pub fn segments(&self) -> io::Result<Vec<u64>> {
-        let number = |name: &str| name.strip_prefix("audit-")?.strip_suffix(".jsonl")?.parse().ok();
-        let mut segments = Vec::new();
-        for entry in fs::read_dir(real::proc_path(&self.0))? {
-            segments.extend::<Option<u64>>(entry?.file_name().to_str().and_then(number));
+        self.numbers("jsonl")
+    }
+
+    /// The numbers of the files that have a [`Self::numbered_name`], lowest first.
+    pub fn numbers(&self, extension: &str) -> io::Result<Vec<u64>> {
+        let number = |name: &str| {
+            let digits =
+                name.strip_prefix(self.stem)?.strip_prefix('-')?.strip_suffix(extension)?;
+            // No chain is this long, and counting on from a higher number could overflow.
+            digits.strip_suffix('.')?.parse().ok().filter(|&number| number < u64::MAX / 2)
+        };
+        let mut numbers = Vec::new();
+        for entry in fs::read_dir(real::proc_path(&self.dir))? {
+            numbers.extend::<Option<u64>>(entry?.file_name().to_str().and_then(number));
         }
-        segments.sort_unstable();
-        Ok(segments)
+        numbers.sort_unstable();
+        Ok(numbers)
     }
 
     /// `None` when it is missing or damaged.
-    pub fn head(&self) -> Option<Head> {
-        let head: Head = serde_json::from_slice(&fs::read(self.path(HEAD)).ok()?).ok()?;
+    pub(super) fn head(&self) -> Option<Head> {
+        let head: Head =
+            serde_json::from_slice(&fs::read(self.path(&self.head_name())).ok()?).ok()?;
         (head.version == VERSION).then_some(head)
     }
 
-    pub fn open_for_writing(&self, name: &str) -> io::Result<File> {
+    pub(super) fn open_for_writing(&self, name: &str) -> io::Result<File> {
         OpenOptions::new()
             .write(true)
             .create(true)
@@ -78,12 +106,12 @@ impl Files {
 
     /// A segment's whole lines from `offset` on. What follows the last newline is a write in progress,
     /// or one that was cut short when the server was killed.
-    pub fn read(&self, segment: u64, offset: u64) -> io::Result<Vec<u8>> {
-        let mut file = File::open(self.path(&Self::segment_name(segment)))?;
+    pub(super) fn read(&self, segment: u64, offset: u64) -> io::Result<Vec<u8>> {
+        let mut file = File::open(self.path(&self.segment_name(segment)))?;
         file.seek(SeekFrom::Start(offset))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        bytes.truncate(memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1));
         Ok(bytes)
     }
 }

@@ -2,9 +2,12 @@
 
 mod chain;
 mod files;
+mod link;
 mod reader;
 mod record;
 mod repeats;
+mod rotation;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -14,19 +17,21 @@ use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
 
-pub use files::HEAD;
-pub use reader::{Fault, Reader};
+pub use chain::Chain;
+pub use files::{Files, HEAD};
+pub use reader::Reader;
 pub use record::{Event, Kind, Record};
+pub use snapshot::{Fault, Snapshot};
 
-use chain::Chain;
 use repeats::Repeats;
+use rotation::Rotating;
 
 /// The writing end. There is one for each session at a time.
-pub struct Log(Mutex<(Chain, Repeats)>);
+pub struct Log(Mutex<(Rotating, Repeats)>);
 
 impl Log {
     pub fn open(dir: OwnedFd, session: &str) -> io::Result<Self> {
-        let chain = Chain::open(files::Files(dir), session, chain::SEGMENT_SIZE)?;
+        let chain = Rotating::open(Files::of_log(dir), session, rotation::SEGMENT_SIZE)?;
         Ok(Self(Mutex::new((chain, Repeats::default()))))
     }
 

@@ -1,18 +1,13 @@
 //! One line of the log.
 
-use std::{fmt, io};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::Reason;
 
-pub(super) const VERSION: u32 = 1;
 const MAX_FIELD: usize = 4096;
-const HASH_KEY: &str = ",\"hash\":\"";
-/// The key, 64 digits, a quote and a brace.
-const HASH_FIELD_LENGTH: usize = HASH_KEY.len() + 66;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -106,27 +101,17 @@ impl Record {
         self.carried.unwrap_or(self.seq)
     }
 
-    /// Sets the hash, and returns the line.
-    pub(super) fn hash_and_serialize(&mut self) -> io::Result<Vec<u8>> {
-        self.hash.clear();
-        let mut line = serde_json::to_vec(self)?;
-        line.pop();
-        self.hash = digest(&line);
-        line.extend([HASH_KEY, &self.hash, "\"}\n"].concat().bytes());
-        Ok(line)
-    }
-
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
     }
-
-    /// Whether `line`, which this record was parsed from, still matches its hash.
-    pub(super) fn is_intact(&self, line: &[u8]) -> bool {
-        let (body, hash_field) = line.split_at(line.len().saturating_sub(HASH_FIELD_LENGTH));
-        hash_field.starts_with(HASH_KEY.as_bytes()) && digest(body) == self.hash
-    }
 }
 
-fn digest(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+/// The fields of a [`Record`] that are not the chain's.
+#[derive(Serialize)]
+pub(super) struct Body {
+    #[serde(flatten)]
+    pub event: Event,
+    pub count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carried: Option<u64>,
 }

@@ -29,7 +29,7 @@ impl Fixture {
     }
 
     fn log(&self) -> Log {
-        let chain = Chain::open(files::Files(self.dir()), "s", SMALL_SEGMENT).unwrap();
+        let chain = Rotating::open(Files::of_log(self.dir()), "s", SMALL_SEGMENT).unwrap();
         Log(Mutex::new((chain, Repeats::default())))
     }
 
@@ -43,8 +43,9 @@ impl Fixture {
     }
 
     fn segments(&self) -> Vec<PathBuf> {
-        let numbers = files::Files(self.dir()).segments().unwrap().into_iter();
-        numbers.map(|first| self.0.path().join(files::Files::segment_name(first))).collect()
+        let files = Files::of_log(self.dir());
+        let numbers = files.segments().unwrap().into_iter();
+        numbers.map(|first| self.0.path().join(files.segment_name(first))).collect()
     }
 
     fn paths(&self) -> Vec<String> {
@@ -201,7 +202,8 @@ fn an_edit_with_a_fresh_hash_breaks_the_next_link() {
         rewrite(&fixture.segments()[0], |lines| {
             let mut record = Record::parse(lines[index].as_bytes()).unwrap();
             record.event.pid = 8;
-            lines[index] = String::from_utf8(record.hash_and_serialize().unwrap()).unwrap();
+            record.hash.clear();
+            lines[index] = String::from_utf8(link::hashed(&record).unwrap().0).unwrap();
         });
         assert!(fixture.reader().verify().is_err(), "record {index}");
     }

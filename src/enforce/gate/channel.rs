@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::helper::{self, Helper};
 use super::{Pass, Refusal};
 use crate::decide::monitor::gate::channel::{self as rules, MAX_RECIPIENT};
+use crate::enforce::activity::{Contact, Peer, Traffic};
 use crate::enforce::session::{Flow, Outlet};
 use crate::os::text::printable;
 
@@ -60,6 +61,13 @@ pub fn send(pass: &Pass, name: &str, to: Option<&str>, message: Vec<u8>) -> Resu
     // The agent chose the recipient, so it is never an argument.
     command.env("TAINTFS_CHANNEL", name).envs(to.map(|to| ("TAINTFS_TO", to)));
     let (deliver, mut pipes) = Helper::start(&mut command)?;
+    let contact = Contact {
+        peer: Peer::Channel,
+        name,
+        detail: to.unwrap_or_default(),
+        label: Some(level.into()),
+    };
+    pass.record(contact, Traffic { sent: message.len() as u64, ..Traffic::CALL });
     let started = helper::log_output(source.clone(), pipes.output, str::to_owned)
         .and_then(|()| helper::log_output(source, pipes.errors, str::to_owned))
         // The exit status tells whether the command has read enough.

@@ -110,7 +110,7 @@ impl Session {
         let caller = Caller { pid, operation: "reload" };
         self.log.append(event(Kind::Reload, caller, self.subject()))?;
         self.notify(|attachment| attachment.flush(None));
-        self.live.update(|live| live.policy = Arc::new(policy));
+        self.live.update(|live| (live.policy, live.reloads) = (Arc::new(policy), live.reloads + 1));
         self.live.synchronize();
         self.notify(|attachment| attachment.reloaded());
         Ok(())

@@ -53,6 +53,7 @@ pub(super) struct Live {
     pub resets: Vec<Label>,
     /// The taint that a reset is still clearing out of the kernel's caches.
     pub pre_reset_taint: Label,
+    pub reloads: u64,
 }
 
 impl Live {
@@ -67,6 +68,7 @@ impl Session {
     /// Resumes the session stored in `dir`. Damaged state is an error.
     pub fn open(dir: SessionDir, log: Log, policy: Policy) -> Result<Arc<Self>, Error> {
         let stored = dir.load()?;
+        let activity = dir.recorder()?;
         let live = Live {
             policy: Arc::new(policy),
             history: Arc::new(Repositories::new(dir.state_dir())),
@@ -78,11 +80,12 @@ impl Session {
             workdirs: Vec::new(),
             resets: Vec::new(),
             pre_reset_taint: Label::PUBLIC,
+            reloads: 0,
         };
         Ok(Arc::new(Self {
             dir,
             log,
-            activity: Recorder::default(),
+            activity,
             live: Rcu::new(live),
             storing: Mutex::default(),
             changing: Mutex::default(),
@@ -133,13 +136,14 @@ impl Session {
     }
 
     /// Adds to the activity record, with the taint as it is now. Call it once the gate has allowed the data,
-    /// and before that is passed on. It is cheap enough for each chunk of a stream, and never waits for the disk.
+    /// and before that is passed on. It is cheap enough for each chunk of a stream.
     pub fn record(&self, contact: Contact, traffic: Traffic) {
         self.activity.contact(self.live.get(|live| live.taint), contact, traffic);
     }
 
-    /// Writes out the refusals that the log has only counted so far.
+    /// Writes out the refusals that the log has only counted so far, and closes the activity record.
     pub fn flush(&self) -> io::Result<()> {
+        self.activity.close();
         self.log.flush()
     }
 

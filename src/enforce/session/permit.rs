@@ -1,6 +1,5 @@
 //! Asking for a decision. Only this file can make a [`Permit`].
 
-use std::marker::PhantomData;
 use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -11,6 +10,7 @@ use super::rcu::Version;
 use super::record::{Caller, Refused};
 use crate::decide::label::Label;
 use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Question, Verdict};
+use crate::enforce::activity::Touch;
 
 /// Something to be done to files, which knows what it must ask the monitor.
 pub trait Action {
@@ -29,7 +29,7 @@ pub struct Permit<'s, A> {
     action: A,
     live: Arc<Version<Live>>,
     confined: bool,
-    session: PhantomData<&'s Session>,
+    session: &'s Session,
 }
 
 impl<A> Permit<'_, A> {
@@ -41,6 +41,16 @@ impl<A> Permit<'_, A> {
     /// Notes that the action has created this file.
     pub fn note_created(&self, path: &Path, file: impl AsFd) {
         self.live.history.note_created(path, file);
+    }
+
+    /// Adds a file to the session's activity record.
+    pub fn record(&self, touch: Touch) {
+        self.session.activity.file(self.live.taint, touch);
+    }
+
+    /// A value that changes with each raise, reset and reload.
+    pub fn conditions(&self) -> impl std::hash::Hash + use<A> {
+        (self.live.taint, self.epoch(), self.live.reloads)
     }
 
     /// The monitor as it stood for the verdict.
@@ -99,7 +109,7 @@ impl Session {
         }
         let subject = monitor.subject;
         match verdict {
-            Ok(()) => Ok(Permit { action, live, confined, session: PhantomData }),
+            Ok(()) => Ok(Permit { action, live, confined, session: self }),
             Err(Objection::Raise(cause)) => Err(Halt::Raise(cause)),
             Err(Objection::Unread(questions)) => Err(Halt::Unread(questions)),
             Err(Objection::Deny(reason, cause)) => {

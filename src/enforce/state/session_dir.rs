@@ -18,7 +18,7 @@ use super::name::Name;
 use super::namespace_lock::NamespaceLocks;
 use super::{remove, upper};
 use crate::decide::label::Label;
-use crate::enforce::audit;
+use crate::enforce::{activity, audit};
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -272,6 +272,16 @@ impl SessionDir {
 
     pub fn log_reader(&self) -> io::Result<audit::Reader> {
         Ok(audit::Reader::new(self.dir.try_clone()?, self.name()))
+    }
+
+    /// Opens the activity record for appending. Only the holder of the [`Lock`] may.
+    pub fn recorder(&self) -> io::Result<activity::Recorder> {
+        activity::Recorder::open(self.dir.try_clone()?, self.name())
+    }
+
+    /// The activity record, from `since` on.
+    pub fn activity(&self, since: activity::Time) -> io::Result<activity::Activity> {
+        activity::Activity::read(self.dir.try_clone()?, self.name(), since)
     }
 
     fn subdirectory(&self, name: &str) -> io::Result<OwnedFd> {

@@ -30,7 +30,9 @@ impl Vfs {
         let (before, stat, copy) = self.change(request, node, handle, changes.size, |permit| {
             let place = permit.object.paths.place();
             let copy = (place.upper && !place.is_dir).then(|| place.path.to_owned());
-            Ok((permit.object.stat, permit.apply(&self.store, changes)?, copy))
+            let stat = permit.apply(&self.store, changes)?;
+            permit.record_use(Some(changes));
+            Ok((permit.object.stat, stat, copy))
         })?;
         if copy.is_some_and(|path| self.drop_if_unchanged(request, node, &path) == Ok(true)) {
             return self.attributes(request, node);
@@ -49,7 +51,9 @@ impl Vfs {
         drop_group_id: bool,
     ) -> Result<()> {
         self.change(request, node, None, None, |permit| {
-            permit.set_xattr(&self.store, name, value, drop_group_id)
+            permit
+                .set_xattr(&self.store, name, value, drop_group_id)
+                .map(|()| permit.record_use(None))
         })
     }
 
@@ -115,7 +119,11 @@ impl Vfs {
             object = self.object(&guard, request, node)?;
             self.find_links_to_read(&mut object);
         }
-        Ok(self.permit(request, Inspect { object: &object, fetched })?.bytes())
+        let permit = self.permit(request, Inspect { object: &object, fetched })?;
+        if permit.fetched.is_data() {
+            permit.record_read(object.paths.links());
+        }
+        Ok(permit.bytes())
     }
 
     pub fn read_link(&self, request: &Request, node: u64) -> Result<Vec<u8>> {

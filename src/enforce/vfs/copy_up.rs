@@ -128,6 +128,7 @@ impl Vfs {
         let guard = self.lock_original(original, true);
         let after = self.check_original(&guard, original, name)?;
         let permit = self.permit(request, CopyUp { original: &after, reads_original })?;
+        permit.record_use();
         self.switch_to_copy(&guard, original, permit.install(&self.store, &draft, name)?);
         Err(Error::Again)
     }

@@ -19,6 +19,7 @@ use super::store::{
 use super::tables::{Dentry, Handle, PathGuard, Scope};
 use super::types::{Error, Request, Result};
 use crate::decide::monitor::{GitFile, Place};
+use crate::enforce::activity::How;
 use crate::enforce::state::NamespaceGuard;
 use crate::load::git;
 
@@ -62,9 +63,14 @@ impl Vfs {
             return Err(Error::Again);
         }
         let remove = self.permit(request, Remove { child: from, found: source })?;
-        let file = Arc::new(self.permit(request, deposit())?.commit(&self.store, &drafts)?);
+        let permit = self.permit(request, deposit())?;
+        let file = Arc::new(permit.commit(&self.store, &drafts)?);
+        permit
+            .record_use(How::RENAMED_HERE | if target.is_none() { How::NEW } else { How::empty() });
+        drop(permit);
         // The source goes last. It is git's lock, which has kept the owner's git away so far.
         remove.remove(&self.store)?;
+        remove.record_use(How::RENAMED_AWAY);
         self.negative.remove(new.parent, &new.name);
         if let Some(target) = target {
             self.note_unlinked(&guard, new, to, &target, None);
@@ -156,7 +162,9 @@ impl Vfs {
                 *deposited = Some(hash);
                 if staged.is_new {
                     // An empty file would make git fail, where a missing one does not.
-                    self.permit(request, Remove { child: &child, found })?.remove(&self.store)?;
+                    let remove = self.permit(request, Remove { child: &child, found })?;
+                    remove.remove(&self.store)?;
+                    remove.record_use(How::REMOVED);
                 }
                 self.queue.push(Task::InvalidateData(handle.node));
                 return Err(Error::Refused(reason));
@@ -168,7 +176,10 @@ impl Vfs {
         if !self.is_unchanged(&child, Some(found))? {
             return Err(Error::Again);
         }
-        let file = self.permit(request, deposit())?.commit(&self.store, &drafts)?;
+        let permit = self.permit(request, deposit())?;
+        let file = permit.commit(&self.store, &drafts)?;
+        permit.record_use(How::WRITTEN);
+        drop(permit);
         self.replace_file(&guard, handle.node, &Arc::new(file));
         *deposited = Some(hash);
         Ok(())

@@ -83,6 +83,7 @@ impl Vfs {
         };
         let mut buffer = Buffer::of(size);
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
+        permit.record_use();
         drop(permit);
         self.confirm_read(handle.node, &file, &paths)?;
         Ok(buffer)
@@ -132,7 +133,9 @@ impl Vfs {
             )?;
         }
         let write = || -> Result<T> {
-            Ok(act(self.permit(request, Write { file: &file, paths: &paths, epoch })?, size)?)
+            let permit = self.permit(request, Write { file: &file, paths: &paths, epoch })?;
+            permit.record_use();
+            Ok(act(permit, size)?)
         };
         // A remote file sends no events, and asking for its times would flush it.
         if handle.is_write_only() || !file.is_local() {

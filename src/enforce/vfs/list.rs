@@ -40,6 +40,7 @@ impl Vfs {
         let guard = self.lock_node(node);
         let cached = self.dir(&guard, node)?;
         let permit = self.permit(request, List(&cached.dir))?;
+        permit.record_use(offset);
         if !cached.watched {
             // A listing has no TTL.
             self.queue.push(Task::InvalidateData(node).after(REPEAT_DELAY));

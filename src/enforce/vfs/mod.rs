@@ -17,6 +17,7 @@ mod lookup;
 mod namespace;
 mod open;
 mod placeholder;
+mod record;
 mod rename;
 mod replay;
 mod resolve;

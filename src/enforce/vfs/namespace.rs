@@ -11,6 +11,7 @@ use super::store::{ChildPath, Creator, EntryStat, File, Find, Link, Make, New, R
 use super::tables::{CachedDir, Dentry, PathGuard, Scope};
 use super::types::{Entry, Error, Request, Result};
 use crate::decide::monitor::{Objection, git_dir_entry};
+use crate::enforce::activity::How;
 
 impl Vfs {
     pub fn make(
@@ -53,6 +54,7 @@ impl Vfs {
             Some(file) if file.staged.is_none() => file.found(),
             _ => self.find(&child)?.ok_or(Errno::NOENT)?,
         };
+        permit.record_use(&found);
         let entry = self.register_new_entry(&guard, parent, &cached, &child, &found)?;
         let epoch = permit.epoch();
         drop((permit, namespace, guard));
@@ -148,6 +150,7 @@ impl Vfs {
         if !self.unless_taken(request, &to, linked)? {
             return Err(Error::Again);
         }
+        permit.record_use();
         self.register_new_entry(&guard, parent, &cached, &to, &self.find(&to)?.ok_or(Errno::NOENT)?)
     }
 
@@ -163,6 +166,7 @@ impl Vfs {
         let permit = self.permit(request, Remove { child: &child, found })?;
         let pin = self.pin_last_link(&child, found);
         self.expecting(&[(parent, &cached, name, Event::Vanished)], || permit.remove(&self.store))?;
+        permit.record_use(How::REMOVED);
         self.note_unlinked(&guard, &Dentry::new(parent, name), &child, &found, pin);
         Ok(())
     }

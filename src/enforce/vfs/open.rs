@@ -54,6 +54,7 @@ impl Vfs {
             }
             let permit =
                 self.permit(request, CopyUp { original: &object, reads_original: true })?;
+            permit.record_use();
             (permit.defer(&self.store).map_err(replaced)?, permit.epoch())
         } else {
             if changes {
@@ -64,7 +65,9 @@ impl Vfs {
                 }
             }
             let permit = self.permit(request, Open { object: &object, flags })?;
-            (permit.open(&self.store, drop_privileges).map_err(replaced)?, permit.epoch())
+            let file = permit.open(&self.store, drop_privileges).map_err(replaced)?;
+            permit.record_open(&file);
+            (file, permit.epoch())
         };
 
         let handle = Handle::new(node, Arc::new(file), flags, epoch, Instant::now());

@@ -89,6 +89,7 @@ impl Vfs {
         let expected = if flags.contains(RenameFlags::EXCHANGE) { &[][..] } else { &events };
         let renamed = self.expecting(expected, || permit.rename(&self.store));
         self.unless_taken(request, &to, renamed)?;
+        permit.record_use();
         drop((permit, namespace));
 
         self.negative.remove(new.parent, &new.name);

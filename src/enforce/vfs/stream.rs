@@ -40,7 +40,10 @@ impl Stream {
         self.attempt("read", |request| {
             let paths = self.paths_to_read()?;
             let read = ReadStream { file: &self.file, paths: &paths };
-            let length = self.vfs.permit(request, read)?.read(offset, buffer)?;
+            let permit = self.vfs.permit(request, read)?;
+            permit.record_use();
+            let length = permit.read(offset, buffer)?;
+            drop(permit);
             self.vfs.confirm_other_names(
                 &paths,
                 || self.paths_to_read(),
@@ -64,7 +67,9 @@ impl Stream {
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
         self.attempt("write", |request| {
             let paths = self.paths_to_write()?;
-            Ok(self.vfs.permit(request, self.writing(&paths))?.write(bytes)?)
+            let permit = self.vfs.permit(request, self.writing(&paths))?;
+            permit.record_use(&self.file);
+            Ok(permit.write(bytes)?)
         })
     }
 

@@ -13,3 +13,4 @@ pub mod reactor;
 pub mod redirect;
 pub mod setting;
 pub mod shared_counter;
+pub mod shared_mapping;

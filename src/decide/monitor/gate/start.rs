@@ -65,10 +65,13 @@ impl Monitor<'_> {
 
     /// An input is read as any file is, unless all its names are the owner's own business.
     pub fn read_stream(&self, links: Links) -> Verdict {
+        if self.is_owners_input(links) { Ok(()) } else { self.read_file(links) }
+    }
+
+    pub fn is_owners_input(&self, links: Links) -> bool {
         let mut places = links.places().chain(links.last_seen.map(Place::real));
         let has_lost_names = links.last_seen.is_some() && links.incomplete;
-        let is_exempt = !has_lost_names && places.all(|place| self.is_owners_stream(place));
-        if is_exempt { Ok(()) } else { self.read_file(links) }
+        !has_lost_names && places.all(|place| self.is_owners_stream(place))
     }
 
     /// The owner chose the file, so it is written as through a mount: really, and in a dot entry too.
@@ -81,7 +84,7 @@ impl Monitor<'_> {
 
     /// Whether a stream at this place is the owner's own business, as a pipe is: it lies in a
     /// temporary directory of the host, and the policy says nothing of it.
-    fn is_owners_stream(&self, place: Place) -> bool {
+    pub fn is_owners_stream(&self, place: Place) -> bool {
         let (class, home) = (self.policy.classify(place.path), self.policy.home());
         let holds = |dir: &&str| {
             place.path.starts_with(dir) && !(home.starts_with(dir) && place.path.starts_with(home))

@@ -14,6 +14,7 @@ use super::instance::{Instance, timeout_text};
 use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, PARSE_ERROR, TOO_LARGE, read_line};
 use super::{ClientOptions, Entry, Servers};
 use crate::decide::monitor::gate::mcp::{self as rules, ClientRequest};
+use crate::enforce::activity::Traffic;
 use crate::enforce::gate::Pass;
 use crate::enforce::session::Flow;
 
@@ -186,7 +187,10 @@ impl Frontend<'_> {
             return Ok(list.answer(id, catalog.items(list)));
         }
         self.cross(Flow::Call, entry, "list")?;
-        let items = list.fetch(&|request| instance.ask(request, self.options.timeout));
+        let items = list.fetch(&|request| {
+            instance.record(&request.subject(), Traffic::CALL);
+            instance.ask(request, self.options.timeout)
+        });
         self.cross(Flow::Receive, entry, "receive")?;
         Ok(list.answer(id, &items.map_err(|why| instance.error_text(&why))?))
     }
@@ -227,7 +231,7 @@ impl Frontend<'_> {
             _ => {}
         }
         if instance.is_live() && self.cross(Flow::Send, &instance.entry, "notify").is_ok() {
-            instance.post(&notification);
+            instance.relay(&notification);
         }
     }
 
@@ -238,7 +242,7 @@ impl Frontend<'_> {
             return;
         };
         match self.cross(Flow::Send, &instance.entry, "answer") {
-            Ok(()) => instance.post(answer),
+            Ok(()) => instance.relay(answer),
             // The refusal's own text names the file that raised the taint.
             Err(_) => instance.post(&Message::error(id, GATE_ERROR, "taintfs refused the answer")),
         }

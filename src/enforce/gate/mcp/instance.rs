@@ -20,6 +20,7 @@ use super::outbox::{FULL, SLOW};
 use super::stdio::Stdio;
 use crate::decide::monitor::gate::mcp::{self as rules, ServerRequest};
 use crate::decide::policy::Transport;
+use crate::enforce::activity::{Contact, Peer, Traffic};
 use crate::enforce::gate::secrets::Secrets;
 use crate::enforce::gate::{Pass, helper};
 use crate::enforce::session::Flow;
@@ -47,7 +48,8 @@ struct State {
 
 enum Waiter {
     Gate(SyncSender<Result<Message, String>>),
-    Client(Arc<Client>),
+    /// With what the call is recorded as.
+    Client(Arc<Client>, String),
 }
 
 impl Instance {
@@ -145,7 +147,21 @@ impl Instance {
         let method = request.method.clone().unwrap_or_default();
         let call = Call { id, method, progress_token, last_activity: Instant::now() };
         client.state.lock().calls.insert(number, call);
-        self.request(number, request, Waiter::Client(client.clone()));
+        let subject = request.subject();
+        self.record(&subject, Traffic { sent: request.payload_size(), ..Traffic::CALL });
+        self.request(number, request, Waiter::Client(client.clone(), subject));
+    }
+
+    /// Sends a client's notification or answer, which has been judged.
+    pub fn relay(&self, message: &Message) {
+        self.record("", Traffic::sent(message.payload_size()));
+        self.post(message);
+    }
+
+    pub fn record(&self, detail: &str, traffic: Traffic) {
+        let label = self.entry.level().map(Into::into);
+        self.pass
+            .record(Contact { peer: Peer::Mcp, name: &self.entry.name, detail, label }, traffic);
     }
 
     /// Sends a notification or an answer: the gate's own, or one that has been judged.
@@ -185,10 +201,15 @@ impl Instance {
         match (waiter, answer) {
             (None, _) => {}
             (Some(Waiter::Gate(sender)), answer) => drop(sender.try_send(answer)),
-            (Some(Waiter::Client(client)), Err(why)) => client.fail(number, &self.error_text(&why)),
-            (Some(Waiter::Client(client)), Ok(answer)) => {
+            (Some(Waiter::Client(client, _)), Err(why)) => {
+                client.fail(number, &self.error_text(&why))
+            }
+            (Some(Waiter::Client(client, subject)), Ok(answer)) => {
                 match self.pass.cross(Flow::Receive, &self.entry.outlet("receive")) {
-                    Ok(()) => client.answer(number, answer, &self.pass),
+                    Ok(()) => {
+                        self.record(&subject, Traffic::received(answer.payload_size()));
+                        client.answer(number, answer, &self.pass);
+                    }
                     Err(refusal) => client.fail(number, &refusal.to_string()),
                 }
             }
@@ -283,7 +304,7 @@ impl Instance {
         // Some servers turn every token into a string.
         let number = token.as_u64().or_else(|| token.as_str()?.parse().ok())?;
         let client = match self.state.lock().waiting.get(&number)? {
-            Waiter::Client(client) => client.clone(),
+            Waiter::Client(client, _) => client.clone(),
             Waiter::Gate(_) => return None,
         };
         let mut state = client.state.lock();

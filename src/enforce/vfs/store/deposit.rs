@@ -88,6 +88,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// For each version that is written, whether it goes to the upper layer.
+    pub fn layers(&self) -> impl Iterator<Item = bool> {
+        [self.real.as_ref().map(|_| false), self.upper.as_ref().map(|_| true)].into_iter().flatten()
+    }
+
     /// For contents that have been judged already.
     pub fn real(contents: Vec<u8>, like: Stat) -> Self {
         Self { real: Some(contents), upper: None, like, replaces_own: true, kind: None }

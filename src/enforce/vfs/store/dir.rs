@@ -102,7 +102,7 @@ impl Dir {
         &self.path
     }
 
-    pub(super) fn place(&self) -> Place<'_> {
+    pub fn place(&self) -> Place<'_> {
         let world_readable = self.world_searchable && self.found.stat.permissions & 0o004 != 0;
         Place { upper: self.found.in_upper_layer(), world_readable, ..Place::dir(&self.path) }
     }

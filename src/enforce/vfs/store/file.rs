@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -31,12 +32,20 @@ pub struct File {
     /// It is an original, open for reading, behind a handle that may write. The first write copies it.
     pub(super) copy_on_write: bool,
     pub staged: Option<Staged>,
+    pub recorded: Recorded,
     /// Whether the descriptor has `O_APPEND`. A write holds it shared.
     pub(super) appends: RwLock<bool>,
     world_readable: bool,
     position: Mutex<Arc<Position>>,
     /// As in [`FilePaths`].
     unseen_links: Mutex<Option<Sighting>>,
+}
+
+/// A digest of what the activity record was last told of an open file.
+#[derive(Default)]
+pub struct Recorded {
+    pub read: AtomicU64,
+    pub written: AtomicU64,
 }
 
 /// A file with no name that stands in for one of git's. Its contents are judged when it is closed.
@@ -129,6 +138,7 @@ impl File {
             volume,
             copy_on_write: false,
             staged: None,
+            recorded: Recorded::default(),
             appends: RwLock::new(false),
             world_readable,
             position,

@@ -189,7 +189,7 @@ pub struct Change<'a> {
 impl Change<'_> {
     /// A directory in a private place has its attributes in the upper layer. Anything else there
     /// has been copied by now.
-    fn goes_to_upper(&self, monitor: &Monitor) -> bool {
+    pub fn goes_to_upper(&self, monitor: &Monitor) -> bool {
         matches!(self.object.source, Source::Dir(_))
             && monitor.writes_to_upper(self.object.paths.place())
     }

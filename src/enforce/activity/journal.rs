@@ -1,0 +1,90 @@
+//! The files that hold entries until they are sealed. Each is named after the record that it will become.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use rustix::fs::{FallocateFlags, fallocate, fstatfs};
+
+use crate::enforce::audit::Files;
+use crate::os::sys::shared_mapping::SharedMapping;
+
+/// A journal of this size is sealed at once.
+pub const FULL: usize = 1 << 20;
+/// It grows no further while it waits for that.
+pub const LIMIT: usize = 16 << 20;
+const MAPPED: usize = 2 * FULL;
+/// With less free space, none is set aside: a raise may need it.
+const ROOMY: u64 = 256 << 20;
+const EXTENSION: &str = "journal";
+
+/// The record's files in a session's directory.
+pub fn files(dir: OwnedFd) -> Files {
+    Files { dir, stem: "activity" }
+}
+
+pub fn path(files: &Files, number: u64) -> PathBuf {
+    files.path(&files.numbered_name(number, EXTENSION))
+}
+
+/// Each journal's number and bytes, oldest first.
+pub fn read_all(files: &Files) -> io::Result<Vec<(u64, Vec<u8>)>> {
+    let mut journals = Vec::new();
+    for number in files.numbers(EXTENSION)? {
+        let file = match File::open(path(files, number)) {
+            // It has been sealed meanwhile.
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            file => file?,
+        };
+        let mut bytes = Vec::new();
+        file.take(2 * LIMIT as u64).read_to_end(&mut bytes)?;
+        journals.push((number, bytes));
+    }
+    Ok(journals)
+}
+
+/// The writing end of a journal.
+pub struct Journal {
+    file: File,
+    mapping: Option<SharedMapping>,
+    path: PathBuf,
+}
+
+impl Journal {
+    pub fn create(path: PathBuf) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        let file = options.read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+        Ok(Self { mapping: map(&file), file, path })
+    }
+
+    /// Uses a sealed journal's file again, which spares allocating its pages.
+    pub fn reuse(self, path: PathBuf) -> io::Result<Self> {
+        fs::rename(&self.path, &path)?;
+        Ok(Self { path, ..self })
+    }
+
+    pub fn delete(self) -> io::Result<()> {
+        fs::remove_file(self.path)
+    }
+
+    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        match self.mapping.as_mut().is_some_and(|mapping| mapping.write_at(offset, bytes)) {
+            true => Ok(()),
+            false => self.file.write_all_at(bytes, offset as u64),
+        }
+    }
+}
+
+/// Only where a page can always be written again. A filesystem that copies on write may find the disk
+/// full, and could report that only by a signal.
+fn map(file: &File) -> Option<SharedMapping> {
+    let disk = fstatfs(file).ok()?;
+    let in_place = [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::TMPFS_MAGIC];
+    let is_safe = in_place.iter().any(|&magic| magic as u32 == disk.f_type as u32)
+        && disk.f_bavail.saturating_mul(disk.f_bsize as u64) >= ROOMY;
+    is_safe.then_some(())?;
+    fallocate(file, FallocateFlags::empty(), 0, MAPPED as u64).ok()?;
+    SharedMapping::map(file.as_fd(), MAPPED).ok()
+}
