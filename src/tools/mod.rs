@@ -1,5 +1,6 @@
 //! The owner's commands.
 
+pub mod allow;
 pub mod cli;
 pub mod doctor;
 pub mod review;

@@ -18,6 +18,7 @@ mod mapping;
 mod mount;
 mod privilege;
 mod process;
+mod terminal;
 mod workspace;
 
 pub use checks::{
@@ -32,4 +33,5 @@ pub use process::{Background, Outcome, Run, binary};
 pub use rustix::io::Errno;
 pub use taintfs::decide::label::Label;
 pub use taintfs::decide::level::Level;
+pub use terminal::{Owner, PROMPT};
 pub use workspace::{Workspace, contents, dir, file};

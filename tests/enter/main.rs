@@ -10,6 +10,7 @@ mod models;
 mod world;
 
 mod agents;
+mod allow;
 mod home;
 mod placeholders;
 mod plain_runs;

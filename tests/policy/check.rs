@@ -195,6 +195,8 @@ web: {domains: {classifications: [{pattern: '*.a.example', classification: PUBLI
                                   {pattern: b.a.example, classification: INTERNAL}]}}",
     );
     assert_found(&ws, "matches-nothing", &["\"**/*.none\"", "\"typo/*\""]);
+    assert_found(&ws, "triggerfish", &[]);
+    ws.write(at(&ws, "home/.triggerfish/data"), "");
     let differences = [
         "\"home\": INTERNAL (policy.yaml:3): there a path without /* is exact",
         "\"work/restricted/*\": RESTRICTED (policy.yaml:2): there the first match wins, which is \"work/*\"",
@@ -202,6 +204,21 @@ web: {domains: {classifications: [{pattern: '*.a.example', classification: PUBLI
     ];
     assert_found(&ws, "triggerfish", &differences);
     ws.ok(&["check"]);
+}
+
+#[test]
+fn an_acknowledged_finding_counts_for_nothing_and_hides_no_other() {
+    let ws = Workspace::with_policy("    \"$WORK/typo\": PUBLIC");
+    ws.write("public/it's a key", key());
+    let text = ws.taintfs(&["check"]).outcome().stdout;
+    for (_, command) in text.lines().filter_map(|line| line.split_once("as it is: ")) {
+        ws.sh(&format!("{command} --yes")).ok();
+    }
+    assert_holds(&ws.ok(&["check"]), &["no problems and no notes. The policy acknowledges 2 more"]);
+    ws.write("public/other", key());
+    assert_found(&ws, "credential", &["public/other"]);
+    fs::remove_file(ws.path("public/it's a key")).unwrap();
+    assert_found(&ws, "matches-nothing", &["credential:public/it's a key"]);
 }
 
 #[test]

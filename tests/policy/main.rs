@@ -8,6 +8,7 @@ mod common;
 mod built_in;
 mod check;
 mod classify;
+mod edit;
 mod errors;
 mod gates;
 mod init;

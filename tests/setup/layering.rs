@@ -11,14 +11,14 @@ use source::{Crate, ModulePath, Reference};
 /// Every group and its modules. Each may import only from those before it.
 const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real", "fsnotify"]),
-    ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply"]),
+    ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply", "cure"]),
     ("load", &["agents", "config", "git", "history", "registries", "placeholder"]),
     (
         "enforce",
         &["audit", "activity", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"],
     ),
     ("serve", &["classify", "project", "control", "daemon"]),
-    ("tools", &["review", "starter", "doctor", "cli"]),
+    ("tools", &["review", "allow", "starter", "doctor", "cli"]),
 ];
 
 /// What does I/O, or reads the clock or the environment: paths by their start, and calls.

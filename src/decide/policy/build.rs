@@ -60,6 +60,7 @@ impl Policy {
             has_compartments: false,
             environment: Environment::default(),
             project: None,
+            acknowledged: Default::default(),
         });
         builder.add_area(&home, Area::Home);
         builder
@@ -120,6 +121,10 @@ impl Builder {
 
     pub fn environment(&mut self) -> &mut Environment {
         &mut self.0.environment
+    }
+
+    pub fn acknowledge(&mut self, finding: &str) {
+        self.0.acknowledged.insert(finding.to_owned());
     }
 
     pub fn set_default_origin(&mut self, origin: Origin) {

@@ -62,6 +62,8 @@ pub struct Policy {
     has_compartments: bool,
     environment: Environment,
     project: Option<Project>,
+    /// The findings of `check` that the owner has accepted. No decision depends on them.
+    acknowledged: std::collections::BTreeSet<String>,
 }
 
 /// All that the policy says about one path.
@@ -143,6 +145,10 @@ impl Policy {
     /// The project, in the policy of a session that belongs to one.
     pub fn project(&self) -> Option<&Project> {
         self.project.as_ref()
+    }
+
+    pub fn acknowledged(&self) -> &std::collections::BTreeSet<String> {
+        &self.acknowledged
     }
 
     /// The real path of the home directory.

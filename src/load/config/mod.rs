@@ -6,7 +6,9 @@ mod aliases;
 mod commands;
 mod compartments;
 pub mod defaults;
+mod entry;
 mod error;
+mod file;
 mod filesystem;
 mod gates;
 mod home;
@@ -21,14 +23,15 @@ mod sockets;
 mod sources;
 mod yaml;
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use entry::{Entry, PATHS, Section, written_path};
 pub use error::Error;
+pub use file::{read, replace};
 pub use project::ProjectSource;
 pub use resolve::{real_path, real_place, shown_path};
 pub use sources::Sources;
+pub use yaml::NewValue;
 
 use crate::decide::level::Level;
 use crate::decide::policy::{Builder, Origin, Place, Policy, Rule};
@@ -50,13 +53,27 @@ pub const MAX_EXPANSION: usize = 1 << 20;
 /// Loads the first policy that `sources` lead to, or the built-in one.
 pub fn load(sources: &Sources) -> Result<Policy, Error> {
     let mut resolver = Resolver::default();
-    let home = sources.home()?;
-    let home = resolver.resolve(home).map_err(|stuck| Error::at(home, stuck))?;
     let file = find(sources, &mut resolver)?;
     let text = file.as_deref().map_or(Ok(String::new()), read)?;
+    load_from(sources, resolver, file, &text)
+}
+
+/// The policy that `sources` would give if the file at the real path `file` held `text`.
+pub fn load_draft(sources: &Sources, file: &Path, text: &str) -> Result<Policy, Error> {
+    load_from(sources, Resolver::default(), Some(file.to_owned()), text)
+}
+
+fn load_from(
+    sources: &Sources,
+    mut resolver: Resolver,
+    file: Option<PathBuf>,
+    text: &str,
+) -> Result<Policy, Error> {
+    let home = sources.home()?;
+    let home = resolver.resolve(home).map_err(|stuck| Error::at(home, stuck))?;
     let in_file = |fault| Error::in_file(file.as_deref().unwrap_or(Path::new("")), fault);
 
-    let document = yaml::parse(&text).map_err(in_file)?;
+    let document = yaml::parse(text).map_err(in_file)?;
     if let Some(file) = file.as_ref().filter(|_| document.is_null()) {
         log::warn!("{} is empty, so everything but credentials is CONFIDENTIAL", printable(file));
     }
@@ -113,23 +130,6 @@ fn find(sources: &Sources, resolver: &mut Resolver) -> Result<Option<PathBuf>, E
     Ok(None)
 }
 
-fn read(path: &Path) -> Result<String, Error> {
-    let unreadable = |error: io::Error| Error::unreadable(path, &error);
-    let too_large = || Error::at(path, format!("a policy may hold at most {} MiB", MAX_SIZE >> 20));
-    let entry = File::from(real::open(path).map_err(unreadable)?);
-    let metadata = entry.metadata().map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(Error::at(path, "a policy must be a regular file"));
-    }
-    if metadata.len() > MAX_SIZE {
-        return Err(too_large());
-    }
-    let mut text = String::new();
-    let file = File::open(real::proc_path(&entry)).map_err(unreadable)?;
-    let size = file.take(MAX_SIZE + 1).read_to_string(&mut text).map_err(unreadable)?;
-    if size as u64 > MAX_SIZE { Err(too_large()) } else { Ok(text) }
-}
-
 /// One load in progress. Each sibling module adds its part of the policy.
 struct Loader<'s> {
     sources: &'s Sources,
@@ -151,6 +151,9 @@ impl Loader<'_> {
         self.add_own_areas(&sections.private, &sections.writable)?;
         self.add_gates(sections)?;
         self.add_remotes(&sections.remotes)?;
+        for item in &sections.acknowledged {
+            self.builder.acknowledge(item.text()?);
+        }
         sections.compartments.iter().try_for_each(|item| self.add_compartments(item))?;
         sections.compartments.iter().try_for_each(|item| self.add_linked_compartments(item))?;
         sections.shared.iter().try_for_each(|item| self.add_shared(item))

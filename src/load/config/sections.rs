@@ -18,6 +18,7 @@ pub(super) struct Sections<'d> {
     pub deliver: Vec<Field<'d>>,
     pub env: Vec<Field<'d>>,
     pub compartments: Vec<Field<'d>>,
+    pub acknowledged: Vec<Field<'d>>,
     pub shared: Vec<Field<'d>>,
     pub remotes: Vec<Field<'d>>,
     pub sockets: Vec<Field<'d>>,
@@ -32,13 +33,14 @@ pub(super) enum Others {
 }
 
 const FILESYSTEM: [&str; 2] = ["default", "paths"];
-const TAINTFS: [&str; 9] = [
+const TAINTFS: [&str; 10] = [
     "private",
     "writable",
     "hosts",
     "deliver",
     "compartments",
     "env",
+    "acknowledged",
     "shared",
     "remotes",
     "sockets",
@@ -57,8 +59,18 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         keys(Some(&document), names, Others::Ignored)?;
 
     let [default, paths] = keys(filesystem.as_ref(), FILESYSTEM, Others::Refused)?;
-    let [private, writable, hosts, deliver, compartments, env, shared, remotes, sockets] =
-        keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
+    let [
+        private,
+        writable,
+        hosts,
+        deliver,
+        compartments,
+        env,
+        acknowledged,
+        shared,
+        remotes,
+        sockets,
+    ] = keys(taintfs.as_ref(), TAINTFS, Others::Refused)?;
     let [nested] = keys(mcp.as_ref(), ["servers"], Others::Ignored)?;
     web.iter().try_for_each(|web| refuse_strays(web, "web.domains", &DOMAINS))?;
     let [domains] = keys(web.as_ref(), ["domains"], Others::Ignored)?;
@@ -77,6 +89,7 @@ pub(super) fn split<'d>(document: &'d Node<'d>) -> Result<Sections<'d>, Fault> {
         deliver: entries(deliver)?,
         env: entries(env)?,
         compartments: items(compartments)?,
+        acknowledged: items(acknowledged)?,
         shared: items(shared)?,
         remotes: entries(remotes)?,
         sockets: entries(sockets)?,

@@ -1,7 +1,11 @@
 //! YAML as a tree that knows its lines, within the stated limits.
 
+mod change;
+mod data;
+mod edit;
 mod lines;
 mod parse;
+mod spans;
 mod tree;
 
 use std::borrow::Cow;
@@ -10,6 +14,10 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+pub(super) use change::Change;
+pub use change::NewValue;
+pub(super) use data::Data;
+pub(super) use edit::edit;
 pub(super) use parse::parse;
 
 use crate::decide::level::Level;

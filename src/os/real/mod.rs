@@ -76,6 +76,27 @@ pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     Ok(Walk::along(path, None)?.path)
 }
 
+/// The absolute form of a path that the owner typed.
+///
+/// Only the working directory and the home directory are resolved. A session may have made any other
+/// symlink, to turn the name of a file that the owner means into the name of one that they do not.
+pub fn as_written(typed: &Path) -> io::Result<PathBuf> {
+    let in_home = |home: PathBuf| Some(canonical(&home).ok()?.join(typed.strip_prefix(home).ok()?));
+    let whole = match std::env::home_dir().and_then(in_home) {
+        Some(path) => path,
+        None if typed.is_absolute() => typed.to_owned(),
+        None => canonical(".".as_ref())?.join(typed),
+    };
+    let mut path = PathBuf::new();
+    for component in whole.components() {
+        match component {
+            Component::ParentDir => drop(path.pop()),
+            other => path.push(other),
+        }
+    }
+    Ok(path)
+}
+
 /// The target of a symlink. `EINVAL` when `path` is something else.
 pub fn read_link(path: &Path) -> io::Result<PathBuf> {
     let path = path::absolute(path)?;

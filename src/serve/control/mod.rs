@@ -11,5 +11,5 @@ pub use address::{INSIDE_RUN, address};
 pub use client::{Client, Error};
 pub use launch::claim;
 pub use protocol::{Greeting, Mcp, Mount, Origin, PROTOCOL, Post, Request, reply};
-pub use report::{Mounted, Status, Why};
+pub use report::{Mounted, Status, Why, cure_of};
 pub use run::{Admitted, Run, RunSummary, Withheld};

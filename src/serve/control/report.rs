@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::decide::cure::{Cure, Refusal};
 use crate::decide::label::{Ceiling, Label};
+use crate::decide::monitor::Subject;
 use crate::decide::policy::{Guard, Policy, Zone};
 use crate::enforce::audit::{Event, Kind};
 use crate::enforce::state::{self, SessionDir};
@@ -58,6 +60,15 @@ pub struct Why {
     /// The project that the session belongs to, printable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The rule to offer for the last refusal, or why there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cure: Option<Cure>,
+}
+
+pub fn cure_of(policy: &Policy, refusal: &Event) -> Option<Cure> {
+    let Event { operation, path: target, taint, ceiling, reason, .. } = refusal;
+    let subject = Subject { taint: *taint, ceiling: *ceiling };
+    Some(Cure::of(policy, Refusal { operation, target, reason: (*reason)?, subject }))
 }
 
 impl Status {
@@ -78,6 +89,10 @@ impl Status {
 impl Why {
     pub fn new(status: Status, refusal: Option<Event>, policy: &Policy) -> Self {
         let Status { session, taint, ceiling, cause, .. } = status;
+        // A ceiling goes with its run, and the refusal cannot be understood without it.
+        let then =
+            refusal.as_ref().map(|refusal| refusal.ceiling).filter(|then| then.allows(taint));
+        let ceiling = then.map_or(ceiling, |then| then.meet(ceiling));
         let is_open = |label: Label| taint.flows_to(label) && ceiling.allows(label);
         // Rules that taintfs adds itself cover credentials: no place to send an agent to.
         let rules = policy.path_rules().into_iter().filter(|(path, rule)| {
@@ -110,7 +125,18 @@ impl Why {
             writable = project.places.iter().map(printable).collect();
         }
         let project = policy.project().map(|project| printable(&project.root));
-        Self { session, taint, ceiling, refusal, first_refusal: None, cause, writable, project }
+        let cure = refusal.as_ref().and_then(|refusal| cure_of(policy, refusal));
+        Self {
+            session,
+            taint,
+            ceiling,
+            refusal,
+            first_refusal: None,
+            cause,
+            writable,
+            project,
+            cure,
+        }
     }
 
     /// A program that has been refused often looks for other paths, to word its error. Git does after it

@@ -63,6 +63,8 @@ pub struct RunSummary {
     /// How many requests of the session were refused during the run, and the last of them.
     pub refusals: u64,
     pub refusal: Option<Event>,
+    #[serde(default)]
+    pub cure: Option<crate::decide::cure::Cure>,
     /// The raise that brought the taint to its level.
     pub cause: Option<Event>,
     /// Why the server ended the session's processes, if it did.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail, ensure};
 
@@ -53,6 +54,10 @@ impl Daemon {
         }
         self.record_policy_file(&current.sources)?;
         let terms = project::terms_under(&self.session.policy(), self.session.name(), terms)?;
+        if terms.workdir.is_some() && Arc::strong_count(&current.members) == 1 {
+            // What the runs before this one were refused is no news to its agent.
+            self.explained.fetch_max(self.session.refusals().0, Ordering::Relaxed);
+        }
         let admission = self.session.admit(terms)?;
         Ok(Member {
             _admission: admission,

@@ -177,6 +177,7 @@ fn attend(
     let expiring = if kept { retention::expiring(&daemon.store) } else { Ok(Vec::new()) };
     let summary = RunSummary {
         refusals: count - before,
+        cure: refusal.as_ref().and_then(|refusal| control::cure_of(&session.policy(), refusal)),
         refusal: refusal.filter(|_| count > before),
         cause: session.cause(),
         cut_short: active.shared.ended_because.get().cloned(),

@@ -36,6 +36,13 @@ impl Context {
         Sources::from_env(self.config.clone())
     }
 
+    /// What a session's policy is loaded from: `--config`, else the file that it last ran under.
+    pub fn sources_of(&self, dir: &SessionDir) -> Result<Sources> {
+        let last =
+            dir.policy_file().filter(|file| self.config.is_none() && real::open(file).is_ok());
+        crate::serve::project::sources_for(dir, self.sources().with_policy_file(last.as_deref()))
+    }
+
     /// On a terminal, reads the repository that `dir` lies in, so that a long first read shows progress.
     /// The server would otherwise read it in silence when git first needs it, and reports any failure then.
     pub fn read_history_ahead(&self, dir: &std::path::Path) {

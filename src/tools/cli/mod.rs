@@ -1,6 +1,9 @@
 //! The command line: a file for each command, with its `Args` and `run(Args, &Context)`.
 
+mod advice;
 mod agents;
+mod allow;
+mod ask;
 mod changes;
 mod check;
 mod classify;
@@ -14,6 +17,7 @@ mod init;
 mod log;
 mod mcp;
 mod mount;
+mod policy_file;
 mod reload;
 mod reset;
 mod run;
@@ -48,6 +52,7 @@ Examples:
   taintfs run -- bash              a shell whose whole process tree is one session
   taintfs mount ~/work             filter a directory in place
   taintfs why                      explain the last refusal
+  taintfs allow                    turn it into a line of the policy
 
 Exit status:
   0    success
@@ -81,6 +86,7 @@ enum Command {
     Unmount(unmount::Args),
     Status(status::Args),
     Why(why::Args),
+    Allow(allow::Args),
     Hook(hook::Args),
     Log(log::Args),
     Mcp(mcp::Args),
@@ -118,6 +124,7 @@ impl Command {
             Self::Unmount(args) => unmount::run(args, context),
             Self::Status(args) => status::run(args, context),
             Self::Why(args) => why::run(args, context),
+            Self::Allow(args) => allow::run(args, context),
             Self::Hook(args) => hook::run(args, context),
             Self::Log(args) => log::run(args, context),
             Self::Mcp(args) => mcp::run(args, context),

@@ -8,15 +8,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Context;
 use super::context::Found;
+use super::{Context, advice};
 use crate::decide::label::Label;
 use crate::decide::monitor::Reason;
 use crate::enforce::audit::Event;
 use crate::enforce::state::Name;
 use crate::load::config;
 use crate::serve::control::{Request, Status, Why};
-use crate::serve::project;
 
 /// Explain the last refusal: the rule, the read that caused the taint, and what to do
 #[derive(clap::Args)]
@@ -34,14 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let why: Why = match context.find(args.session.as_ref())? {
-        Found::Served(client) => client.ask(&Request::Why)?,
-        Found::Stopped(dir) => {
-            let policy = config::load(&project::sources_for(&dir, context.sources())?)?;
-            Why::new(Status::of_stopped(&dir)?, Why::logged_refusal(&dir)?, &policy)
-                .with_first_refusal(&dir)
-        }
-    };
+    let why = of(context.find(args.session.as_ref())?, context)?;
     if args.json {
         let mut object = serde_json::to_value(&why)?;
         object["advice"] = advice(&why).into();
@@ -52,18 +44,30 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn of(session: Found, context: &Context) -> Result<Why> {
+    Ok(match session {
+        Found::Served(client) => client.ask(&Request::Why)?,
+        Found::Stopped(dir) => {
+            let policy = config::load(&context.sources_of(&dir)?)?;
+            Why::new(Status::of_stopped(&dir)?, Why::logged_refusal(&dir)?, &policy)
+                .with_first_refusal(&dir)
+        }
+    })
+}
+
 /// The answer in words, for a person or a model.
 pub struct Explanation<'a>(pub &'a Why);
 
 impl Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Why { session, taint, ceiling, refusal, first_refusal, cause, writable, project } =
-            self.0;
+        let Why {
+            session, taint, ceiling, refusal, first_refusal, cause, writable, project, ..
+        } = self.0;
         if let Some(first) = first_refusal {
-            describe(f, "First refused", first)?;
+            Described("First refused", first).fmt(f)?;
         }
         match refusal {
-            Some(refusal) => describe(f, "Refused", refusal)?,
+            Some(refusal) => Described("Refused", refusal).fmt(f)?,
             None => writeln!(f, "Nothing has been refused since the session began or was reset.")?,
         }
         writeln!(f, "Session {session} is at {taint}; its ceiling is {ceiling}.")?;
@@ -73,7 +77,7 @@ impl Display for Explanation<'_> {
             return advice(self.0).iter().try_for_each(|line| writeln!(f, "{line}"));
         }
         if let Some(cause) = cause {
-            describe(f, "Raised by", cause)?;
+            Described("Raised by", cause).fmt(f)?;
         }
         if *taint != Label::PUBLIC {
             writeln!(f, "It may still write to places at {taint} or above, up to its ceiling:")?;
@@ -86,30 +90,36 @@ impl Display for Explanation<'_> {
     }
 }
 
-fn describe(f: &mut fmt::Formatter<'_>, heading: &str, event: &Event) -> fmt::Result {
-    let level = event.label.map(|level| format!(" ({level})")).unwrap_or_default();
-    writeln!(f, "{heading}: {} {}{level}", event.operation, event.path)?;
-    if let Some(reason) = event.reason {
-        writeln!(f, "  because  {reason}")?;
+/// An event under a heading.
+pub struct Described<'a>(pub &'a str, pub &'a Event);
+
+impl Display for Described<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(heading, event) = self;
+        let level = event.label.map(|level| format!(" ({level})")).unwrap_or_default();
+        writeln!(f, "{heading}: {} {}{level}", event.operation, event.path)?;
+        if let Some(reason) = event.reason {
+            writeln!(f, "  because  {reason}")?;
+        }
+        if !event.rule.is_empty() {
+            writeln!(f, "  rule     {}", event.rule)?;
+        }
+        writeln!(f, "  process  {} (pid {}), {}", event.process, event.pid, local_time(event.time))
     }
-    if !event.rule.is_empty() {
-        writeln!(f, "  rule     {}", event.rule)?;
-    }
-    writeln!(f, "  process  {} (pid {}), {}", event.process, event.pid, local_time(event.time))
 }
 
-const ABOVE_PROJECT: &str = "Go on without it: a project's ceiling is its label. If the project should \
-                             have it, the owner can give it a rule at that label.";
+const ABOVE_PROJECT: &str = "Go on without it: a project's ceiling is its label.";
 const USE_ENTER: &str =
     "Under `taintfs enter`, such a file in the project has a placeholder, so builds and tests run.";
 
 fn advice(why: &Why) -> Vec<String> {
     let reason = why.refusal.as_ref().and_then(|refusal| refusal.reason);
     let mut lines: Vec<_> = reason.map(remedy).into_iter().map(str::to_owned).collect();
+    if why.project.is_some() && reason == Some(Reason::AboveCeiling) {
+        lines = vec![ABOVE_PROJECT.to_owned()];
+    }
+    lines.extend(why.cure.iter().map(|cure| advice::of(cure, &why.session)));
     if why.project.is_some() {
-        if reason == Some(Reason::AboveCeiling) {
-            lines = vec![ABOVE_PROJECT.to_owned()];
-        }
         return lines;
     }
     let is_by_name = |event: &Event| event.rule.starts_with("\"**/");
@@ -119,7 +129,7 @@ fn advice(why: &Why) -> Vec<String> {
     if why.taint != Label::PUBLIC {
         lines.push(format!(
             "Only the owner can lower the taint, from outside a run: `taintfs reset --session {}`. \
-             That ends the session's runs and deletes its private files.",
+             That ends the session's runs and deletes its conversations and other private files.",
             why.session
         ));
     }
@@ -157,7 +167,7 @@ const fn remedy(reason: Reason) -> &'static str {
              `taintfs enter --also DIR`."
         }
         Reason::Unseen => "The owner can copy what is wanted into the file by hand.",
-        Reason::Forbidden => "The owner can permit it in the policy, then run `taintfs reload`.",
+        Reason::Forbidden => "Go on without it, or ask the owner.",
         Reason::BeforeReset => "Close the file and open it again.",
         Reason::Unrecorded => "The owner must make the state directory's disk writable, with room.",
     }

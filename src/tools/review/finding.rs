@@ -1,6 +1,6 @@
 //! What a review can find.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -9,6 +9,8 @@ pub struct Finding {
     /// A path, rule or server. Printable, as is `detail`.
     pub subject: String,
     pub detail: String,
+    /// What acknowledges it, as an item of `taintfs.acknowledged`.
+    pub id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,7 +21,7 @@ pub enum Severity {
     Note,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Credential,
@@ -42,11 +44,20 @@ impl Finding {
             Kind::Credential | Kind::GitDirectory | Kind::HardLink | Kind::LowServer
         );
         let severity = if is_problem { Severity::Problem } else { Severity::Note };
-        Self { severity, kind, subject: subject.to_string(), detail: detail.to_string() }
+        let (subject, name) = (subject.to_string(), serde_json::json!(kind));
+        // A rule is known by its key. Its line changes with every edit above it.
+        let key = subject.strip_prefix('"').and_then(|rule| rule.rsplit_once("\": "));
+        let id =
+            format!("{}:{}", name.as_str().unwrap_or_default(), key.map_or(&*subject, |it| it.0));
+        Self { severity, kind, subject, detail: detail.to_string(), id }
     }
 }
 
 impl Kind {
+    pub fn is_name(name: &str) -> bool {
+        serde_json::from_value::<Self>(name.into()).is_ok()
+    }
+
     /// A heading for findings of this kind, and what to do about them.
     pub fn advice(self) -> (&'static str, &'static str) {
         match self {

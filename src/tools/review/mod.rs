@@ -37,6 +37,8 @@ pub struct Report {
     pub entries: u64,
     /// Problems first.
     pub findings: Vec<Finding>,
+    /// The findings that the policy acknowledges. They count for nothing.
+    pub acknowledged: Vec<Finding>,
 }
 
 /// What to review.
@@ -87,6 +89,11 @@ pub fn review(scope: Scope<'_>, mut progress: impl FnMut(u64)) -> io::Result<Rep
         findings.extend(unmatched.findings());
     }
     findings.extend(rules::review(policy, file));
+    let is_acknowledged = |finding: &mut Finding| policy.acknowledged().contains(&finding.id);
+    let acknowledged: Vec<_> = findings.extract_if(.., is_acknowledged).collect();
+    if is_whole {
+        findings.extend(rules::stale_acknowledgements(policy, &acknowledged));
+    }
     findings
         .sort_by(|a, b| (a.severity, a.kind, &a.subject).cmp(&(b.severity, b.kind, &b.subject)));
     findings.dedup_by(|a, b| {
@@ -99,6 +106,7 @@ pub fn review(scope: Scope<'_>, mut progress: impl FnMut(u64)) -> io::Result<Rep
         scanned: roots.iter().map(|root| shown(policy, root)).collect(),
         entries,
         findings,
+        acknowledged,
     })
 }
 

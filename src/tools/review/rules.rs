@@ -8,15 +8,19 @@ use super::{Finding, Kind};
 use crate::decide::policy::{Origin, Policy, Rule, wildcard_match};
 use crate::load::config::defaults;
 use crate::os::real;
+use crate::os::text::printable;
 
 pub(super) fn review(policy: &Policy, file: Option<&Path>) -> Vec<Finding> {
     let path_rules = policy.path_rules();
     let by_path: foldhash::HashMap<_, _> =
         path_rules.iter().map(|(path, rule)| (path.as_path(), *rule)).collect();
     let is_shared = file.is_some_and(|file| file.ends_with("triggerfish.yaml"));
+    let has_triggerfish = is_shared || real::open(&policy.home().join(".triggerfish")).is_ok();
     let mut findings = Vec::new();
     let mut differs = |rule: &dyn ToString, how: String| {
-        findings.push(Finding::new(Kind::Triggerfish, rule.to_string(), how))
+        if has_triggerfish {
+            findings.push(Finding::new(Kind::Triggerfish, rule.to_string(), how));
+        }
     };
     let mut unmatched = Vec::new();
 
@@ -61,6 +65,14 @@ pub(super) fn review(policy: &Policy, file: Option<&Path>) -> Vec<Finding> {
     }
     findings.extend(unmatched);
     findings
+}
+
+/// An acknowledgement that is left over would hide the finding if it came back.
+pub(super) fn stale_acknowledgements(policy: &Policy, acknowledged: &[Finding]) -> Vec<Finding> {
+    let used: foldhash::HashSet<_> = acknowledged.iter().map(|finding| &finding.id).collect();
+    let stale = policy.acknowledged().iter().filter(|id| !used.contains(id));
+    let detail = "it is in taintfs.acknowledged, and there is no such finding";
+    stale.map(|id| Finding::new(Kind::MatchesNothing, printable(id), detail)).collect()
 }
 
 /// The `**/NAME` rules that no entry of the scan has matched so far.

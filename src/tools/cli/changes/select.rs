@@ -1,7 +1,7 @@
 //! Which paths and which session the owner means.
 
 use std::env;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 
@@ -14,29 +14,10 @@ use crate::os::text::printable;
 const CANDIDATES_LISTED: usize = 10;
 
 /// The paths under which the upper layer would keep these arguments.
-///
-/// Only the working directory and the home directory are resolved. A session may have made any other
-/// symlink, to turn the name of a change that the owner wants into the name of one that they do not.
 pub fn absolute(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let home = env::home_dir().and_then(|home| Some((real::canonical(&home).ok()?, home)));
-    let mut paths = Vec::new();
-    for argument in arguments {
-        let in_home =
-            |(real, home): &(PathBuf, _)| Some(real.join(argument.strip_prefix(home).ok()?));
-        let whole = match home.as_ref().and_then(in_home) {
-            Some(path) => path,
-            None if argument.is_absolute() => argument.clone(),
-            None => working_directory()?.join(argument),
-        };
-        let mut path = PathBuf::new();
-        for component in whole.components() {
-            match component {
-                Component::ParentDir => drop(path.pop()),
-                other => path.push(other),
-            }
-        }
-        paths.push(path);
-    }
+    let paths = arguments.iter().map(|path| real::as_written(path));
+    let mut paths =
+        paths.collect::<Result<Vec<_>, _>>().context("cannot find the working directory")?;
     paths.sort();
     paths.dedup();
     Ok(paths)

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use crate::decide::level::Level;
+use crate::tools::cli::advice::quoted;
 use crate::tools::review::{BUILT_IN, Branch, Report, Row, Severity};
 
 const BOLD: Style = Style::new().bold();
@@ -54,6 +55,12 @@ pub(super) fn report(out: &mut impl Write, report: &Report, all: bool) -> io::Re
         }
         more(out, group.len(), limit(FINDINGS))?;
         writeln!(out, "  {DIM}{cure}{DIM:#}")?;
+        let which = if group.len() == 1 { "it" } else { "the first" };
+        writeln!(
+            out,
+            "  {DIM}To accept {which} as it is: taintfs allow {}{DIM:#}",
+            quoted(&first.id)
+        )?;
     }
     let counted = |severity, noun| match report.count(severity) {
         0 => format!("no {noun}s"),
@@ -62,7 +69,11 @@ pub(super) fn report(out: &mut impl Write, report: &Report, all: bool) -> io::Re
     };
     let (problems, notes) =
         (counted(Severity::Problem, "problem"), counted(Severity::Note, "note"));
-    writeln!(out, "\nEntries scanned: {}. Found {problems} and {notes}.", report.entries)
+    write!(out, "\nEntries scanned: {}. Found {problems} and {notes}.", report.entries)?;
+    match report.acknowledged.len() {
+        0 => writeln!(out),
+        count => writeln!(out, " The policy acknowledges {count} more."),
+    }
 }
 
 fn tree(out: &mut impl Write, branches: &[Branch], limit: usize) -> io::Result<()> {

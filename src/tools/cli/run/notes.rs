@@ -4,6 +4,7 @@ use crate::enforce::changes::Listing;
 use crate::enforce::session::retention::Expiring;
 use crate::enforce::state::Name;
 use crate::serve::control::RunSummary;
+use crate::tools::cli::advice;
 
 pub fn of(summary: &RunSummary, session: &Name) -> Vec<String> {
     let mut notes =
@@ -61,8 +62,10 @@ fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
     let cause = summary.cause.as_ref().and_then(|cause| {
         Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.label?))
     });
+    let cure = summary.cure.as_ref().map(|cure| advice::of(cure, session.as_str()));
+    let cure = cure.map(|cure| format!("\n         {cure}")).unwrap_or_default();
     Some(format!(
-        "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.",
+        "refused{count} {} {}{level}{reason}\n         {}See `taintfs why --session {session}`.{cure}",
         refusal.operation,
         refusal.path,
         cause.unwrap_or_default()
