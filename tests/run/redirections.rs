@@ -184,3 +184,17 @@ fn descriptors_above_2_are_relayed_and_sockets_are_not() {
     );
     assert_eq!(bash(&ws, &format!("{leak} 7< public 8< /dev/zero")).ok(), "0\n1\n2\n");
 }
+
+#[test]
+fn a_file_in_a_directory_that_the_user_cannot_search_is_judged_by_its_path() {
+    let ws = Workspace::new();
+    for (level, code) in [("restricted", 0), ("public", 125)] {
+        let script = format!(
+            "mkdir {level}/closed; exec > {level}/closed/out; chmod 0 {level}/closed
+             trap 'chmod 700 {level}/closed' EXIT; taintfs run -- cat restricted/file"
+        );
+        assert_eq!(bash(&ws, &script).code, Some(code));
+    }
+    assert_eq!(ws.read("restricted/closed/out"), contents(Level::Restricted));
+    assert_eq!(ws.read("public/closed/out"), "");
+}

@@ -98,12 +98,15 @@ pub fn moved(fd: BorrowedFd, path: &Path) -> Result<Option<Position>> {
         // It has moved on already.
         None => literal,
     };
-    let mount = Stat::of(fd)?.identity.mount;
-    let nearest = last.path.ancestors().skip(1).find_map(|above| real::open(above).ok());
-    match nearest {
-        Some(above) if Stat::of(&above)?.identity.mount == mount => Ok(Some(last)),
-        _ => Err(Errno::STALE),
-    }
+    if is_on_mount_of(fd, &last.path)? { Ok(Some(last)) } else { Err(Errno::STALE) }
+}
+
+/// Whether the kernel's name for a descriptor is a path here, although it cannot be followed to its end.
+pub fn is_on_mount_of(fd: BorrowedFd, path: &Path) -> Result<bool> {
+    let Some(nearest) = path.ancestors().skip(1).find_map(|above| real::open(above).ok()) else {
+        return Ok(false);
+    };
+    Ok(Stat::of(nearest)?.identity.mount == Stat::of(fd)?.identity.mount)
 }
 
 pub fn is_too_long(path: &Path) -> bool {

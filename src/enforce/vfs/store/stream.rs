@@ -37,6 +37,8 @@ impl File {
                 let last = Path::new(OsStr::from_bytes(last));
                 Position { path: last.to_owned(), deleted: Some(last.to_owned()) }
             }
+            // As after `sudo -u`, it may lie in a directory that this user cannot search.
+            None if position::is_on_mount_of(fd.as_fd(), &path)? => Position::at(&path),
             None => return Err(Errno::STALE),
         };
         let is_open =
