@@ -32,8 +32,9 @@ fn forged(program: &str) -> String {
     format!("/usr/bin/python3 - <<'END'\n{FORGE}{program}\nEND")
 }
 
+/// `causes` are separated by `|`.
 #[track_caller]
-fn assert_fails_closed(damage: &str, cause: &str) {
+fn assert_fails_closed(damage: &str, causes: &str) {
     let ws = repository("");
     owner(&ws, "git init -q ../other; git -C ../other commit -qm unharmed --allow-empty");
     let object = owner(&ws, "git rev-parse HEAD | sed 's|..|.git/objects/&/|'");
@@ -43,8 +44,11 @@ fn assert_fails_closed(damage: &str, cause: &str) {
         &session(&ws, &["--session", "s", "--ceiling", "confidential"], &script).ok(),
         &["unharmed"],
     );
-    assert_holds(&ws.ok(&["why", "--session", "s"]), &["may hold anything", cause]);
-    assert_holds(&ws.taintfs(&["check"]).outcome().stdout, &[cause]);
+    let why = ws.ok(&["why", "--session", "s"]);
+    assert_holds(&why, &["may hold anything"]);
+    for text in [why, ws.taintfs(&["check"]).outcome().stdout] {
+        assert!(causes.split('|').any(|cause| text.contains(cause)), "no {causes} in: {text}");
+    }
 }
 
 #[test]
@@ -76,7 +80,8 @@ fn a_tree_bomb_and_an_endless_path() {
     let bomb = "tree = put(b'tree', b'')
 for _ in range(12): tree = put(b'tree', b''.join(b'40000 %d\\0' % n + tree for n in range(10)))
 commit(tree)";
-    assert_fails_closed(&forged(bomb), "too many paths");
+    // A slow machine reaches the limit on time first.
+    assert_fails_closed(&forged(bomb), "too many paths|processor time");
     let deep = "tree = put(b'tree', b'')\nfor _ in range(2100): tree = put(b'tree', b'40000 a\\0' + tree)\ncommit(tree)";
     assert_fails_closed(&forged(deep), "over 4096 bytes");
 }

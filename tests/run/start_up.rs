@@ -95,7 +95,9 @@ fn files_that_they_source_are_masked_and_cannot_lose_their_secrets() {
     ws.run(S, "sed -i s/vi/ed/ ~/dots/a.sh").fails();
     assert_eq!(ws.read(ws.home().join("dots/a.sh")), SH);
     ws.run(S, "sed -i s/ls/dir/ ~/dots/b.sh").ok();
-    assert_eq!(ws.read(ws.home().join("dots/b.sh")), "alias l=dir\n");
+    // The owner's shell runs it, so the change is held.
+    assert_eq!(ws.run(S, "cat ~/dots/b.sh").ok(), "alias l=dir\n");
+    assert_eq!(ws.read(ws.home().join("dots/b.sh")), "alias l=ls\n");
 }
 
 #[test]
