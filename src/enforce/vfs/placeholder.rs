@@ -152,9 +152,9 @@ impl Vfs {
         {
             let places = objects
                 .iter()
-                .map(|(file, inode)| Place { inode: Some(*inode), ..Place::real(file) });
+                .map(|(file, inode)| Place { inode: Some(*inode), ..Place::real(file.as_ref()) });
             if self.reads_freely(places)? {
-                readable.push(Filling { path, contents, is_symlink, is_executable });
+                readable.push(Filling { path: path.into(), contents, is_symlink, is_executable });
             }
         }
         Ok(readable)

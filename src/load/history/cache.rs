@@ -81,7 +81,7 @@ impl Repositories {
             let entry = self.entry(&question.repository.git_dir);
             let _reading = entry.reading.lock();
             if self.contents(policy, question).is_none() {
-                let reply = supervise::run_reader(&self.request(policy, &question.repository));
+                let reply = supervise::run_reader(self.request(policy, &question.repository));
                 let mut known = entry.known.lock();
                 let earlier = known.take().filter(|earlier| Arc::ptr_eq(&earlier.policy, policy));
                 *known = Some(Known::new(policy, reply, question, earlier));

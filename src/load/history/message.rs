@@ -10,6 +10,33 @@ use crate::decide::monitor::Original;
 use crate::decide::policy::LevelRules;
 
 #[derive(Serialize, Deserialize)]
+pub(super) enum Job {
+    /// Answered by a [`Reply`].
+    History(Box<Request>),
+    /// Answered by a list of [`Staged`] files, or by the cause of a failure.
+    Staged(StagedRequest),
+}
+
+/// The files at or below `path` in the work tree `top`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StagedRequest {
+    pub top: OsString,
+    pub git_dir: OsString,
+    pub path: OsString,
+}
+
+/// One file as the index has it.
+#[derive(Serialize, Deserialize)]
+pub struct Staged {
+    pub path: OsString,
+    pub contents: Vec<u8>,
+    pub is_symlink: bool,
+    pub is_executable: bool,
+    /// The object files that the contents may have come from, with their device and inode numbers.
+    pub objects: Vec<(OsString, (u64, u64))>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(super) struct Request {
     pub rules: LevelRules,
     pub state_dir: OsString,

@@ -20,10 +20,13 @@ mod message;
 mod reader;
 mod record;
 mod scan;
+mod staged;
 mod supervise;
 mod unnamed;
 mod work_trees;
 
 pub use cache::Repositories;
-pub use index::{Index, MAX_BYTES, Staged};
+pub use index::Index;
+pub use message::Staged;
+pub use staged::MAX_BYTES;
 pub use supervise::serve_reader;

@@ -11,9 +11,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Rlimit, Signal};
 use rustix::time::{ClockId, clock_gettime};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::message::{Findings, Reply, Request};
+use super::message::{Findings, Job, Reply, Request};
 use super::reader::Reader;
+use super::staged;
 use crate::os::text::printable;
 
 const MAX_MEMORY: u64 = 4 << 30;
@@ -26,17 +29,23 @@ const OBJECTS_PER_SECOND: u64 = 2000;
 const MAX_SECONDS: u64 = 600;
 /// A read that waits this many times as long as it may compute is stuck on a disk or a FIFO.
 const WAIT_FACTOR: u32 = 20;
+const STAGED_TIMEOUT: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(250);
 
-/// Has a new process answer the request.
-pub(super) fn run_reader(request: &Request) -> Reply {
-    let ask = || -> Result<Reply> {
+pub(super) fn run_reader(request: Request) -> Reply {
+    let shows_progress = request.progress;
+    ask(&Job::History(Box::new(request)), shows_progress)
+}
+
+/// Has a new process do the job.
+pub(super) fn ask<T: DeserializeOwned>(job: &Job, shows_progress: bool) -> Result<T, String> {
+    let ask = || -> Result<Result<T, String>> {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("taintfs").arg("read-history").current_dir("/");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        command.stderr(if request.progress { Stdio::inherit() } else { Stdio::null() });
+        command.stderr(if shows_progress { Stdio::inherit() } else { Stdio::null() });
         let mut child = command.spawn()?;
-        let sent = child.stdin.take().context("no pipe")?.write_all(&serde_json::to_vec(request)?);
+        let sent = child.stdin.take().context("no pipe")?.write_all(&serde_json::to_vec(job)?);
         let output = child.wait_with_output()?;
         anyhow::ensure!(output.status.success(), "{}", output.status);
         sent?;
@@ -55,8 +64,20 @@ pub fn serve_reader() -> Result<()> {
             Rlimit { current: Some(limit), maximum: Some(limit) },
         );
     }
-    let request = serde_json::from_slice(io::read_to_string(io::stdin())?.as_bytes())?;
-    let reply: Reply = supervise(request).map_err(|error| printable(format!("{error:#}")));
+    match serde_json::from_str(&io::read_to_string(io::stdin())?)? {
+        Job::History(request) => reply(supervise(*request)),
+        Job::Staged(request) => {
+            let (done, finished) = mpsc::channel();
+            thread::Builder::new()
+                .stack_size(STACK)
+                .spawn(move || drop(done.send(staged::read(&request))))?;
+            reply(finished.recv_timeout(STAGED_TIMEOUT)?)
+        }
+    }
+}
+
+fn reply(result: Result<impl Serialize>) -> Result<()> {
+    let reply = result.map_err(|error| printable(format!("{error:#}")));
     Ok(io::stdout().write_all(&serde_json::to_vec(&reply)?)?)
 }
 
