@@ -57,7 +57,9 @@ fn an_agent_in_the_shell_gets_the_servers_that_the_project_can_call() {
 
 #[test]
 fn only_a_listed_providers_key_is_taken_from_an_agents_dotenv() {
-    let home = home("taintfs:\n  hosts: {generativelanguage.googleapis.com: CONFIDENTIAL}");
+    let policy =
+        |entry| format!("taintfs:\n  hosts: {{generativelanguage.googleapis.com: {entry}}}");
+    let home = home(&policy("{level: CONFIDENTIAL, kind: any}"));
     home.write(".gemini/.env", "GEMINI_API_KEY=\"listed\"\nDATABASE=OTHER-MARK\n");
     home.write(".env", "GEMINI_API_KEY=second\nOPENAI_API_KEY=sk-UNLISTED-MARK-0123456789\n");
     home.write(&format!("{APP}/.env"), "GOOGLE_API_KEY=PROJECT-MARK\n");
@@ -67,16 +69,19 @@ fn only_a_listed_providers_key_is_taken_from_an_agents_dotenv() {
         assert!(!given.contains("-MARK"), "{given}");
     }
     assert!(!home.enter(APP, "env").ok().contains("API_KEY"));
+    home.set_levels_and("CONFIDENTIAL", &policy("CONFIDENTIAL"));
+    assert!(start(&home, APP, "gemini").ok().contains("GEMINI_API_KEY=taintfs-placeholder"));
 }
 
 #[test]
 fn opencode_and_cursor_keep_private_state_and_see_no_other_conversation() {
     let home = home("");
     for dir in [".local/share/opencode", ".config/cursor"] {
-        home.write(&format!("{dir}/auth.json"), "login\n");
+        home.write(&format!("{dir}/auth.json"), "{\n  \"login\": 1\n}\n");
         home.write(&format!("{dir}/prompts"), "elsewhere\n");
         home.enter(APP, &format!("cd ~/{dir}; test ! -e prompts; echo here >prompts")).ok();
-        assert_eq!(home.enter(APP, &format!("cat ~/{dir}/*")).ok(), "login\nhere\n");
+        let seen = home.enter(APP, &format!("cat ~/{dir}/*")).ok();
+        assert_eq!(seen, "{\n  \"login\": 1\n}\nhere\n");
         assert_eq!(home.read(&format!("{dir}/prompts")), "elsewhere\n");
     }
 }

@@ -178,7 +178,8 @@ fn no_project_sees_conversations_or_histories_from_elsewhere() {
     }
     home.enter(APP, "mkdir -p ~/.claude/projects/app; echo own | tee ~/.claude/projects/app/1 >> ~/.bash_history").ok();
     assert_eq!(home.enter(APP, "cat ~/.claude/projects/*/* ~/.bash_history").ok(), "own\nown\n");
-    home.enter(TOOL, "test ! -e ~/.claude.json; test ! -e ~/.claude/CLAUDE.md").ok();
+    let harmless = home.enter(TOOL, "cat ~/.claude.json; test ! -e ~/.claude/CLAUDE.md").ok();
+    assert_eq!(harmless, "{\n  \"theme\": \"dark\"\n}");
     home.taintfs(APP, &["diff", "--all"]).outcome().ok();
     let history = home.path(".bash_history");
     home.taintfs(APP, &["apply", history.to_str().unwrap()]).outcome().fails();

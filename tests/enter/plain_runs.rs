@@ -35,17 +35,17 @@ fn any_tool_keeps_private_state_in_its_dot_directory() {
 }
 
 #[test]
-fn the_owners_later_instructions_and_login_supersede_a_sessions_copies() {
+fn the_owners_later_instructions_and_settings_supersede_a_sessions_copies() {
     for start in [&["run", "--session", "s"][..], &["enter"]] {
         let home = Home::new();
-        let files = [".claude/CLAUDE.md", ".claude/.credentials.json", ".codex/auth.json"];
+        let files = [".claude/CLAUDE.md", ".claude/keybindings.json", ".codex/AGENTS.md"];
         files.iter().for_each(|file| home.write(file, "first\n"));
         let inside = |script: &str| {
             home.taintfs(APP, start).args(["--", "sh", "-ec", script]).outcome().ok()
         };
-        let show = "cd; cat .claude/CLAUDE.md .claude/.credentials.json .codex/auth.json || true";
-        let touch = "cd; echo own >> .claude/CLAUDE.md; echo own > .claude/t; rm .codex/auth.json
-                     mv .claude/t .claude/.credentials.json";
+        let show = "cd; cat .claude/CLAUDE.md .claude/keybindings.json .codex/AGENTS.md || true";
+        let touch = "cd; echo own >> .claude/CLAUDE.md; echo own > .claude/t; rm .codex/AGENTS.md
+                     mv .claude/t .claude/keybindings.json";
         inside(touch);
         assert_eq!(inside(show), "first\nown\nown\n");
         eventually("the owner's versions show", || {

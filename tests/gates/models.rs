@@ -1,12 +1,11 @@
 //! A scripted model's answers: a call of a tool or, with none, "All done."
 
 use std::io::Write;
-use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
 /// In the form of Anthropic's Messages API. `call` is a tool's name and input.
-pub fn answer_as_anthropic(mut stream: TcpStream, turn: usize, call: Option<(&str, Value)>) {
+pub fn answer_as_anthropic(mut stream: impl Write, turn: usize, call: Option<(&str, Value)>) {
     let (block, delta, stop) = match call {
         Some((tool, input)) => (
             json!({"type": "tool_use", "id": format!("toolu_{turn}"), "name": tool, "input": {}}),
@@ -39,7 +38,7 @@ pub fn answer_as_anthropic(mut stream: TcpStream, turn: usize, call: Option<(&st
 }
 
 /// In the form of OpenAI's Responses API.
-pub fn answer_as_openai(mut stream: TcpStream, turn: usize, command: Option<&str>) {
+pub fn answer_as_openai(mut stream: impl Write, turn: usize, command: Option<&str>) {
     let item = match command {
         Some(command) => json!({
             "type": "function_call", "call_id": format!("call{turn}"), "name": "exec_command",

@@ -11,7 +11,7 @@ const BUS: &str = "<busconfig><type>session</type><listen>unix:dir=.</listen>
 <policy context='default'><allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/></policy>
 </busconfig>";
 
-fn secret_service(ws: &mut Workspace) -> [Background; 2] {
+pub fn secret_service(ws: &mut Workspace) -> [Background; 2] {
     let address = format!("unix:path={}/bus", ws.root().display());
     ws.write(ws.root().join("bus.conf"), BUS);
     let flags = ["--config-file=bus.conf", "--print-address", "--address", &address];

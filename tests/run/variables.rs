@@ -71,14 +71,15 @@ fn a_classified_variable_that_is_not_set_raises_nothing() {
 }
 
 #[test]
-fn only_a_listed_providers_key_passes() {
+fn a_listed_providers_key_passes_as_a_placeholder_and_a_tunnels_as_it_is() {
     let mut ws = Workspace::new();
     ws.set_env("ANTHROPIC_API_KEY", "one");
     ws.set_env("OPENAI_API_KEY", "two");
     let show = "echo $ANTHROPIC_API_KEY $OPENAI_API_KEY";
     assert_eq!(ws.run(S, show).ok(), "\n");
     ws.extend_policy(PROVIDER);
-    assert_eq!((ws.run(S, show).ok().as_str(), ws.taint("s")), ("one\n", Level::Public));
+    assert_eq!(ws.run(S, show).ok(), "taintfs-placeholder-ANTHROPIC_API_KEY\n");
+    assert_eq!(ws.taint("s"), Level::Public);
     ws.extend_policy("taintfs:\n  hosts:\n    localhost:8080: CONFIDENTIAL");
     ws.set_env("OPENAI_BASE_URL", "http://localhost:8080/v1");
     ws.set_env("ANTHROPIC_BASE_URL", "http://localhost:8081");

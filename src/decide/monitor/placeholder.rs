@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::project::is_public;
 use super::{Key, Monitor, Objection, Place, Presence, Verdict, presence};
 use crate::decide::label::Label;
+use crate::decide::policy::key_files::Role;
 use crate::decide::policy::{Origin, Policy, Purpose, TEMPLATE_ENDINGS, Zone};
 
 /// The keys of git's configuration that say who the owner is or how git should behave, and that can
@@ -100,10 +101,16 @@ impl Monitor<'_> {
     /// Whether the owner's settings or login at `real` take the place of the session's copy. The later
     /// change wins, as it would if both had written one file.
     pub fn supersedes(&self, real: Place, is_newer: bool) -> bool {
+        let key_file = || self.policy.environment().key_file_at(real.path);
         is_newer
-            && self.object(real).class.purpose == Purpose::Settings
-            && presence(self.policy, real) == Presence::Real
-            && !matches!(self.read(real), Err(Objection::Deny(..)))
+            && match self.object(real).class.purpose {
+                Purpose::Keys => key_file().is_some_and(|file| file.role != Role::Index),
+                Purpose::Settings => {
+                    presence(self.policy, real) == Presence::Real
+                        && !matches!(self.read(real), Err(Objection::Deny(..)))
+                }
+                _ => false,
+            }
     }
 
     /// taintfs's own change to the upper layer, which is allowed at any taint.

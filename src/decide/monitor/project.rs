@@ -37,6 +37,8 @@ pub enum Source {
     GitConfig,
     /// The real file without its entries for other projects.
     AgentIndex,
+    /// The real file with placeholders for its keys and tokens.
+    Keys,
 }
 
 /// What a run finds at the place of a real entry. It depends on nothing that a run can change.
@@ -44,8 +46,18 @@ pub fn presence(policy: &Policy, place: Place) -> Presence {
     match InProject::of(policy) {
         _ if place.upper => Presence::Real,
         Some(rules) => rules.presence(&rules.monitor.object(place)),
-        None if policy.classify(place.path).purpose == Purpose::Incidental => Presence::Absent,
-        None => Presence::Real,
+        None => match policy.classify(place.path).purpose {
+            Purpose::Incidental => Presence::Absent,
+            Purpose::Keys => presence_of_keys(policy, place),
+            _ => Presence::Real,
+        },
+    }
+}
+
+fn presence_of_keys(policy: &Policy, place: Place) -> Presence {
+    match policy.environment().key_file_at(place.path) {
+        Some(_) if !place.is_dir => Presence::Placeholder(Source::Keys),
+        _ => Presence::Absent,
     }
 }
 
@@ -56,7 +68,10 @@ pub fn filters_listing(policy: &Policy, dir: &Path) -> bool {
         Some(rules) => {
             !rules.project.holds(dir) && (class.zone == Zone::Private || rules.is_on_the_way(dir))
         }
-        None => class.purpose == Purpose::Incidental,
+        None => {
+            class.purpose == Purpose::Incidental
+                || (class.zone == Zone::Private && class.leads_to_named)
+        }
     }
 }
 
@@ -104,6 +119,9 @@ impl<'a> InProject<'a> {
 
     fn presence(&self, object: &Object) -> Presence {
         let Object { place, class, .. } = object;
+        if class.purpose == Purpose::Keys {
+            return presence_of_keys(self.monitor.policy, *place);
+        }
         if class.guard >= Guard::Frozen {
             return Presence::Real;
         }
@@ -115,10 +133,12 @@ impl<'a> InProject<'a> {
         if is_above && class.rule.is_for_name() && !self.may_read(object) {
             return Presence::Absent;
         }
+        let has_harmless_part =
+            || self.monitor.policy.environment().key_file_at(place.path).is_some();
         match self.purpose(object) {
             _ if self.is_passage(object) => Presence::Real,
-            Purpose::History | Purpose::Incidental => Presence::Absent,
-            Purpose::AgentIndex if self.may_read(object) => {
+            Purpose::History | Purpose::Incidental | Purpose::Keys => Presence::Absent,
+            Purpose::AgentIndex if self.may_read(object) || has_harmless_part() => {
                 Presence::Placeholder(Source::AgentIndex)
             }
             Purpose::Unknown | Purpose::GoReleases => Presence::Real,

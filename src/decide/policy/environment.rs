@@ -1,10 +1,11 @@
-//! What the policy says of variables, and of the files in which shells set them.
+//! What the policy says of variables, and of the files in which shells and agents keep secrets.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
+use super::key_files::KeyFile;
 use super::rule::Rule;
 use crate::decide::secret::shell::Syntax;
 use crate::decide::secret::{self, Listed};
@@ -21,6 +22,8 @@ pub struct Environment {
     pub start_up_stems: Vec<PathBuf>,
     /// The words, as written, by which those files source one that is RESTRICTED.
     pub restricted_sources: HashSet<Vec<u8>>,
+    /// The paths of the agents' files with logins and keys. Of one file's, the last is in use.
+    pub key_files: Vec<(PathBuf, &'static KeyFile)>,
 }
 
 impl Environment {
@@ -30,6 +33,10 @@ impl Environment {
             Listed::Variable(name) => self.variables.contains_key(name),
             Listed::Source(word) => self.restricted_sources.contains(word),
         })
+    }
+
+    pub fn key_file_at(&self, path: &Path) -> Option<&'static KeyFile> {
+        self.key_files.iter().find(|(place, _)| place == path).map(|(_, file)| *file)
     }
 
     pub fn is_start_up_file(&self, path: &Path, inode: Option<(u64, u64)>) -> bool {

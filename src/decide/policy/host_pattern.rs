@@ -36,7 +36,7 @@ impl HostPattern {
     }
 
     /// An exact name beats any wildcard, a longer pattern a shorter, and then one with a port wins.
-    pub(super) fn specificity(&self) -> impl Ord + use<> {
+    pub fn specificity(&self) -> impl Ord + use<> {
         (!self.host.contains('*'), self.host.len(), self.port.is_some())
     }
 }

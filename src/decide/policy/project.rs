@@ -49,6 +49,8 @@ pub enum Purpose {
     GitConfig,
     /// An agent's settings, in a file that also has entries for each project.
     AgentIndex,
+    /// An agent's file that holds a login or a key. No run sees the real one.
+    Keys,
 }
 
 /// Where package managers keep a registry's credentials inside an installation.

@@ -4,6 +4,7 @@ use super::kind::Api;
 
 /// One provider's hosts, and the variables that hold a key for it.
 pub struct Provider {
+    pub api: Api,
     /// Its API, and then where its agent logs in.
     pub hosts: &'static [&'static str],
     pub keys: &'static [&'static str],
@@ -11,19 +12,29 @@ pub struct Provider {
     pub base_urls: &'static [&'static str],
 }
 
+impl Provider {
+    /// The host that its keys are for.
+    pub fn api_host(&self) -> &'static str {
+        self.hosts.first().copied().unwrap_or_default()
+    }
+}
+
 pub const ANTHROPIC: Provider = Provider {
+    api: Api::Anthropic,
     hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
     keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
     base_urls: &["ANTHROPIC_BASE_URL"],
 };
 
 pub const OPENAI: Provider = Provider {
+    api: Api::OpenAi,
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
     keys: &["OPENAI_API_KEY", "CODEX_API_KEY"],
     base_urls: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
 };
 
 pub const GEMINI: Provider = Provider {
+    api: Api::Gemini,
     hosts: &[
         "generativelanguage.googleapis.com",
         "cloudcode-pa.googleapis.com",
@@ -33,15 +44,19 @@ pub const GEMINI: Provider = Provider {
     base_urls: &["GOOGLE_GEMINI_BASE_URL"],
 };
 
+const fn like_openai(hosts: &'static [&'static str], keys: &'static [&'static str]) -> Provider {
+    Provider { api: Api::OpenAi, hosts, keys, base_urls: &[] }
+}
+
 pub const ALL: &[Provider] = &[
     ANTHROPIC,
     OPENAI,
     GEMINI,
-    Provider { hosts: &["openrouter.ai"], keys: &["OPENROUTER_API_KEY"], base_urls: &[] },
-    Provider { hosts: &["api.deepseek.com"], keys: &["DEEPSEEK_API_KEY"], base_urls: &[] },
-    Provider { hosts: &["api.groq.com"], keys: &["GROQ_API_KEY"], base_urls: &[] },
-    Provider { hosts: &["api.mistral.ai"], keys: &["MISTRAL_API_KEY"], base_urls: &[] },
-    Provider { hosts: &["api.x.ai"], keys: &["XAI_API_KEY"], base_urls: &[] },
+    like_openai(&["openrouter.ai"], &["OPENROUTER_API_KEY"]),
+    like_openai(&["api.deepseek.com"], &["DEEPSEEK_API_KEY"]),
+    like_openai(&["api.groq.com"], &["GROQ_API_KEY"]),
+    like_openai(&["api.mistral.ai"], &["MISTRAL_API_KEY"]),
+    like_openai(&["api.x.ai"], &["XAI_API_KEY"]),
 ];
 
 /// The provider whose key a variable of this name holds.
@@ -49,8 +64,17 @@ pub fn of_key(name: &std::ffi::OsStr) -> Option<&'static Provider> {
     ALL.iter().find(|provider| provider.keys.iter().any(|key| name == *key))
 }
 
+/// The provider that a host of this name belongs to.
+pub fn of_host(host: &str) -> Option<&'static Provider> {
+    ALL.iter().find(|provider| provider.hosts.contains(&host))
+}
+
 /// The API that a host of this name serves.
 pub fn api_of(host: &str) -> Option<Api> {
-    let known = [(ANTHROPIC, Api::Anthropic), (OPENAI, Api::OpenAi), (GEMINI, Api::Gemini)];
-    known.into_iter().find(|(provider, _)| provider.hosts.contains(&host)).map(|(_, api)| api)
+    of_host(host).map(|provider| provider.api)
+}
+
+/// Whether the host is another provider's that serves OpenAI's API.
+pub fn imitates_openai(host: &str) -> bool {
+    api_of(host) == Some(Api::OpenAi) && !OPENAI.hosts.contains(&host)
 }

@@ -11,13 +11,24 @@ use rustix::fs::FileType;
 use super::store::{ChildPath, Derive, Dir, EntryStat, Filling, Object, Stat};
 use super::{Error, Request, Result, Vfs};
 use crate::decide::monitor::{
-    Objection, Place, Presence, Source, is_derived, presence, templates_of,
+    Monitor, Objection, Place, Presence, Source, Verdict, is_derived, presence, templates_of,
 };
 use crate::decide::policy::Policy;
+use crate::decide::policy::key_files::KeyFile;
+use crate::enforce::session::Action;
 use crate::enforce::state::upper;
 use crate::load::git::files;
 use crate::load::history::{Index, MAX_BYTES, Staged};
-use crate::load::placeholder;
+use crate::load::placeholder::{self, KeyFileContents};
+
+/// Reading the owner's file that a placeholder is made from.
+struct ReadOriginal<'a>(&'a Path);
+
+impl Action for ReadOriginal<'_> {
+    fn verdict(&self, monitor: &Monitor) -> Verdict {
+        monitor.read(Place::real(self.0))
+    }
+}
 
 impl Vfs {
     /// Whether the kernel must soon ask about this file again, because no event would tell of a change.
@@ -31,7 +42,7 @@ impl Vfs {
 
     pub(super) fn derive(&self, request: &Request, child: &ChildPath) -> Result<()> {
         let policy = self.session.policy();
-        let (real, copy) = self.store.both_layers(child)?;
+        let (real, mut copy) = self.store.both_layers(child)?;
         let source = match real.map(|real| child.presence(&real, &policy)) {
             Some(Presence::Placeholder(source)) => Some(source),
             _ => None,
@@ -40,6 +51,12 @@ impl Vfs {
         if untouched.is_some_and(|copy| self.is_open_for_writing(&copy)) {
             // If it were replaced or removed now, the next write would go to a file with no name.
             return Ok(());
+        }
+        if let (Some(real), Some(own), None) = (real, copy, untouched)
+            && self.consult(|monitor| child.is_superseded(monitor, &real, &own))
+        {
+            self.permit(request, Derive(child))?.put_aside(&self.store)?;
+            copy = None;
         }
         match (real.zip(source), copy) {
             (Some((real, source)), copy) if copy.is_none() || untouched.is_some() => {
@@ -55,14 +72,6 @@ impl Vfs {
             (None, Some(_)) if untouched.is_some() => {
                 Ok(self.permit(request, Derive(child))?.remove(&self.store)?)
             }
-            (None, Some(copy)) => match real {
-                Some(real)
-                    if self.consult(|monitor| child.is_superseded(monitor, &real, &copy)) =>
-                {
-                    Ok(self.permit(request, Derive(child))?.put_aside(&self.store)?)
-                }
-                _ => Ok(()),
-            },
             _ => Ok(()),
         }
     }
@@ -89,7 +98,9 @@ impl Vfs {
             ],
             Source::AgentIndex if real.stat.file_type == FileType::RegularFile => [None, None],
             // These are small, and depend on more than is worth watching.
-            Source::AgentIndex | Source::GitConfig | Source::GitExclude => return false,
+            Source::AgentIndex | Source::GitConfig | Source::GitExclude | Source::Keys => {
+                return false;
+            }
         };
         others.into_iter().flatten().chain([real.stat.changed]).all(|changed| changed < made)
     }
@@ -127,15 +138,46 @@ impl Vfs {
                 Some(placeholder::git_exclude(policy, &readable()?.unwrap_or_default()))
             }
             Source::GitConfig => placeholder::git_config(policy, path, root).map(|it| it.text),
-            Source::AgentIndex => {
-                let filtered = |text: Vec<u8>| placeholder::agent_index(path, &text, root);
+            Source::AgentIndex | Source::Keys => {
+                let mut text = match policy.environment().key_file_at(path) {
+                    Some(file) => self.without_keys(request, policy, path, file)?,
+                    None => readable()?,
+                };
+                if source == Source::AgentIndex {
+                    text = text.and_then(|text| placeholder::agent_index(path, &text, root));
+                }
                 // An agent starts afresh without its settings, and not with an empty file.
-                let Some(text) = readable()?.and_then(filtered) else { return Ok(Vec::new()) };
+                let Some(text) = text else { return Ok(Vec::new()) };
                 Some(text)
             }
         };
         let (path, contents) = (path.to_owned(), contents.unwrap_or_default());
         Ok(vec![Filling { path, contents, is_symlink: false, is_executable: false }])
+    }
+
+    /// The owner's `file` at `path`, as a run is shown it.
+    fn without_keys(
+        &self,
+        request: &Request,
+        policy: &Policy,
+        path: &Path,
+        file: &'static KeyFile,
+    ) -> Result<Option<Vec<u8>>> {
+        let Some(target) = placeholder::owners_file(policy, path) else { return Ok(None) };
+        let original = ReadOriginal(&target);
+        // The placeholder reads as PUBLIC, so the raise for the owner's settings in it comes now.
+        if file.keeps_rest
+            && !matches!(
+                self.consult(|monitor| original.verdict(monitor)),
+                Err(Objection::Deny(..))
+            )
+        {
+            drop(self.permit(request, original)?);
+        }
+        let may_read = self.reads_freely([Place::real(&target)].into_iter())?;
+        let text = placeholder::read_settings(&target);
+        let contents = text.and_then(|text| KeyFileContents::parse(file, &text));
+        Ok(contents.map(|contents| contents.for_run(policy, may_read)))
     }
 
     /// Git's versions of the files at or below `path`, as far as the session could have git show them.

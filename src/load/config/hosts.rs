@@ -4,7 +4,7 @@ use super::Loader;
 use super::sections::{Others, items, keys};
 use super::yaml::{Fault, Field};
 use crate::decide::policy::registries::Base;
-use crate::decide::policy::{HostKind, Key, ListedHost};
+use crate::decide::policy::{Feature, HostKind, HostPattern, Key, ListedHost, providers};
 use crate::decide::secret::shell;
 
 impl Loader<'_> {
@@ -14,8 +14,28 @@ impl Loader<'_> {
             Ok((entry.key, level.ok_or_else(|| entry.fault("the host needs a `level`"))?.level()?))
         })?;
         let hosts = levels.into_iter().map(|(pattern, level)| ListedHost::new(pattern, level));
-        hosts.zip(entries).map(|(host, entry)| with_details(host, entry)).collect()
+        let hosts = hosts.zip(entries).map(|(host, entry)| with_details(host, entry));
+        let mut hosts = hosts.collect::<Result<Vec<_>, _>>()?;
+        let covered = providers_under_wildcards(&hosts, entries);
+        hosts.extend(covered);
+        Ok(hosts)
     }
+}
+
+/// An entry for each known provider's host that only a wildcard without a `kind` covers, such as
+/// `*.anthropic.com`. It would otherwise be a tunnel.
+fn providers_under_wildcards(hosts: &[ListedHost], entries: &[Field<'_>]) -> Vec<ListedHost> {
+    let names = providers::ALL.iter().flat_map(|provider| provider.hosts);
+    let implied = |name: &&str| {
+        let matching = hosts.iter().zip(entries).rev().filter(|it| it.0.pattern.matches(name, 443));
+        let (host, entry) = matching.max_by_key(|(host, _)| host.pattern.specificity())?;
+        let ListedHost { pattern, level, kind, .. } = host;
+        let [_, stated_kind, ..] = details(entry).ok()?;
+        (*kind == HostKind::Any && stated_kind.is_none() && pattern.host() != "*").then(|| {
+            ListedHost::new(HostPattern::new(name, pattern.port(), pattern.rule.clone()), *level)
+        })
+    };
+    names.filter_map(implied).collect()
 }
 
 fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 6], Fault> {
@@ -40,7 +60,15 @@ fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, F
         host.key = Some(parse_key(&key)?);
     }
     for feature in items(features)? {
-        host.features.push(feature.text()?.to_owned());
+        if !matches!(host.kind, HostKind::Provider(_)) {
+            return Err(feature.fault("only a provider has features; give the host's `kind`"));
+        }
+        let word = feature.text()?;
+        if Feature::parse(word).is_none() {
+            let all = Feature::ALL.map(|feature| feature.to_string()).join(", ");
+            return Err(feature.fault(format!("the features are {all}")));
+        }
+        host.features.push(word.to_owned());
     }
     if let Some(paths) = paths {
         host.paths = parse_paths(&paths, host.kind)?;

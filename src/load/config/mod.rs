@@ -14,6 +14,7 @@ mod gates;
 mod home;
 mod hosts;
 mod imports;
+mod key_files;
 mod places;
 mod project;
 mod remotes;
@@ -102,6 +103,7 @@ fn load_from(
     loader.protect(file.as_deref())?;
     loader.add_dot_directories();
     loader.add_shared_purposes();
+    loader.add_key_files();
     if let Some(project) = sources.project() {
         loader.add_project(project);
     }

@@ -114,7 +114,7 @@ impl Loader<'_> {
         self.builder.set_project(Project { root, label: source.label, places });
     }
 
-    fn mark(&mut self, key: &str, purpose: Purpose) {
+    pub(super) fn mark(&mut self, key: &str, purpose: Purpose) {
         for place in self.places_of(key) {
             self.builder.set_purpose(&place, purpose);
         }

@@ -2,18 +2,33 @@
 
 mod agent_index;
 mod git;
+mod key_file;
 
 use std::path::{Path, PathBuf};
 
 use crate::decide::monitor::are_owners_links;
 use crate::decide::policy::Policy;
+use crate::decide::policy::key_files::KeyFile;
 use crate::load::config::real_place;
+use crate::load::git::files;
 
 pub use agent_index::agent_index;
 pub use git::{git_config, git_exclude};
+pub use key_file::Contents as KeyFileContents;
 
 /// The real path of the owner's file at `path`, unless the session may have chosen where that leads.
 pub fn owners_file(policy: &Policy, path: &Path) -> Option<PathBuf> {
     let place = real_place(path);
     are_owners_links(policy, &place.links).then_some(place.path)
+}
+
+/// The owner's version of an agent's file with a login or a key, as it is now.
+pub fn read_key_file(policy: &Policy, file: &'static KeyFile) -> Option<KeyFileContents> {
+    let (path, _) = policy.environment().key_files.iter().rfind(|(_, it)| *it == file)?;
+    KeyFileContents::parse(file, &read_settings(&owners_file(policy, path)?)?)
+}
+
+/// The text of an agent's settings at a real path. Claude Code's grow to several megabytes.
+pub fn read_settings(path: &Path) -> Option<Vec<u8>> {
+    files::read_judged(path, 64 << 20).ok()
 }

@@ -10,6 +10,7 @@ use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::gate::Variable;
 use crate::enforce::audit::Event;
 use crate::enforce::changes::Listing;
+use crate::enforce::gate::keys::Offered;
 use crate::enforce::gate::net::{Ports, Upstream};
 use crate::enforce::sandbox::{Ids, Places};
 use crate::enforce::session::retention::Expiring;
@@ -31,6 +32,8 @@ pub struct Run {
     pub upstream: Upstream,
     pub forwards: Vec<Ports>,
     pub variables: Vec<Variable>,
+    #[serde(default)]
+    pub keys: Offered,
 }
 
 /// Carries the descriptors of the sandbox's namespaces, then the reaper's link to the server.
@@ -50,6 +53,9 @@ pub struct Admitted {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Withheld {
     pub names: Vec<OsString>,
+    /// The variables to set to placeholders, for which the gate puts in a key.
+    #[serde(default)]
+    pub placeholders: Vec<String>,
     /// Directories of `PATH`.
     pub path: Vec<OsString>,
 }

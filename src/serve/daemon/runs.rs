@@ -254,7 +254,7 @@ fn admit(
         ids: shared.sandbox.namespaces().ids,
         places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
         own_loopback: net::run_loopback_names(&policy),
-        withheld: variables::admit(&daemon.session, run, pid)?,
+        withheld: variables::admit(&daemon.session, &daemon.keys, run, pid)?,
         git_config: git_identity::prepare(&daemon.session, run)
             .inspect_err(|error| log::warn!("cannot give the run git's identity: {error}"))
             .unwrap_or_default()

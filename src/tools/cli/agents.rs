@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::run::{Launch, target_of};
+use super::run::Launch;
 use crate::decide::monitor::gate::Target;
 use crate::decide::monitor::gate::agent::{barred_provider, callable_servers};
 use crate::decide::policy::Policy;
@@ -103,14 +103,14 @@ fn check_provider(agent: &Agent, launch: &Launch, policy: &Policy) -> Result<()>
     }
     let mut expected = Vec::new();
     for provider in agent.providers {
-        match provider.base_urls.iter().find_map(|name| target_of(&env::var(name).ok()?)) {
+        match provider.base_urls.iter().find_map(|name| Target::of_url(&env::var(name).ok()?)) {
             Some(target) => expected.insert(0, target),
             None => expected.extend(provider.hosts.iter().flat_map(|host| Target::new(host, 443))),
         }
     }
     let words = texts.iter().flat_map(|text| text.split(['"', '\'', '=', ' ', '\r', '\n']));
     let mentioned: Vec<_> =
-        words.filter(|it| it.starts_with("http")).filter_map(target_of).collect();
+        words.filter(|it| it.starts_with("http")).filter_map(Target::of_url).collect();
 
     let label = launch.start;
     let Some(target) = barred_provider(policy, label, &expected, &mentioned) else { return Ok(()) };

@@ -13,7 +13,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 
-pub(super) use self::variables::target_of;
 use super::Context;
 use crate::decide::label::{Ceiling, Label};
 use crate::enforce::gate::net::{self, Ports, Upstream};
@@ -137,6 +136,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
         upstream: Upstream::from_env(),
         forwards: args.options.forward,
         variables: variables::describe(&args.options.env),
+        keys: variables::offer(),
     }));
 
     let server = context.server(Some(&session))?;

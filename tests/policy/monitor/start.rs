@@ -57,6 +57,7 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
     };
     match words[0] {
         "withholds" => monitor.withholds(&variable(&words[1..])).to_string(),
+        "replaces" => monitor.replaces(&variable(&words[1..])).to_string(),
         "get" => shown(monitor.read_variable(&variable(&words[1..]))),
         "off-path" => monitor.withholds_from_path(words[1].as_ref(), words[2].as_ref()).to_string(),
         "masks" => monitor.masks(links()).to_string(),
@@ -74,7 +75,11 @@ fn variables_and_start_up_files() {
         withholds TOKEN secret => true
         withholds TOKEN secret requested => false
         withholds LISTED secret => false
-        withholds ANTHROPIC_API_KEY secret => false
+        withholds ANTHROPIC_API_KEY secret => true
+        replaces ANTHROPIC_API_KEY secret => true
+        replaces ANTHROPIC_API_KEY secret requested => false
+        replaces ANTHROPIC_API_KEY secret gateway.example:443 => false
+        replaces OPENAI_API_KEY secret => false
         withholds OPENAI_API_KEY secret => true
         withholds OPENAI_API_KEY secret gateway.example:443 => false
         withholds OPENAI_API_KEY secret web.example:443 => true

@@ -4,6 +4,7 @@ mod address;
 pub mod agent;
 pub mod channel;
 pub mod host;
+pub mod keys;
 pub mod mcp;
 pub mod request;
 pub mod socket;

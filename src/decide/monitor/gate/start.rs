@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::keys;
 use crate::decide::monitor::{Cause, Links, Monitor, Place, Verdict};
 use crate::decide::policy::{Guard, Zone, providers};
 use crate::os::text::printable;
@@ -11,7 +12,7 @@ use crate::os::text::printable;
 /// The temporary directories that all users share on a host.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
-/// One variable of the caller's. Its value stays with the caller.
+/// One variable of the caller's, without its value.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Variable {
     pub name: std::ffi::OsString,
@@ -30,8 +31,14 @@ impl Monitor<'_> {
         match self.policy.environment().variables.get(name) {
             _ if variable.is_requested => false,
             Some(rule) => !self.subject.ceiling.allows(rule.level.into()),
+            None if keys::keeps(self.policy, variable) => true,
             None => variable.looks_secret && !self.is_key_of_listed_provider(variable),
         }
+    }
+
+    /// Whether a variable that is withheld has a placeholder, for which the gate puts in its value.
+    pub fn replaces(&self, variable: &Variable) -> bool {
+        self.withholds(variable) && keys::keeps(self.policy, variable)
     }
 
     /// Getting a variable that `taintfs.env` classifies raises the taint to its level.
@@ -95,6 +102,7 @@ impl Monitor<'_> {
             && (class.guard, class.zone) == (Guard::None, Zone::Ordinary)
     }
 
+    /// A provider that is reached through a tunnel needs the real key in the run.
     fn is_key_of_listed_provider(&self, variable: &Variable) -> bool {
         let is_listed = |name: &str, port| {
             let host = self.policy.host(name, port);

@@ -34,6 +34,13 @@ impl Target {
         Ok(Self { host: name, port })
     }
 
+    /// The host and port that a URL leads to.
+    pub fn of_url(url: &str) -> Option<Self> {
+        let url: http::Uri = url.parse().ok()?;
+        let usual = if url.scheme_str() == Some("http") { 80 } else { 443 };
+        Self::new(url.host()?, url.port_u16().unwrap_or(usual)).ok()
+    }
+
     pub fn host(&self) -> &str {
         &self.host
     }

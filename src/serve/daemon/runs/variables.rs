@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use crate::decide::monitor::gate::Variable;
+use crate::decide::monitor::gate::{Variable, keys};
 use crate::decide::monitor::{Monitor, Verdict};
+use crate::enforce::gate::keys::Keys;
 use crate::enforce::session::{Action, Caller, Halt, Refused, Session};
 use crate::serve::control::{Run, Withheld};
 
@@ -15,8 +16,13 @@ impl Action for ReadVariable<'_> {
     }
 }
 
-/// Raises the taint for the variables that pass. The run's ceiling must be in force.
-pub(super) fn admit(session: &Session, run: &Run, pid: u32) -> Result<Withheld, Refused> {
+/// Gives the gate its keys, and raises the taint for the variables that pass. The run's ceiling must be in force.
+pub(super) fn admit(
+    session: &Session,
+    gate: &Keys,
+    run: &Run,
+    pid: u32,
+) -> Result<Withheld, Refused> {
     let (withheld, passed): (Vec<_>, Vec<_>) = session.consult(true, |monitor| {
         run.variables.iter().partition(|variable| monitor.withholds(variable))
     });
@@ -36,5 +42,15 @@ pub(super) fn admit(session: &Session, run: &Run, pid: u32) -> Result<Withheld, 
         let dirs = dirs.filter(|dir| monitor.withholds_from_path(dir, Path::new(&run.workdir)));
         dirs.map(Into::into).collect()
     });
-    Ok(Withheld { names: withheld.iter().map(|variable| variable.name.clone()).collect(), path })
+    let policy = session.policy();
+    gate.accept(&policy, &run.variables, &run.keys);
+    let (replaced, withheld): (Vec<&Variable>, Vec<_>) = session
+        .consult(true, |monitor| withheld.iter().partition(|variable| monitor.replaces(variable)));
+    let replaced = replaced.iter().filter_map(|variable| variable.name.to_str());
+    let missing = keys::missing_variables(&policy, &run.variables, &run.keys.endpoints);
+    Ok(Withheld {
+        names: withheld.iter().map(|variable| variable.name.clone()).collect(),
+        placeholders: replaced.chain(missing).map(str::to_owned).collect(),
+        path,
+    })
 }

@@ -5,13 +5,18 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::decide::monitor::gate::keys::{Endpoint, placeholder};
 use crate::decide::monitor::gate::{Target, Variable};
 use crate::decide::policy::providers;
 use crate::decide::secret::{self, shell};
+use crate::enforce::gate::keys::Offered;
 use crate::os::real;
 use crate::os::sys::inherited::set_variable;
 use crate::os::text::printable;
 use crate::serve::control::Withheld;
+
+/// Servers refuse a longer header.
+const MAX_KEY_LENGTH: usize = 8 << 10;
 
 /// The value of `--env`.
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
@@ -34,16 +39,28 @@ pub fn describe(requested: &[String]) -> Vec<Variable> {
         .collect()
 }
 
-fn endpoint(key: &OsStr) -> Option<(String, u16)> {
-    let url = providers::of_key(key)?.base_urls.iter().find_map(|name| env::var(name).ok())?;
-    target_of(&url).map(|target| (target.host().to_owned(), target.port()))
+fn endpoint(key: &OsStr) -> Option<Endpoint> {
+    providers::of_key(key)?.base_urls.iter().find_map(|name| endpoint_in(name))
 }
 
-/// The host and port that a URL leads to.
-pub fn target_of(url: &str) -> Option<Target> {
-    let url: ureq::http::Uri = url.parse().ok()?;
-    let usual = if url.scheme_str() == Some("http") { 80 } else { 443 };
-    Target::new(url.host()?, url.port_u16().unwrap_or(usual)).ok()
+fn endpoint_in(variable: &str) -> Option<Endpoint> {
+    let target = Target::of_url(&env::var(variable).ok()?)?;
+    Some((target.host().to_owned(), target.port()))
+}
+
+/// The values from which the server takes the gate's keys.
+pub fn offer() -> Offered {
+    // A key that was read from a file often ends in a line break.
+    let value = |(name, value): (OsString, OsString)| {
+        let value = value.to_str()?.trim();
+        let may_be_key = (1..=MAX_KEY_LENGTH).contains(&value.len());
+        Some((name.into_string().ok().filter(|_| may_be_key)?, value.to_owned()))
+    };
+    let urls = providers::ALL.iter().flat_map(|provider| provider.base_urls);
+    Offered {
+        values: env::vars_os().filter_map(value).collect(),
+        endpoints: urls.filter_map(|name| Some(((*name).to_owned(), endpoint_in(name)?))).collect(),
+    }
 }
 
 /// Removes what the server has withheld, and its copies. Returns the line that says so.
@@ -53,8 +70,15 @@ pub fn withhold(
     program: &OsStr,
     workdir: &Path,
 ) -> Option<String> {
-    let Withheld { mut names, path } = withheld;
-    let secrets: Vec<_> = names.iter().filter_map(env::var_os).collect();
+    let Withheld { mut names, placeholders, path } = withheld;
+    let secrets =
+        names.iter().filter_map(env::var_os).chain(placeholders.iter().filter_map(env::var_os));
+    let secrets: Vec<_> = secrets.collect();
+    // An empty variable tells an agent that there is no key.
+    for name in placeholders.iter().filter(|name| env::var_os(name).is_none_or(|it| !it.is_empty()))
+    {
+        set_variable(name.as_ref(), Some(placeholder(name).as_ref()));
+    }
     let is_copy = |variable: &&Variable| {
         let value = env::var_os(&variable.name).unwrap_or_default();
         let holds = |secret: &OsString| {

@@ -104,6 +104,8 @@ pub fn max_body(kind: HostKind) -> usize {
 
 /// A failure as the clients of this kind of host expect it, so that they show its message.
 pub fn error(kind: HostKind, status: StatusCode, message: &str) -> Response<Bytes> {
+    let is_to_agent = matches!(kind, HostKind::Provider(_)) && status == StatusCode::FORBIDDEN;
+    let status = if is_to_agent { provider::REFUSED } else { status };
     let (content_type, body) = match kind {
         HostKind::Provider(api) => ("application/json", provider::error(api, status, message)),
         HostKind::Registry(Ecosystem::Npm) => {

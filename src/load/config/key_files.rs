@@ -1,0 +1,64 @@
+//! Finds the agents' files that hold a login or a key, so that a run is shown placeholders for them.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use memchr::memmem;
+
+use super::Loader;
+use crate::decide::policy::key_files::{self, KeyFile, Role};
+use crate::decide::policy::{Area, Guard, HostKind, Purpose, Zone};
+use crate::os::real;
+
+/// Claude Code's index grows to several megabytes.
+const MAX_SIZE: u64 = 64 << 20;
+
+impl Loader<'_> {
+    /// Call it once the hosts and the other purposes are in.
+    pub(super) fn add_key_files(&mut self) {
+        let hosts = &self.builder.policy().gates().hosts;
+        let has_provider = hosts.iter().any(|host| matches!(host.kind, HostKind::Provider(_)));
+        for file in key_files::ALL {
+            for path in self.sources.spellings(file.place, &self.home) {
+                let holds_key =
+                    file.role == Role::Login || (has_provider && names_key(file, &path));
+                if holds_key || file.role == Role::Index {
+                    self.add_key_file(file, &path, holds_key);
+                }
+                if let Some(backups) = file.backups.filter(|_| holds_key) {
+                    self.mark(backups, Purpose::Incidental);
+                }
+            }
+        }
+    }
+
+    /// If the name is a symlink, the placeholder stands where that leads.
+    fn add_key_file(&mut self, file: &'static KeyFile, path: &Path, holds_key: bool) {
+        let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let entry = self.resolver.resolve_as_far_as_possible(dir).path.join(name);
+        let target = self.resolver.resolve_as_far_as_possible(path);
+        if self.home.starts_with(&target.path) {
+            return;
+        }
+        if holds_key {
+            if self.builder.policy().classify(&target.path).zone != Zone::Private {
+                self.builder.add_area(&target, Area::Private);
+                // Under a renamed directory it would be an ordinary file.
+                self.builder.add_guard(&target, Guard::Pinned);
+            }
+            self.builder.set_purpose(&target, Purpose::Keys);
+        }
+        self.builder.environment().key_files.extend([(target.path, file), (entry, file)]);
+    }
+}
+
+/// Whether the file has the name of one of its fields for a key. If it cannot be read, it may have.
+fn names_key(file: &KeyFile, path: &Path) -> bool {
+    let Ok(entry) = real::open(path).map(File::from) else { return false };
+    let size = entry.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len());
+    let mut names = file.keys.iter().filter_map(|key| key.field.rsplit('/').next());
+    size.is_some_and(|size| {
+        let text = (size <= MAX_SIZE).then(|| fs::read(real::proc_path(&entry)).ok()).flatten();
+        text.is_none_or(|text| names.any(|name| memmem::find(&text, name.as_bytes()).is_some()))
+    })
+}

@@ -1,0 +1,201 @@
+//! Providers and their keys through the real gate, judged by what the provider's server received.
+
+use crate::client::{SESSION, assert_has, assert_lacks};
+use crate::common::{Run, Workspace};
+use crate::secrets::secret_service;
+use crate::tls::{Authority, response};
+use crate::world::*;
+
+const KEY: &str = "sk-ant-api03-OWNERS-0123456789";
+const HOSTS: [&str; 5] =
+    ["api.anthropic.com", "api.openai.com", "api.deepseek.com", "gateway.test", "npm.test"];
+const MESSAGES: &str = "https://api.anthropic.com/v1/messages";
+
+/// Each host answers with a copy of the request, as a careless error page might.
+fn with_hosts(hosts: &str, test: impl FnOnce(Workspace, Record)) {
+    in_world(|world| {
+        let mut ws = Workspace::with_policy(&format!("taintfs:\n  hosts: {{{hosts}}}"));
+        ws.set_env("ANTHROPIC_API_KEY", KEY);
+        ws.set_env("TAINTFS_LOG", "debug");
+        let echo = |request: &str| response("200 OK", request);
+        let received = Authority::trusted_by(&mut ws).answer(world.https, &HOSTS, echo);
+        test(ws, received);
+    });
+}
+
+fn run(ws: &Workspace, script: &str) -> String {
+    ws.run(&["--session", SESSION, "--start", "confidential"], script).ok()
+}
+
+/// What the host received while the script ran, in lower case.
+fn received_from(ws: &Workspace, received: &Record, script: &str) -> String {
+    let before = received.text().len();
+    run(ws, script);
+    received.text().split_off(before).to_lowercase()
+}
+
+#[test]
+fn the_key_reaches_its_provider_and_is_nowhere_in_the_run_or_the_state() {
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |mut ws, received| {
+        ws.set_env("CURL_FLAGS", format!("-H key:{KEY}"));
+        ws.write(ws.home().join(".bashrc"), format!("export ANTHROPIC_API_KEY={KEY}\n"));
+        let seen = run(
+            &ws,
+            &format!(
+                "curl -sSi {MESSAGES} -H \"x-api-key: $ANTHROPIC_API_KEY\" -d '{{}}'; env; cat ~/.bashrc
+                 cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true; taintfs status --json"
+            ),
+        );
+        assert_has(&received.text(), &format!("X-Api-Key: {KEY}\r\n"));
+        assert_has(&seen, "POST /v1/messages");
+        assert_has(&seen, "ANTHROPIC_API_KEY=taintfs-placeholder-ANTHROPIC_API_KEY\n");
+        assert_lacks(&seen, "OWNERS");
+        ws.sh(&format!("! grep -r OWNERS {}", ws.state().display())).ok();
+    });
+}
+
+#[test]
+fn only_the_owners_key_is_sent_and_only_to_its_own_host() {
+    let hosts = "'*.anthropic.com': CONFIDENTIAL, api.deepseek.com: CONFIDENTIAL, \
+                 gateway.test: {level: CONFIDENTIAL, kind: anthropic}";
+    with_hosts(hosts, |ws, received| {
+        for theirs in [
+            "-H 'x-api-key: THEIRS'",
+            "-H 'authorization: Bearer THEIRS' -H \"x-api-key: $ANTHROPIC_API_KEY\"",
+            "-H \"x-api-key: $ANTHROPIC_API_KEY\" -H 'x-api-key: THEIRS' -b sessionKey=THEIRS",
+            "--url-query key=THEIRS",
+        ] {
+            let sent =
+                received_from(&ws, &received, &format!("curl -sS {MESSAGES} {theirs} -d {{}}"));
+            assert_has(&sent, "owners");
+            assert_lacks(&sent, "theirs");
+        }
+        let ours = "-H \"x-api-key: $ANTHROPIC_API_KEY\" -d {}";
+        let sent = received_from(
+            &ws,
+            &received,
+            &format!("curl -sS https://gateway.test/v1/messages {ours}"),
+        );
+        assert_has(&sent, "post /v1/messages");
+        assert_lacks(&sent, "x-api-key");
+        let answer =
+            run(&ws, &format!("curl -sSi https://api.deepseek.com/chat/completions {ours}"));
+        assert!(
+            answer.contains("HTTP/1.1 400") && answer.contains("export DEEPSEEK_API_KEY"),
+            "{answer}"
+        );
+        assert_lacks(&received.text(), "deepseek");
+    });
+}
+
+#[test]
+fn a_relay_is_refused_in_the_apis_shape_once_the_session_is_above_public() {
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, received| {
+        let fetch = |data: &str| {
+            let body = r#"{"tools": [{"type": "web_fetch_20250910"}], "system": "'"$data"'"}"#;
+            format!(
+                "data={data}; echo '{body}' | gzip | curl -sS {MESSAGES} -H content-encoding:gzip --data-binary @-"
+            )
+        };
+        let run = |script: &str| ws.run(&["--session", SESSION], script).ok();
+        run(&fetch("open"));
+        assert_has(&received.text(), "\"open\"");
+
+        let error: serde_json::Value =
+            serde_json::from_str(&run(&fetch("$(cat confidential/file)"))).unwrap();
+        assert_eq!(error["error"]["type"], "invalid_request_error");
+        assert_has(error["error"]["message"].as_str().unwrap(), "add `web_fetch`");
+        run("curl -sS https://api.anthropic.com/v1/files -F file=@confidential/file");
+        assert_has(&ws.ok(&["why", "--session", SESSION]), "`files`");
+        assert_lacks(&received.text(), "CONFIDENTIAL data");
+
+        ws.extend_policy(
+            "taintfs:\n  hosts: {api.anthropic.com: {level: CONFIDENTIAL, features: [web_fetch]}}",
+        );
+        run(&fetch("$(cat confidential/file)"));
+        assert_has(&received.text(), "CONFIDENTIAL data");
+    });
+}
+
+#[test]
+fn a_key_that_the_policy_names_comes_from_a_variable_or_the_keychain() {
+    let hosts = "api.openai.com: {level: CONFIDENTIAL, key: 'keychain:token'}, \
+                 gateway.test: {level: CONFIDENTIAL, kind: openai, key: 'env:WORK_GATEWAY'}, \
+                 npm.test: {level: CONFIDENTIAL, kind: npm, key: 'env:NPM_LOGIN'}";
+    with_hosts(hosts, |mut ws, received| {
+        let _service = secret_service(&mut ws);
+        let call = |host: &str| format!("env; curl -sS https://{host}/v1/responses -d {{}}");
+        assert_has(&run(&ws, &call("gateway.test")), "key is in WORK_GATEWAY");
+        assert_eq!(received.text(), "");
+
+        ws.set_env("WORK_GATEWAY", "hunter2-gateway\n");
+        ws.set_env("NPM_LOGIN", "ann:hunter2-npm");
+        let script = [call("gateway.test"), call("api.openai.com")].join("\n");
+        let seen = run(&ws, &format!("{script}; curl -sS https://npm.test/left-pad"));
+        for header in
+            ["Bearer hunter2-gateway\r\n", "Bearer hunter2/", "Basic YW5uOmh1bnRlcjItbnBt\r\n"]
+        {
+            assert_has(&received.text(), header);
+        }
+        assert_has(&seen, "OPENAI_API_KEY=taintfs-placeholder");
+        assert!(!seen.contains("hunter2") && !seen.contains("YW5uOmh1"), "{seen}");
+    });
+}
+
+#[test]
+fn a_base_url_takes_the_key_to_a_listed_gateway() {
+    with_hosts("gateway.test: {level: CONFIDENTIAL, kind: anthropic}", |mut ws, received| {
+        ws.set_env("ANTHROPIC_BASE_URL", "https://gateway.test/anthropic");
+        let seen = run(&ws, "env; curl -sS $ANTHROPIC_BASE_URL/v1/messages -d {}");
+        assert_has(&received.text(), KEY);
+        assert_lacks(&seen, KEY);
+
+        // The gate cannot put a key into a tunnel.
+        ws.extend_policy("taintfs:\n  hosts: {gateway.test: CONFIDENTIAL}");
+        assert_has(&run(&ws, "env"), KEY);
+    });
+}
+
+#[test]
+fn a_key_in_an_agents_settings_is_a_placeholder_too() {
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |mut ws, received| {
+        ws.unset_env("ANTHROPIC_API_KEY");
+        for (file, text) in [
+            (".claude.json", r#"{"primaryApiKey": "OWNERS-console", "mine": 1}"#),
+            (".claude/backups/.claude.json.backup.1", r#"{"primaryApiKey": "OWNERS-console"}"#),
+            (
+                ".claude/settings.json",
+                "\u{feff}{\"env\": {\"ANTHROPIC_AUTH_TOKEN\": \"OWNERS-token\"}}\r\n",
+            ),
+            (".aider.conf.yml", "anthropic-api-key: OWNERS-aider # work\n"),
+        ] {
+            ws.write(ws.home().join(file), text);
+        }
+        let script = format!(
+            "cd; grep -rh '' .claude* .aider*
+             for key in $(grep -rho 'taintfs-placeholder-[a-z-]*' .claude* .aider*)
+             do curl -sS {MESSAGES} -H \"authorization: Bearer $key\" -d {{}}; done"
+        );
+        let seen = run(&ws, &script);
+        assert_has(&seen, "\"mine\": 1");
+        assert_lacks(&seen, "OWNERS");
+        for key in ["console", "token", "aider"] {
+            assert_has(&received.text(), &format!("Bearer OWNERS-{key}\r\n"));
+        }
+        // The rest of such a file is still read at its level.
+        ws.run(&["--session", "fresh"], "cat ~/.claude.json").ok();
+        assert_eq!(ws.taint("fresh"), crate::common::Level::Internal);
+        assert_lacks(&ws.run(&["--ceiling", "public"], "cat ~/.claude.json").ok(), "mine");
+    });
+}
+
+#[test]
+fn a_feature_must_be_a_known_word_on_a_provider() {
+    for (entry, message) in [
+        ("api.openai.com: {level: PUBLIC, features: [websearch]}", "the features are web_search, "),
+        ("docs.test: {level: PUBLIC, features: [mcp]}", "only a provider has features"),
+    ] {
+        let ws = Workspace::with_policy(&format!("taintfs:\n  hosts: {{{entry}}}"));
+        assert_has(&ws.run_command(&[], "true").outcome().fails(), message);
+    }
+}
