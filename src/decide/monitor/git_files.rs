@@ -5,8 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::gate::accepted;
+use super::gate::remote::accepts_push;
 use super::{Monitor, Place, Subject};
 use crate::decide::label::{Ceiling, Label};
+use crate::decide::policy::RemoteUrl;
 
 /// The directory that a remote's URL names, if it names one. See "GIT URLS" in git-fetch(1).
 pub fn local_path(url: &str) -> Option<&str> {
@@ -14,30 +16,6 @@ pub fn local_path(url: &str) -> Option<&str> {
     url.strip_prefix("file://")
         .filter(|path| path.starts_with('/'))
         .or((!before_slash.contains(':')).then_some(url))
-}
-
-/// The host and port of a remote's URL, if it has one of the usual forms and nothing that could be
-/// taken for an option, an escape or a second host.
-fn host_of(url: &str) -> Option<(&str, u16)> {
-    let is_plain = |text: &str, more: &str| {
-        !text.starts_with('-')
-            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || more.contains(letter))
-    };
-    let (authority, path, port) = match url.split_once("://") {
-        Some((scheme, rest)) => {
-            let ports = [("https", 443), ("http", 80), ("ssh", 22), ("git", 9418)];
-            let (_, usual) = ports.into_iter().find(|(known, _)| *known == scheme)?;
-            let (authority, path) = rest.split_once('/')?;
-            match authority.rsplit_once(':') {
-                Some((authority, port)) => (authority, path, port.parse().ok()?),
-                None => (authority, path, usual),
-            }
-        }
-        None => url.split_once(':').map(|(authority, path)| (authority, path, 22))?,
-    };
-    let (user, host) = authority.split_once('@').unwrap_or(("", authority));
-    let is_usual = is_plain(user, "._-") && is_plain(host, ".-") && is_plain(path, "._-/~+");
-    (is_usual && !host.is_empty()).then_some((host, port))
 }
 
 /// Whether git may write to this path of an index entry. It trusts its index, and checks none.
@@ -88,16 +66,25 @@ impl Monitor<'_> {
             };
             return is_literal && !path.ends_with("..") && ["", ".git"].iter().all(may_fill);
         }
-        host_of(url).is_some_and(|(name, port)| {
+        let Some(url) = url.parse::<RemoteUrl>().ok().filter(|url| !url.has_password) else {
+            return false;
+        };
+        accepts_push(self.policy, self.subject_at(label), &url).unwrap_or_else(|| {
+            let (name, port) = (url.host.as_str(), url.port_or_usual());
             let host = self.policy.host(name, port);
             // An address, or a name with no dot, may be this machine or its network.
             let is_public = name.contains('.')
                 && name.ends_with(char::is_alphabetic)
-                && !name.ends_with(".localhost");
+                && !name.to_ascii_lowercase().ends_with(".localhost");
             host.level.is_some_and(|level| {
                 label.flows_to(accepted(level, self.policy.is_shared_host(name, port)))
             }) && (host.named || is_public)
         })
+    }
+
+    /// This session, once it has read what is at `label`.
+    fn subject_at(&self, label: Label) -> Subject {
+        Subject { taint: label, ceiling: Ceiling(self.subject.ceiling.0.join(label)) }
     }
 
     /// Where a path in one of git's files leads from `base`, if nothing on it could be changed to make
@@ -112,8 +99,7 @@ impl Monitor<'_> {
     /// Whether a session at `label` could store objects in the repository at `dir`. One at a path that
     /// only a container has is nowhere that the owner's git could reach.
     fn may_fill(&self, dir: &Path, label: Label) -> bool {
-        let subject =
-            Subject { taint: label, ceiling: Ceiling(self.subject.ceiling.0.join(label)) };
+        let subject = self.subject_at(label);
         let top: PathBuf = dir.components().take(2).collect();
         let is_elsewhere = self.run.is_none() && !self.layout.is_directory(&top);
         is_elsewhere || Self { subject, ..*self }.land(Place::real(&dir.join("HEAD"))).is_ok()

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::gate::signing::is_signing_setting;
 use super::project::is_public;
 use super::{Key, Monitor, Objection, Place, Presence, Verdict, presence};
 use crate::decide::label::Label;
@@ -31,7 +32,7 @@ pub fn is_harmless_user_setting(key: &Key) -> bool {
     let is_listed = |(section, names): &(&str, &[&str])| {
         *section == key.section && names.contains(&key.name.as_str())
     };
-    key.subsection.is_none() && HARMLESS_SETTINGS.iter().any(is_listed)
+    is_signing_setting(key) || (key.subsection.is_none() && HARMLESS_SETTINGS.iter().any(is_listed))
 }
 
 /// Whether a session of any label may have the contents of this file.

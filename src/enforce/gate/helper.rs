@@ -82,7 +82,7 @@ fn search_path(policy: &Policy) -> OsString {
 }
 
 /// Judges both the name and the directory that it leads to.
-fn is_searchable(policy: &Policy, dir: &Path) -> bool {
+pub fn is_searchable(policy: &Policy, dir: &Path) -> bool {
     may_search_for_programs(policy, dir)
         && real::canonical(dir).is_ok_and(|real| may_search_for_programs(policy, &real))
 }
@@ -152,15 +152,18 @@ pub fn log_output(
     stream: impl Read + Send + 'static,
     redact: impl Fn(&str) -> String + Send + 'static,
 ) -> io::Result<()> {
-    super::spawn("gate-log", move || {
-        let mut start = BufReader::new(stream).take(LOGGED_BYTES);
-        let mut line = Vec::new();
-        // A line cut by the limit could end in part of a secret.
-        while start.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) && start.limit() > 0 {
-            let text = redact(&String::from_utf8_lossy(&line));
-            log::warn!("{source}: {}", printable(text.trim_end()));
-            line.clear();
-        }
-        io::copy(&mut start.into_inner(), &mut io::sink()).ok();
-    })
+    super::spawn("gate-log", move || log_lines(&source, stream, redact))
+}
+
+/// As [`log_output`], on this thread.
+pub fn log_lines(source: &str, stream: impl Read, redact: impl Fn(&str) -> String) {
+    let mut start = BufReader::new(stream).take(LOGGED_BYTES);
+    let mut line = Vec::new();
+    // A line cut by the limit could end in part of a secret.
+    while start.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) && start.limit() > 0 {
+        let text = redact(&String::from_utf8_lossy(&line));
+        log::warn!("{source}: {}", printable(text.trim_end()));
+        line.clear();
+    }
+    io::copy(&mut start.into_inner(), &mut io::sink()).ok();
 }

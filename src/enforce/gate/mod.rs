@@ -4,6 +4,7 @@
 //! reads the data first, then asks the session through a [`Pass`], and only then sends the data on.
 
 pub mod channel;
+pub mod git;
 mod helper;
 pub mod keys;
 pub mod mcp;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::decide::label::Label;
+use crate::decide::monitor::{Subject, Verdict};
 use crate::decide::policy::Policy;
 use crate::enforce::activity::{Contact, Traffic};
-use crate::enforce::session::{Flow, Outlet, Refused, Session};
+use crate::enforce::session::{Caller, Flow, Outlet, Refused, Session};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -50,10 +51,19 @@ impl Pass {
 
     /// Call this after reading the data, so that the taint includes whatever it was read from.
     pub(super) fn cross(&self, flow: Flow, outlet: &Outlet) -> Result<(), Refusal> {
+        self.judge(outlet.operation, |subject| subject.cross(flow, outlet))
+    }
+
+    /// As [`Self::cross`], for a gate with a rule of its own.
+    pub(super) fn judge(
+        &self,
+        operation: &str,
+        rule: impl Fn(Subject) -> Verdict,
+    ) -> Result<(), Refusal> {
         // The first check keeps a late answer from tainting a session that has been reset. The second
         // catches a reset during the decision, which may then have used the lowered taint.
         self.check()?;
-        self.session.cross(self.pid, flow, outlet).map_err(Refusal::Decided)?;
+        self.session.judge(Caller { pid: self.pid, operation }, rule).map_err(Refusal::Decided)?;
         self.check()
     }
 

@@ -46,5 +46,5 @@ pub use obstacles::{check_apparmor, check_namespaces};
 pub use places::{Places, plan_places};
 pub use stages::Invocation;
 pub use streams::{FileRelays, FileStream, FilesReport, Leftovers};
-pub use tree::{HISTORY, PROVIDED, PROVIDED_BIN};
+pub use tree::{GIT_PROGRAMS, HISTORY, PROVIDED, PROVIDED_BIN};
 pub use wire::Status;

@@ -23,6 +23,8 @@ use crate::os::sys::mount_attributes::{Reach, restrict};
 
 pub const BIN: &str = "/dev/.taintfs/bin";
 
+/// The programs that git starts to reach its gate.
+pub const GIT_PROGRAMS: &str = "/dev/.taintfs/git";
 pub const HISTORY: &str = "/dev/.taintfs/history";
 pub const RUNTIME: &str = "/dev/.taintfs/runtime";
 /// Where a run sees the files that it was started with, and the programs among them.
@@ -46,12 +48,19 @@ const SCRATCH: [(&str, u32, &str); 6] = [
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const LINKS: [(&str, &str); 5] = [
+const LINKS: [(&str, &str); 11] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/.taintfs/git/git-remote-http", EXECUTABLE),
+    ("/dev/.taintfs/git/git-remote-https", EXECUTABLE),
+    ("/dev/.taintfs/git/taintfs-ssh", EXECUTABLE),
+    ("/dev/.taintfs/git/taintfs-gpg", EXECUTABLE),
+    ("/dev/.taintfs/git/taintfs-ssh-keygen", EXECUTABLE),
+    // It makes a run's `GIT_EXEC_PATH`, which is a list of two directories, a path to the second.
+    ("/dev/.taintfs/git:", "/"),
 ];
 
 const NO_SUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
@@ -147,7 +156,9 @@ impl Parts {
     fn fill_dev(&self) -> io::Result<UnixListener> {
         let dev = filesystem("tmpfs", &[("mode", "755")], PLAIN)?;
         attach(&dev, "/dev")?;
-        for dir in ["/dev/pts", "/dev/shm", BIN, GATE, HISTORY, RUNTIME, PROVIDED, BARE] {
+        for dir in
+            ["/dev/pts", "/dev/shm", BIN, GIT_PROGRAMS, GATE, HISTORY, RUNTIME, PROVIDED, BARE]
+        {
             fs::create_dir_all(dir)?;
         }
         for (link, target) in LINKS {

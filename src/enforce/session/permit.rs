@@ -9,7 +9,7 @@ use super::core::{Live, Session};
 use super::rcu::Version;
 use super::record::{Caller, Refused};
 use crate::decide::label::Label;
-use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Question, Verdict};
+use crate::decide::monitor::{Cause, Flow, Monitor, Objection, Outlet, Question, Subject, Verdict};
 use crate::enforce::activity::Touch;
 
 /// Something to be done to files, which knows what it must ask the monitor.
@@ -126,10 +126,16 @@ impl Session {
 
     /// Judges data at a gate. Call it with the bytes in hand, before they are passed on.
     pub fn cross(&self, pid: u32, flow: Flow, outlet: &Outlet) -> Result<(), Refused> {
-        let caller = Caller { pid, operation: outlet.operation };
+        self.judge(Caller { pid, operation: outlet.operation }, |subject| {
+            subject.cross(flow, outlet)
+        })
+    }
+
+    /// As [`Self::cross`], for a gate with a rule of its own.
+    pub fn judge(&self, caller: Caller, rule: impl Fn(Subject) -> Verdict) -> Result<(), Refused> {
         loop {
             let subject = self.subject();
-            match subject.cross(flow, outlet) {
+            match rule(subject) {
                 Ok(()) => return Ok(()),
                 Err(Objection::Raise(cause)) => self.raise(caller, cause)?,
                 Err(Objection::Unread(questions)) => {

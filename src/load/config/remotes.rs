@@ -1,6 +1,7 @@
 //! The entries of `taintfs.remotes`: a level, or a mapping that also gives a compartment.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use super::Loader;
 use super::sections::{Others, keys};
@@ -30,12 +31,17 @@ impl Loader<'_> {
 }
 
 fn url(entry: &Field<'_>) -> Result<RemoteUrl, Fault> {
-    let url: RemoteUrl = entry.key.parse().map_err(|error| entry.fault(error))?;
+    // An entry's own message repeats its key, which here may hold a password.
+    let fault = |problem: &dyn Display| Fault {
+        line: entry.line(),
+        message: format!("taintfs.remotes: {problem}"),
+    };
+    let url: RemoteUrl = entry.key.parse().map_err(|error| fault(&error))?;
     if url.has_password {
-        return Err(entry.fault("take the password out, and give it to git's credential helper"));
+        return Err(fault(&"take the password out, and give it to git's credential helper"));
     }
     if url.scheme == Scheme::Git {
-        return Err(entry.fault("the git:// protocol has no login; write the https or ssh URL"));
+        return Err(fault(&"the git:// protocol has no login; write the https or ssh URL"));
     }
     Ok(url)
 }

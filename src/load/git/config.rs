@@ -1,8 +1,13 @@
 //! Git's configuration files, as lists of settings.
 
-use gix_config::File;
-use gix_config::file::Metadata;
+use std::path::Path;
 
+use gix_config::file::includes::{self, conditional};
+use gix_config::file::{Metadata, init};
+use gix_config::path::interpolate;
+use gix_config::{File, Source};
+
+use super::files;
 use crate::decide::monitor::{Key, Setting, changed_keys, values};
 
 fn parse(text: &[u8]) -> Option<File> {
@@ -27,6 +32,19 @@ pub fn settings(text: &[u8]) -> Option<Vec<Setting>> {
         }
     }
     Some(settings)
+}
+
+/// The settings at `path`, with those of the files that it includes for the repository at `git_dir`.
+pub fn with_includes(path: &Path, home: &Path, git_dir: Option<&Path>) -> Option<Vec<Setting>> {
+    let mut includes = includes::Options::follow(
+        interpolate::Context { home_dir: Some(home), ..Default::default() },
+        conditional::Context { git_dir, branch_name: None },
+    );
+    includes.err_on_missing_config_path = false;
+    let options = init::Options { includes, ignore_io_errors: true, ..Default::default() };
+    let mut text = files::read(path, files::MAX_TEXT).ok()?;
+    let whole = File::from_bytes_owned(&mut text, Metadata::from(Source::User).at(path), options);
+    settings(&whole.ok()?.to_bstring())
 }
 
 /// Whether each line that `new` adds to `old` has the form that git itself writes. On other lines,

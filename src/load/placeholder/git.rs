@@ -2,17 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use gix_config::file::includes::{self, conditional};
-use gix_config::file::{Metadata, init};
-use gix_config::path::interpolate;
-use gix_config::{File, Source};
+use gix_config::File;
+use gix_config::file::Metadata;
 
 use crate::decide::monitor::{
     Setting, is_harmless_file, is_harmless_user_setting, placeholder_names,
 };
 use crate::decide::policy::{Policy, TEMPLATE_ENDINGS};
 use crate::load::config::real_place;
-use crate::load::git::{config, files, git_dirs_of, work_tree_of};
+use crate::load::git::{config, git_dirs_of, work_tree_of};
 
 /// What any session may have of one of the owner's configuration files.
 pub struct GitConfig {
@@ -27,17 +25,9 @@ pub fn git_config(policy: &Policy, path: &Path, dir: &Path) -> Option<GitConfig>
     let home = policy.home();
     let git_dirs = work_tree_of(dir, home).map(git_dirs_of).unwrap_or_default();
     let git_dir = git_dirs.first().map(PathBuf::as_path);
-    let mut includes = includes::Options::follow(
-        interpolate::Context { home_dir: Some(home), ..Default::default() },
-        conditional::Context { git_dir, branch_name: None },
-    );
-    includes.err_on_missing_config_path = false;
-    let options = init::Options { includes, ignore_io_errors: true, ..Default::default() };
-    let mut text = files::read(path, files::MAX_TEXT).ok()?;
-    let whole = File::from_bytes_owned(&mut text, Metadata::from(Source::User).at(path), options);
 
     let (mut harmless, mut excludes) = (File::new(Metadata::api()), None);
-    for Setting { key, value } in config::settings(&whole.ok()?.to_bstring())? {
+    for Setting { key, value } in config::with_includes(path, home, git_dir)? {
         let is_excludes = (key.section.as_str(), key.name.as_str()) == ("core", "excludesfile");
         if is_excludes {
             let file = home.join(value.strip_prefix("~/").unwrap_or(&value));

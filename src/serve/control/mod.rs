@@ -2,6 +2,7 @@
 
 mod address;
 mod client;
+mod git;
 mod launch;
 mod protocol;
 mod report;
@@ -9,6 +10,7 @@ mod run;
 
 pub use address::{INSIDE_RUN, address};
 pub use client::{Client, Error};
+pub use git::{Git, GitAsk};
 pub use launch::claim;
 pub use protocol::{Greeting, Mcp, Mount, Origin, PROTOCOL, Post, Request, reply};
 pub use report::{Mounted, Status, Why, cure_of};

@@ -9,6 +9,7 @@ use std::os::fd::BorrowedFd;
 
 use serde::{Deserialize, Serialize};
 
+use super::git::Git;
 use super::run::Run;
 use crate::decide::label::Ceiling;
 use crate::load::config::Sources;
@@ -59,6 +60,7 @@ pub enum Request {
     Mcp(Box<Mcp>),
     /// Answered once when the server is ready for the message's bytes, and again after delivery.
     Send(Box<Post>),
+    Git(Box<Git>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::gate::Variable;
 use crate::enforce::audit::Event;
 use crate::enforce::changes::Listing;
+use crate::enforce::gate::git;
 use crate::enforce::gate::keys::Offered;
 use crate::enforce::gate::net::{Ports, Upstream};
 use crate::enforce::sandbox::{Ids, Places};
@@ -30,6 +31,8 @@ pub struct Run {
     pub ceiling: Ceiling,
     pub channel: Option<String>,
     pub upstream: Upstream,
+    #[serde(default)]
+    pub git: git::Owner,
     pub forwards: Vec<Ports>,
     pub variables: Vec<Variable>,
     #[serde(default)]

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::caller::Caller;
-use super::gates;
 use super::listen::{Acceptor, Listening};
 use super::server::Daemon;
+use super::{gates, git};
 use crate::serve::classify;
 use crate::serve::control::Request;
 
@@ -39,6 +39,7 @@ pub(super) fn answer(
             caller.reply(classify::for_run(&daemon.session, path.as_ref()).map_err(Into::into))
         }
         Request::Mcp(request) => return gates::mcp(daemon, caller, *request).map(|()| None),
+        Request::Git(request) => return git::serve(daemon, &caller, *request).map(|()| None),
         Request::Send(request) => return gates::send(daemon, caller, *request).map(|()| None),
         _ => {
             let refusal = anyhow!("only the owner can do that, from outside a run");

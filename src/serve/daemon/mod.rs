@@ -5,6 +5,7 @@ mod activity;
 mod caller;
 mod confined;
 mod gates;
+mod git;
 mod listen;
 mod mcp_servers;
 mod membership;

@@ -244,6 +244,7 @@ fn admit(
         }
     };
 
+    daemon.git.admit_run(Path::new(&run.workdir), &run.git);
     let watch = |name: &String| ChannelWatch::attach(daemon, &shared, name, terms.ceiling);
     let channel = run.channel.as_ref().map(watch);
     let forward = |ports: &net::Ports| Forward::serve(*ports, shared.sockets());

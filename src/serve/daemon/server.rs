@@ -12,6 +12,7 @@ use super::mcp_servers::McpServers;
 use super::mount_table::MountTable;
 use super::warden::{Registration, Warden};
 use crate::enforce::fuse;
+use crate::enforce::gate::git;
 use crate::enforce::gate::keys::Keys;
 use crate::enforce::session::Session;
 use crate::enforce::state::Store;
@@ -26,6 +27,7 @@ pub struct Daemon {
     pub warden: Arc<Warden>,
     pub mounts: MountTable,
     pub mcp: Arc<McpServers>,
+    pub git: Arc<git::Gate>,
     pub keys: Arc<Keys>,
     /// The count of refusals when `hook` last asked.
     pub explained: AtomicU64,

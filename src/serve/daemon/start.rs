@@ -16,6 +16,7 @@ use super::mount_table::MountTable;
 use super::owner;
 use super::runs::Runs;
 use super::server::{Daemon, PolicySource};
+use crate::enforce::gate::git;
 use crate::enforce::session::{Session, retention};
 use crate::enforce::state::{Lock, Marker, Name, SessionDir, Store};
 use crate::load::config::Sources;
@@ -90,6 +91,7 @@ fn open(name: &Name, sources: Sources, starter: u32) -> Result<(Arc<Daemon>, Loc
     let session = Session::open(dir, log, policy)?;
     let daemon = Daemon {
         mcp: McpServers::attach(&session),
+        git: git::Gate::attach(&session),
         store,
         session,
         activity,

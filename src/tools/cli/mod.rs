@@ -12,6 +12,7 @@ mod context;
 mod doctor;
 mod enter;
 mod generate;
+mod git;
 mod hook;
 mod init;
 mod log;
@@ -154,6 +155,9 @@ pub fn main() -> ExitCode {
         env_logger::Env::new().filter_or(LOG_VARIABLE, "warn,fuser=error"),
     )
     .init();
+    if let Some(ended) = git::run() {
+        return ended.unwrap_or_else(failure);
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // `run` exits with 125, since any other status could be that of the command it runs.
@@ -163,10 +167,12 @@ pub fn main() -> ExitCode {
         }
         Err(usage) => usage.exit(),
     };
-    cli.command.run(&Context::new(cli.config)).unwrap_or_else(|error| {
-        report(&error);
-        ExitCode::FAILURE
-    })
+    cli.command.run(&Context::new(cli.config)).unwrap_or_else(failure)
+}
+
+fn failure(error: anyhow::Error) -> ExitCode {
+    report(&error);
+    ExitCode::FAILURE
 }
 
 fn is_run() -> bool {

@@ -15,6 +15,7 @@ use anyhow::{Context as _, Result};
 
 use super::Context;
 use crate::decide::label::{Ceiling, Label};
+use crate::enforce::gate::git;
 use crate::enforce::gate::net::{self, Ports, Upstream};
 use crate::enforce::sandbox::{self, Accounts, Ended, FileStream, Invocation, Namespaces, Status};
 use crate::enforce::state::Name;
@@ -134,6 +135,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
         ceiling: args.ceiling,
         channel: args.options.channel,
         upstream: Upstream::from_env(),
+        git: git::Owner::from_env(),
         forwards: args.options.forward,
         variables: variables::describe(&args.options.env),
         keys: variables::offer(),
@@ -147,6 +149,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
         note(&line);
     }
     let mut variables = net::environment(&own_loopback);
+    variables.extend(super::git::environment());
     variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
     let git_config = git_config.filter(|_| env::var_os("GIT_CONFIG_GLOBAL").is_none());
     variables.extend(git_config.map(|file| ("GIT_CONFIG_GLOBAL".into(), file)));

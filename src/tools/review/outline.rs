@@ -8,7 +8,7 @@ use super::shown;
 use crate::decide::label::Compartments;
 use crate::decide::level::Level;
 use crate::decide::monitor::gate;
-use crate::decide::policy::{HostPattern, Origin, Policy, Transport};
+use crate::decide::policy::{HostPattern, Origin, Policy, Remote, Transport};
 use crate::os::real;
 use crate::os::text::printable;
 
@@ -25,6 +25,7 @@ pub struct Outline {
     pub servers: Vec<Row>,
     pub channels: Vec<Row>,
     pub hosts: Vec<Row>,
+    pub remotes: Vec<Row>,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,6 +86,15 @@ impl Outline {
             [row(name, Some(channel.level), &note)].into_iter().chain(recipients)
         });
 
+        let remotes = gates.remotes.iter().map(|Remote { url, label, .. }| {
+            let note = if label.compartments.is_empty() {
+                String::new()
+            } else {
+                label.compartments.to_string()
+            };
+            row(&url.to_string(), Some(label.level), &note)
+        });
+
         let host = |pattern: &HostPattern, level, note| row(&pattern.to_string(), level, note);
         let mut hosts = Vec::new();
         hosts.extend(gates.denylist.iter().map(|pattern| host(pattern, None, "denylist")));
@@ -114,6 +124,7 @@ impl Outline {
                 .collect(),
             servers: servers.collect(),
             channels: channels.collect(),
+            remotes: remotes.collect(),
             hosts,
         }
     }

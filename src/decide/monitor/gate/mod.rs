@@ -6,8 +6,11 @@ pub mod channel;
 pub mod host;
 pub mod keys;
 pub mod mcp;
+pub mod remote;
 pub mod request;
+pub mod signing;
 pub mod socket;
+pub mod spelling;
 mod start;
 mod target;
 

@@ -37,8 +37,6 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
     let java =
         format!("{} -Dhttp.nonProxyHosts={not_proxied} {}", properties.join(" "), store.join(" "));
     set("JAVA_TOOL_OPTIONS", extended("JAVA_TOOL_OPTIONS", "", &java));
-    let through_proxy = "-o ProxyCommand='taintfs connect %h %p'";
-    set("GIT_SSH_COMMAND", extended("GIT_SSH_COMMAND", "ssh", through_proxy));
     variables
 }
 
