@@ -68,7 +68,7 @@ allowed "echo 'Account 1042' >> work/legal/case.txt"
 really_has legal/case.txt 1042
 
 heading "The owner resets the session"
-allowed "taintfs reset"
+allowed "taintfs reset --yes"
 taint_is default PUBLIC
 allowed "echo 'A second edit.' >> work/blog/post.txt"
 really_has blog/post.txt "A second edit."
@@ -87,7 +87,7 @@ refused "taintfs run --session agent -- cp $top/stash blog/leak.txt"
 really_lacks blog 1042
 allowed "taintfs run --session agent -- cp $top/stash legal/evidence.txt"
 really_has legal/evidence.txt 1042
-allowed "taintfs reset --session agent"
+allowed "taintfs reset --yes --session agent"
 
 heading "A ceiling refuses the read instead"
 refused "taintfs run --ceiling INTERNAL -- cat clients/invoice.txt"

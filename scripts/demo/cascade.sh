@@ -49,7 +49,7 @@ refused "echo 'Account 1042' | $run taintfs send webchat"
 [[ ! -s ../webchat.txt ]] || wrong "the post reached the webchat"
 
 heading "After a reset it is open again"
-allowed "taintfs reset --session cascade"
+allowed "taintfs reset --yes --session cascade"
 allowed "echo 'Good morning.' | $run taintfs send webchat"
 [[ $(<../webchat.txt) == "Good morning." ]] || wrong "the post was not delivered"
 echo "   -> the webchat has: $(<../webchat.txt)"

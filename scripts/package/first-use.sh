@@ -21,7 +21,7 @@ taintfs mount notes clients
 cat clients/acme
 if echo after >>notes/a; then exit 1; fi
 taintfs why
-taintfs reset
+taintfs reset --yes
 echo reset >>notes/a
 taintfs unmount
 [[ $(<notes/a) == $'before\nreset' ]]

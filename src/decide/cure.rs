@@ -55,7 +55,7 @@ impl Cure {
         let gate = |prefix, word| Some(format!("{word}:{}", target.strip_prefix(prefix)?));
         let cure = match (operation, target_of(target)) {
             _ if matches!(reason, Reason::Unrecorded | Reason::BeforeReset) => no_rule(NO_RULE),
-            ("socket", _) => for_socket(refusal),
+            ("socket", _) => for_socket(policy, refusal),
             ("push" | "fetch", _) => for_remote(policy, refusal),
             _ if target.starts_with('/') => for_path(policy, refusal),
             ("request", _) if reason == Reason::Forbidden => no_rule(
@@ -208,13 +208,15 @@ fn for_remote(policy: &Policy, Refusal { target, subject, .. }: Refusal<'_>) -> 
     }
 }
 
-fn for_socket(Refusal { target, reason, subject, .. }: Refusal<'_>) -> Cure {
+fn for_socket(policy: &Policy, Refusal { target, reason, subject, .. }: Refusal<'_>) -> Cure {
     match (granted_by(Path::new(target)), reason) {
         (Some(grant), _) => not_offered(&format!("this socket grants {grant}.")),
-        (None, Reason::Forbidden) if target.starts_with('/') => {
-            Cure::Allow { what: format!("socket:{target}"), level: Some(subject.taint.level) }
+        (None, Reason::Forbidden | Reason::LeavesCompartment) if target.starts_with('/') => {
+            let listed = policy.gates().sockets.get(Path::new(target));
+            let level = listed.map_or(subject.taint.level, |socket| socket.level);
+            Cure::Allow { what: format!("socket:{target}"), level: Some(level) }
         }
-        (None, Reason::WriteDown | Reason::LeavesCompartment) => no_rule(WRITE_DOWN),
+        (None, Reason::WriteDown) => no_rule(WRITE_DOWN),
         (None, _) => no_rule(NO_RULE),
     }
 }
@@ -250,4 +252,55 @@ pub fn granted_by(socket: &Path) -> Option<&'static str> {
     };
     let found = GRANTS.iter().find(|(_, patterns)| patterns.split_whitespace().any(has));
     found.map(|(grant, _)| *grant)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::policy::{Area, HostPattern, ListedHost, Remote};
+
+    #[test]
+    fn a_rule_is_offered_only_for_one_thing_that_the_owner_has_not_ruled_on() {
+        let mut builder = Policy::builder(Level::Internal, "/h")
+            .rule("/h/legal", Level::Restricted)
+            .rule("/h/will", Level::Restricted)
+            .area("/usr", Area::System);
+        for name in ["tunnel.example", "api.openai.com"] {
+            let pattern = HostPattern::new(name, None, String::new());
+            builder.gates().hosts.push(ListedHost::new(pattern, Level::Internal));
+        }
+        let (open, label) = ("git@forge.example:oss/tool", Label::PUBLIC);
+        let url = open.parse().unwrap();
+        builder.add_remote(Remote { written: open.into(), url, label, rule: String::new() });
+        let (policy, subject) =
+            (builder.build(), Subject::new(Level::Confidential, Level::Confidential));
+        let (above, down, forbidden) = (Reason::AboveCeiling, Reason::WriteDown, Reason::Forbidden);
+        for (operation, target, reason, offer) in [
+            ("open", "/h/legal/a", above, Some("/h/legal/a")),
+            ("lookup", "/h/legal", above, None),
+            ("open", "/h/will", above, None),
+            ("open", "/h/app/.git/objects/ab/cd", above, None),
+            ("open", "/h/notes", down, None),
+            ("open", "/h/.toolrc", Reason::ReadOnly, Some("private:/h/.toolrc")),
+            ("open", "/h/.*", Reason::ReadOnly, None),
+            ("open", "/usr/bin/git", Reason::ReadOnly, None),
+            ("connect", "files.pythonhosted.org:443", down, Some("pypi")),
+            ("connect", "api.openai.com:443", down, Some("host:api.openai.com")),
+            ("request", "api.openai.com:443", forbidden, None),
+            ("connect", "tunnel.example:443", down, None),
+            ("connect", "[::1]:3000", forbidden, Some("host:[::1]:3000")),
+            ("connect", "rebound.example:80", forbidden, None),
+            ("connect", "169.254.169.254:80", forbidden, None),
+            ("push", "git@forge.example:a/b", forbidden, Some("remote:git@forge.example:a/b")),
+            ("push", "https://forge.example/oss/tool.git", down, None),
+            ("send", "channel mail, recipient a", Reason::LeavesCompartment, Some("channel:mail")),
+            ("send", "channel mail", down, None),
+        ] {
+            let what = match Cure::of(&policy, Refusal { operation, target, reason, subject }) {
+                Cure::Allow { what, .. } => Some(what),
+                _ => None,
+            };
+            assert_eq!(what.as_deref(), offer, "{operation} {target}");
+        }
+    }
 }

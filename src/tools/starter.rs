@@ -1,16 +1,13 @@
 //! The first policy for a machine, as `taintfs init` writes it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use anyhow::{Result, bail};
 
 use crate::decide::level::Level;
 use crate::load::agents::{AGENTS, Agent};
-use crate::load::config::{self, Sources, defaults};
+use crate::load::config::{self, Entry, PATHS, Sources, defaults};
 use crate::os::real;
 use crate::os::text::printable;
 use crate::tools::review;
@@ -25,6 +22,15 @@ pub const GUIDANCE: [(Level, &str); 4] = [
 
 /// Read by npm at every start, so RESTRICTED only where it holds a token.
 const NPMRC: &str = "~/.npmrc";
+
+/// One of the owner's directories.
+pub struct Directory {
+    /// As the policy writes it.
+    pub written: String,
+    pub level: Level,
+    /// Each directory in it is a compartment.
+    pub holds_clients: bool,
+}
 
 /// What this machine has.
 pub struct Machine {
@@ -66,33 +72,49 @@ impl Machine {
     }
 
     /// The policy's text. `provider` is the highest level that a model provider may receive.
-    pub fn policy(&self, provider: Level) -> String {
+    pub fn policy(&self, provider: Level, directories: &[Directory]) -> String {
         let mut lines = vec![
-            "# The taintfs policy. After an edit, run `taintfs check`, then `taintfs reload`.\n#"
+            "# The taintfs policy. `taintfs allow` adds to it. After an edit by hand, run `taintfs check`,\n\
+             # then `taintfs reload`.\n#"
                 .to_owned(),
         ];
         lines.extend(GUIDANCE.map(|(level, what)| format!("#   {level:<14}{what}")));
+        let rule = |key: &str, level| format!("    {}", Entry::new(PATHS, key, level));
         lines.push(format!(
             "#\n# When in doubt, choose the higher level.\n\n\
              filesystem:\n  default: {}\n  paths:\n    \
-             # Your own directories go here. The longest path that matches wins.\n    \
-             # \"~/src/open\": PUBLIC\n    # \"~/clients\": CONFIDENTIAL\n    # \"~/legal\": RESTRICTED\n\n    \
              # ~/.ssh, .env files and the other usual credentials are RESTRICTED with no rule here, and\n    \
              # `taintfs check` lists them. To make an exception, name it exactly:\n    \
              # \"~/src/open/.env.test\": PUBLIC",
             defaults::LEVEL
         ));
-        let rule =
-            |store: &String| format!("    {}: RESTRICTED", serde_json::Value::from(store.as_str()));
         if !self.other_stores.is_empty() {
             lines.push("\n    # Other credentials on this machine.".to_owned());
-            lines.extend(self.other_stores.iter().map(rule));
+            lines.extend(self.other_stores.iter().map(|store| rule(store, Level::Restricted)));
         }
 
+        lines.push("\n    # Your own directories. The longest path that matches wins.".to_owned());
+        lines.extend(directories.iter().map(|dir| rule(&dir.written, dir.level)));
+        if directories.is_empty() {
+            lines
+                .push("    # \"~/src/open\": PUBLIC\n    # \"~/clients\": CONFIDENTIAL".to_owned());
+        }
+
+        lines.push(
+            "\ntaintfs:\n  # Keeps each client's data in that client's directory, at any level."
+                .to_owned(),
+        );
+        let clients = directories.iter().filter(|dir| dir.holds_clients);
+        let item = |dir: &Directory| {
+            Entry::item(["taintfs", "compartments"], format!("{}/*", dir.written))
+        };
+        let items: String = clients.map(|dir| format!("\n    {}", item(dir))).collect();
+        lines.push(match items.as_str() {
+            "" => "  # compartments: [\"~/clients/*\"]".to_owned(),
+            items => format!("  compartments:{items}"),
+        });
         lines.push(format!(
-            "\ntaintfs:\n  \
-             # Keeps each client's data in that client's directory, at any level.\n  \
-             # compartments: [\"~/clients/*\"]\n\n  \
+            "\n  \
              # The highest level that each model provider may receive. In a project at or below that level,\n  \
              # start the agent with:\n  \
              #   {}\n  hosts:",
@@ -130,19 +152,4 @@ pub fn free_place(sources: &Sources) -> Result<PathBuf> {
         );
     }
     Ok(place)
-}
-
-/// Creates the file, readable by its owner alone. It never overwrites, and leaves no partial policy.
-pub fn create(place: &Path, text: &str) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let (dir, name) =
-            place.parent().zip(place.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-        let dir = real::create_dir_all(dir, Mode::RWXU)?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&dir, name, flags, Mode::RUSR | Mode::WUSR)?);
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).inspect_err(|_| {
-            let _ = rustix::fs::unlinkat(&dir, name, AtFlags::empty());
-        })
-    };
-    write().with_context(|| format!("cannot write {}", printable(place)))
 }

@@ -27,7 +27,8 @@ fn an_agent_is_not_started_if_its_provider_may_not_receive_the_label() {
         home("taintfs:\n  hosts: {api.anthropic.com: INTERNAL, 'localhost:9': RESTRICTED}");
     let refused = start(&home, APP, "claude");
     assert_eq!((refused.code, refused.stdout.as_str()), (Some(125), ""));
-    assert!(refused.stderr.contains("\"api.anthropic.com\": CONFIDENTIAL"), "{refused:?}");
+    let cure = "`taintfs allow host:api.anthropic.com CONFIDENTIAL`";
+    assert!(refused.stderr.contains(cure), "{refused:?}");
     assert!(start(&home, TOOL, "claude").ok().contains("started"));
 
     home.0.set_env("ANTHROPIC_BASE_URL", "http://localhost:9");

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixListener;
 
 use crate::common::{Outcome, Owner, PROMPT, Run};
 use crate::{APP, Home, TOOL};
@@ -151,6 +152,33 @@ fn a_refused_host_is_offered_by_its_kind() {
         home.outside(APP, &format!("{} --yes", command_in(&cure))).ok();
         assert_has(&home.policy(), line);
     }
+}
+
+#[test]
+fn the_command_for_a_refused_socket_connects_it_unless_it_grants_the_machine() {
+    let home = Home::with_compartments("");
+    home.write(".db/empty", "");
+    let listen = |name| UnixListener::bind(home.path(".db").join(name)).unwrap();
+    let (_database, _powerful) = (listen("db.sock"), listen("docker.sock"));
+    let connect = |name| {
+        format!(
+            "python3 -c 'import socket, sys; socket.socket(1).connect(sys.argv[1])' ~/.db/{name}"
+        )
+    };
+    assert_has(&home.cure(APP, &connect("docker.sock")), "this socket grants");
+    let cure = home.cure(APP, &connect("db.sock"));
+    home.outside(APP, &format!("{} --yes", command_in(&cure))).ok();
+    home.enter(APP, &connect("db.sock")).ok();
+}
+
+#[test]
+fn a_refused_push_is_offered_only_for_a_repository_that_has_no_label() {
+    let home = Home::with_compartments("  remotes:\n    git@forge.example:oss/tool: PUBLIC");
+    assert_has(&home.cure(APP, "git push git@forge.example:oss/tool main"), "No rule is offered");
+    let cure = home.cure(APP, "git push https://forge.example/acme/app main");
+    home.outside(APP, &format!("{} --yes", command_in(&cure))).ok();
+    let line = r#""https://forge.example/acme/app": {level: CONFIDENTIAL, compartment: acme}"#;
+    assert_has(&home.policy(), line);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod world;
 mod agents;
 mod allow;
 mod home;
+mod owner;
 mod placeholders;
 mod plain_runs;
 mod rules;

@@ -222,6 +222,29 @@ fn an_acknowledged_finding_counts_for_nothing_and_hides_no_other() {
 }
 
 #[test]
+fn a_socket_that_grants_the_machine_is_a_problem() {
+    let powerful = [
+        "docker.sock",
+        "podman/podman.sock",
+        "containerd/containerd.sock",
+        "dbus/system_bus_socket",
+        "user/1/bus",
+        "systemd/private",
+        "ssh-XXa/agent.1",
+        "gnupg/S.gpg-agent.ssh",
+        ".X11-unix/X0",
+        "tmux-1/default",
+    ];
+    let names = powerful.iter().chain(&["postgresql/.s.PGSQL.5432", "redis/redis.sock"]);
+    let lines: String =
+        names.map(|name| format!("    \"$WORK/run/{name}\": RESTRICTED\n")).collect();
+    let ws = Workspace::with_policy(&format!("taintfs:\n  sockets:\n{lines}"));
+    let found = found(&ws, "powerful-socket");
+    assert_eq!(found.len(), powerful.len(), "{found:#?}");
+    assert_holds(&found.join("\n"), &powerful);
+}
+
+#[test]
 fn scanning_under_a_mount_raises_nothing() {
     let ws = Workspace::new();
     ws.write("confidential/key", key());

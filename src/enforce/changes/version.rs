@@ -52,6 +52,24 @@ impl Layers {
     }
 }
 
+impl Layers {
+    /// Whether the owner has written the file at `path` since the session's version of it was made. Then
+    /// that version lacks the owner's change.
+    pub fn is_outdated(&self, path: &Path) -> bool {
+        let status = |root: &Entry| {
+            let entry = root.find(path).ok()?.filter(|entry| !entry.is_dir())?;
+            File::from(entry.fd).metadata().ok()
+        };
+        let times = || {
+            let (owners, sessions) = (status(&self.real)?, status(&self.upper)?);
+            // A file that was moved into place keeps its modification time.
+            let written = owners.modified().ok().max(owners.created().ok())?;
+            Some((written, sessions.created().or_else(|_| sessions.modified()).ok()?))
+        };
+        times().is_some_and(|(written, copied)| written > copied)
+    }
+}
+
 impl Version {
     fn new(mode: u32, entry: Entry) -> Self {
         let size = if entry.is_dir() { 0 } else { entry.stat.st_size.unsigned_abs() };

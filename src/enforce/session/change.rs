@@ -132,7 +132,7 @@ pub fn reset_stopped(dir: &SessionDir, log: &Log, pid: u32) -> Result<Listing, E
 }
 
 /// A reset is how a damaged session is repaired, so an upper layer that cannot be read does not stop it.
-fn held_changes(dir: &SessionDir) -> Listing {
+pub fn held_changes(dir: &SessionDir) -> Listing {
     let changes = Layers::open(dir).and_then(|layers| scan(&layers, Scope::held(&["/".into()])));
     Listing::of(&changes.unwrap_or_default())
 }

@@ -17,7 +17,7 @@ mod tests;
 
 pub use admission::{Admission, Terms};
 pub use attachment::Attachment;
-pub use change::reset_stopped;
+pub use change::{held_changes, reset_stopped};
 pub use error::Error;
 pub use permit::{Action, Halt, Permit};
 pub use record::{Caller, Refused};

@@ -86,16 +86,25 @@ pub fn retire(dir: &SessionDir) -> io::Result<()> {
     dir.set_marker(Some(Marker::Retired))
 }
 
-fn trim(dir: &SessionDir, home: &Path) -> io::Result<()> {
+/// Deletes the caches that hold no held change. The caller holds the session's lock.
+pub fn drop_caches(dir: &SessionDir, home: &Path) -> io::Result<()> {
     let layers = Layers::open(dir)?;
-    let root = [PathBuf::from("/")];
-    let held = scan(&layers, Scope::held(&root))?;
-    for cache in CACHES.map(|cache| home.join(cache)) {
+    let caches = CACHES.map(|cache| home.join(cache));
+    let held = scan(&layers, Scope::held(&caches))?;
+
+    for cache in caches {
         if !held.iter().any(|change| change.path.starts_with(&cache)) {
             // Most sessions have most of these missing. One that cannot be deleted keeps the session.
             let _ = changes::discard(&layers, &cache);
         }
     }
+    Ok(())
+}
+
+fn trim(dir: &SessionDir, home: &Path) -> io::Result<()> {
+    drop_caches(dir, home)?;
+    let (layers, root) = (Layers::open(dir)?, [PathBuf::from("/")]);
+    let held = scan(&layers, Scope::held(&root))?;
     // Lock files, symlinks and removals are all that many tools leave.
     let is_empty = |change: &Change| {
         let version = layers.sessions_version(&change.path);

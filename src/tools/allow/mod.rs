@@ -3,6 +3,7 @@
 
 mod hosts;
 mod paths;
+mod project;
 mod proposal;
 mod what;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Wish;
 use super::proposal::Proposal;
+use super::{Wish, shared};
 use crate::decide::cure;
 use crate::decide::label::Label;
 use crate::decide::level::Level;
@@ -83,15 +83,21 @@ impl Wish<'_> {
     pub(super) fn socket(self, path: &Path) -> Result<Proposal> {
         let (written, level) = (self.written(path)?, self.level());
         let opens = format!(
-            "Sessions at or below {level} may connect to this socket, with your rights. What it answers \
-             is {level}."
+            "Sessions may send {level} data to this socket, with your rights, and what it answers \
+             counts as {level}."
         );
         let warning = cure::granted_by(path).map(|grant| {
             format!(
                 "this socket grants {grant}, so no rule would hold. `taintfs check` will object."
             )
         });
-        let proposal = Proposal::new(Entry::new(["taintfs", "sockets"], written, level), opens);
+        let mut proposal =
+            Proposal::new(Entry::new(["taintfs", "sockets"], &written, level), opens);
+        if !self.here.compartments.is_empty() {
+            let Proposal { entries, opens, .. } = shared(&format!("socket:{written}"));
+            proposal.entries.extend(entries);
+            proposal.warnings.push(opens);
+        }
         Ok(Proposal { place: Some(path.into()), ..proposal }.warn(warning))
     }
 

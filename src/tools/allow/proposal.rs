@@ -8,7 +8,7 @@ use crate::load::config::Entry;
 /// Its text is printable.
 #[derive(Debug)]
 pub struct Proposal {
-    /// All are in one section.
+    /// Those of one section stand together.
     pub entries: Vec<Entry>,
     /// What sessions can do once the entries are in force.
     pub opens: String,
@@ -31,10 +31,16 @@ impl Proposal {
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Entry { section: [outer, inner], .. }) = self.entries.first() {
-            writeln!(f, "  {outer}:\n    {inner}:")?;
+        let mut above = ["", ""];
+        for entry in &self.entries {
+            for (depth, key) in entry.section.iter().enumerate() {
+                if entry.section.get(..=depth) != above.get(..=depth) {
+                    writeln!(f, "{}{key}:", "  ".repeat(depth + 1))?;
+                }
+            }
+            writeln!(f, "      {entry}")?;
+            above = entry.section;
         }
-        self.entries.iter().try_for_each(|entry| writeln!(f, "      {entry}"))?;
         writeln!(f, "\n{}", self.opens)?;
         for Entry { key, .. } in &self.entries {
             if !key.is_ascii() {

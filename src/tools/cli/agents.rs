@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use super::advice;
 use super::run::Launch;
 use crate::decide::monitor::gate::Target;
 use crate::decide::monitor::gate::agent::{barred_provider, callable_servers};
-use crate::decide::policy::Policy;
+use crate::decide::policy::{HostKind, Policy, providers};
 use crate::enforce::sandbox::{PROVIDED, PROVIDED_BIN};
 use crate::load::agents::{self, AGENTS, Agent, Wiring};
 use crate::load::git::files;
@@ -115,12 +116,24 @@ fn check_provider(agent: &Agent, launch: &Launch, policy: &Policy) -> Result<()>
     let label = launch.start;
     let Some(target) = barred_provider(policy, label, &expected, &mentioned) else { return Ok(()) };
     let host = policy.host(target.host(), target.port());
+    // For a name that it does not know, `allow` would choose the kind `read`.
+    let apis = agent.providers.iter().filter_map(|it| providers::api_of(it.hosts.first()?));
+    let kind = match (host.listed, &apis.collect::<Vec<_>>()[..]) {
+        (Some(listed), _) => Some(listed.kind).filter(|kind| *kind == HostKind::Any),
+        _ if providers::api_of(target.host()).is_some() => None,
+        (_, [api]) => Some(HostKind::Provider(*api)),
+        _ => Some(HostKind::Any),
+    };
     bail!(
         "{} was not started: this project is {label}, which its provider {target} may not receive ({}). \
-         If you trust the provider with it, put `\"{}\": {}` under `taintfs.hosts` in the policy",
+         If you trust the provider with it, run `taintfs allow {}{} {}`",
         agent.name,
         host.rule,
-        if target.port() == 443 { target.host().to_owned() } else { target.to_string() },
+        kind.map(|kind| format!("--kind {kind} ")).unwrap_or_default(),
+        advice::quoted(&format!(
+            "host:{}",
+            if target.port() == 443 { target.host().to_owned() } else { target.to_string() }
+        )),
         label.level
     )
 }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::run::{self, Launch, Options};
-use super::{Context, agents};
+use super::{Context, agents, offer};
 use crate::decide::label::{Ceiling, Label};
 use crate::decide::monitor::is_writable_in_project;
 use crate::decide::policy::Policy;
@@ -79,6 +79,10 @@ fn prepare(args: Args, context: &Context) -> Result<Launch> {
     store.find_or_create(&entry.name)?.set_project(&entry.record)?;
     drop(lock);
     announce(&entry, &also);
+    // With --channel, the terminal may lead to someone other than the owner.
+    if !args.options.is_for_channel() {
+        offer::needs_of(&root, &entry.sources, context);
+    }
 
     let Entry { name, record: ProjectRecord { root, label, .. }, sources, policy, .. } = entry;
     let mut variables =

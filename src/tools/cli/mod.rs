@@ -16,9 +16,12 @@ mod git;
 mod hook;
 mod init;
 mod log;
+mod losses;
 mod mcp;
 mod mount;
+mod offer;
 mod policy_file;
+mod prune;
 mod reload;
 mod reset;
 mod run;
@@ -27,6 +30,7 @@ mod serve;
 mod sessions;
 mod status;
 mod streams;
+mod units;
 mod unmount;
 mod why;
 
@@ -98,6 +102,7 @@ enum Command {
     Apply(changes::decide::ApplyArgs),
     Discard(changes::decide::DiscardArgs),
     Reset(reset::Args),
+    Prune(prune::Args),
     Classify(classify::Args),
     Init(init::Args),
     Check(check::Args),
@@ -136,6 +141,7 @@ impl Command {
             Self::Apply(args) => changes::decide::apply(args, context),
             Self::Discard(args) => changes::decide::discard(args, context),
             Self::Reset(args) => reset::run(args, context),
+            Self::Prune(args) => prune::run(args, context),
             Self::Classify(args) => classify::run(args, context),
             Self::Init(args) => init::run(args, context),
             Self::Check(args) => check::run(args, context),

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::Context;
-use super::context::Found;
+use super::context::{Found, existing};
+use super::losses::Losses;
+use super::{Context, ask};
 use crate::enforce::changes::Listing;
 use crate::enforce::session;
-use crate::enforce::state::{Name, Store};
+use crate::enforce::state::{Name, SessionDir, Store};
 use crate::serve::control::Request;
 
 const RESET_TIMEOUT: Duration = Duration::from_secs(20);
@@ -27,11 +28,17 @@ pub struct Args {
     /// The session to reset [default: the project's, else "default"]
     #[arg(long, value_name = "NAME")]
     session: Option<Name>,
+    /// On a terminal, do not ask first
+    #[arg(long, short)]
+    yes: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("reset")?;
     let (store, name) = (context.store()?, context.or_project(args.session)?.unwrap_or_default());
+    if !args.yes && ask::is_possible() {
+        confirm(&existing(&store, &name)?, context)?;
+    }
     let deadline = Instant::now() + RESET_TIMEOUT;
     let deleted = loop {
         if let Some(deleted) = try_reset(&store, &name)? {
@@ -54,6 +61,18 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     writeln!(io::stdout(), "session {name} is PUBLIC")?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn confirm(dir: &SessionDir, context: &Context) -> Result<()> {
+    let losses = Losses::of(dir, &context.sources())?;
+    if !losses.is_empty() {
+        let question = format!(
+            "A reset ends the runs of session {}, and deletes:\n{losses}Your own files stay as they are. Reset it?",
+            dir.name()
+        );
+        ensure!(ask::agrees(&question)?, "nothing was reset");
+    }
+    Ok(())
 }
 
 /// Returns the held changes that were deleted. `None` while a server is just starting or ending, or

@@ -70,6 +70,12 @@ pub(super) struct Options {
     env: Vec<String>,
 }
 
+impl Options {
+    pub fn is_for_channel(&self) -> bool {
+        self.channel.is_some()
+    }
+}
+
 /// A run to start, as `run` or `enter` has worked it out.
 pub(super) struct Launch {
     pub session: Option<Name>,

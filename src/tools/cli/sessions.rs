@@ -4,17 +4,22 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::context::Found;
-use super::{Context, status};
+use super::{Context, status, units, why};
 use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
-use crate::enforce::state::{Name, Store};
+use crate::enforce::state::{Name, SessionDir, Store};
 use crate::os::mounts::{self, Mount};
 use crate::os::text::printable;
 
-/// List the sessions, with their taint and mounts
+const HEADINGS: [&str; 7] =
+    ["SESSION", "TAINT", "CEILING", "SERVER", "SIZE", "LAST USED", "PROJECT OR MOUNTS"];
+const LEVEL_WIDTH: usize = "CONFIDENTIAL".len();
+
+/// List the sessions, with their label, size, last use, and project or mounts
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -41,6 +46,10 @@ struct Row {
     pid: Option<u32>,
     mounts: Vec<String>,
     dead_mounts: Vec<String>,
+    project: Option<String>,
+    /// On the disk.
+    bytes: u64,
+    last_used: Option<Timestamp>,
     error: Option<String>,
 }
 
@@ -50,8 +59,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let table = mounts::table()?;
     let mut rows = Vec::new();
     for name in store.names()? {
-        if store.find(&name)?.is_some_and(|dir| args.all || !dir.is_retired()) {
-            rows.push(Row::new(&store, &name, &table));
+        if let Some(dir) = store.find(&name)?.filter(|dir| args.all || !dir.is_retired()) {
+            rows.push(Row::new(&store, &name, &dir, &table));
         }
     }
     let mut out = io::stdout().lock();
@@ -59,24 +68,15 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         writeln!(out, "{}", serde_json::to_string(&rows)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let width = rows.iter().map(|row| row.session.len()).fold("SESSION".len(), usize::max);
-    let taint_width =
-        rows.iter().map(|row| row.label().len()).fold("CONFIDENTIAL".len(), usize::max);
-    let ceilings = rows.iter().flat_map(|row| &row.whole_ceiling);
-    let ceiling_width = ceilings.map(String::len).fold("CONFIDENTIAL".len(), usize::max);
-    let mut line = |[session, taint, ceiling, server, mounts]: [&str; 5]| {
-        let text = format!(
-            "{session:width$}  {taint:taint_width$}  {ceiling:ceiling_width$}  {server:8}  {mounts}"
-        );
-        writeln!(out, "{}", text.trim_end())
-    };
-    line(["SESSION", "TAINT", "CEILING", "SERVER", "MOUNTS"])?;
-    for row in &rows {
-        let (taint, ceiling) = (&row.label(), row.whole_ceiling.as_deref().unwrap_or("unknown"));
-        let server = row.pid.map_or_else(|| "stopped".to_owned(), |pid| pid.to_string());
-        let dead = row.dead_mounts.iter().map(|point| format!("{point} (dead)"));
-        let mounts: Vec<_> = row.mounts.iter().cloned().chain(dead).collect();
-        line([&row.session, taint, ceiling, &server, &mounts.join(", ")])?;
+    let lines: Vec<_> =
+        [HEADINGS.map(String::from)].into_iter().chain(rows.iter().map(Row::cells)).collect();
+    let mut widths = [0, LEVEL_WIDTH, LEVEL_WIDTH, 0, 0, 0, 0];
+    for (column, cell) in lines.iter().flat_map(|line| line.iter().enumerate()) {
+        widths[column] = widths[column].max(cell.chars().count());
+    }
+    for line in &lines {
+        let cells = line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
     }
     for error in rows.iter().filter_map(|row| row.error.as_ref()) {
         writeln!(io::stderr(), "taintfs: {error}")?;
@@ -85,14 +85,34 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 impl Row {
+    fn cells(&self) -> [String; 7] {
+        let dead = self.dead_mounts.iter().map(|point| format!("{point} (dead)"));
+        let places: Vec<_> = self.project.iter().chain(&self.mounts).cloned().chain(dead).collect();
+        [
+            self.session.clone(),
+            self.label(),
+            self.whole_ceiling.clone().unwrap_or("unknown".into()),
+            self.pid.map_or("stopped".into(), |pid| pid.to_string()),
+            units::size(self.bytes),
+            self.last_used.map_or("never".into(), |time| why::local_time(time).to_string()),
+            places.join(", "),
+        ]
+    }
+
     fn label(&self) -> String {
         self.taint.map_or("unknown".into(), |level| {
             Label { level, compartments: self.compartments }.to_string()
         })
     }
 
-    fn new(store: &Store, name: &Name, table: &[Mount]) -> Self {
-        let mut row = Self { session: name.to_string(), ..Self::default() };
+    fn new(store: &Store, name: &Name, dir: &SessionDir, table: &[Mount]) -> Self {
+        let mut row = Self {
+            session: name.to_string(),
+            project: dir.project().ok().flatten().map(|record| printable(record.root)),
+            bytes: dir.usage().bytes,
+            last_used: dir.last_used().and_then(|time| time.try_into().ok()),
+            ..Self::default()
+        };
         let mut live = Vec::new();
         match Found::in_store(store, name).and_then(|found| status::of(&found)) {
             Ok(status) => {

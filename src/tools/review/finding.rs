@@ -28,6 +28,7 @@ pub enum Kind {
     GitDirectory,
     HardLink,
     LowServer,
+    PowerfulSocket,
     UntrustedServer,
     MissingCommand,
     ExposedCommand,
@@ -41,7 +42,11 @@ impl Finding {
     pub(super) fn new(kind: Kind, subject: impl ToString, detail: impl ToString) -> Self {
         let is_problem = matches!(
             kind,
-            Kind::Credential | Kind::GitDirectory | Kind::HardLink | Kind::LowServer
+            Kind::Credential
+                | Kind::GitDirectory
+                | Kind::HardLink
+                | Kind::LowServer
+                | Kind::PowerfulSocket
         );
         let severity = if is_problem { Severity::Problem } else { Severity::Note };
         let (subject, name) = (subject.to_string(), serde_json::json!(kind));
@@ -78,6 +83,10 @@ impl Kind {
             Self::LowServer => (
                 "servers below the level of what they serve",
                 "What a server returns counts as its level. Raise its classification.",
+            ),
+            Self::PowerfulSocket => (
+                "sockets that grant the machine",
+                "A session that reaches one can act outside its confinement, so no rule holds for it. Take it out of taintfs.sockets.",
             ),
             Self::UntrustedServer => (
                 "servers with no level",

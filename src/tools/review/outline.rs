@@ -26,6 +26,7 @@ pub struct Outline {
     pub channels: Vec<Row>,
     pub hosts: Vec<Row>,
     pub remotes: Vec<Row>,
+    pub sockets: Vec<Row>,
 }
 
 #[derive(Debug, Serialize)]
@@ -113,6 +114,12 @@ impl Outline {
         }));
         hosts.push(row("any other", gates.allowlist.is_empty().then_some(Level::Public), ""));
 
+        let sockets = gates.sockets.iter().map(|(path, socket)| Row {
+            name: shown(policy, path),
+            level: Some(socket.level),
+            note: String::new(),
+        });
+
         Self {
             default: policy.default_level(),
             paths: branches(policy),
@@ -124,8 +131,9 @@ impl Outline {
                 .collect(),
             servers: servers.collect(),
             channels: channels.collect(),
-            remotes: remotes.collect(),
             hosts,
+            remotes: remotes.collect(),
+            sockets: sockets.collect(),
         }
     }
 }

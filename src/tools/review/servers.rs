@@ -1,8 +1,9 @@
-//! MCP servers, and the commands that run outside the confinement.
+//! MCP servers, sockets, and the commands that run outside the confinement.
 
 use std::path::Path;
 
 use super::{Finding, Kind, shown};
+use crate::decide::cure;
 use crate::decide::level::Level;
 use crate::decide::policy::{Command, Guard, McpServer, Origin, Policy, Transport, Zone};
 use crate::load::config;
@@ -65,6 +66,12 @@ pub(super) fn review(policy: &Policy) -> Vec<Finding> {
                 "has no `command` or `url`",
             )),
         }
+    }
+    for path in policy.gates().sockets.keys() {
+        let finding = |grant| {
+            Finding::new(Kind::PowerfulSocket, shown(policy, path), format!("grants {grant}"))
+        };
+        findings.extend(cure::granted_by(path).map(finding));
     }
     for (name, channel) in &policy.gates().channels {
         let subject = format!("channel {}", printable(name));

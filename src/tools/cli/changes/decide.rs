@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::select;
-use crate::enforce::changes::Listing;
+use crate::enforce::changes::{Layers, Listing, Scope, scan};
 use crate::enforce::state::Name;
 use crate::serve::control::Request;
+use crate::tools::cli::ask;
 use crate::tools::cli::context::{Context, existing};
 
 /// Make a session's changes real, exactly as `diff` last showed them
@@ -50,29 +51,49 @@ struct Target {
 
 pub fn apply(args: ApplyArgs, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("apply")?;
-    ask(args.target, context, Request::Apply, "applied")
+    let (name, paths) = args.target.find(context)?;
+    let layers = Layers::open(&existing(&context.store()?, &name)?)?;
+    let mut outdated = scan(&layers, Scope::all(&paths))?;
+    outdated.retain(|change| layers.is_outdated(&change.path));
+    if !outdated.is_empty() {
+        writeln!(
+            io::stderr(),
+            "taintfs: warning: you changed these after the session copied them, and applying undoes that:{}",
+            Listing::of(&outdated)
+        )?;
+        ensure!(!ask::is_possible() || ask::agrees("Apply all the same?")?, "nothing was applied");
+    }
+    carry_out(&name, paths, context, Request::Apply, "applied")
 }
 
 pub fn discard(args: DiscardArgs, context: &Context) -> Result<ExitCode> {
     context.refuse_inside_run("discard")?;
-    ask(args.target, context, Request::Discard, "discarded")
+    let (name, paths) = args.target.find(context)?;
+    carry_out(&name, paths, context, Request::Discard, "discarded")
 }
 
-fn ask(
-    target: Target,
+impl Target {
+    fn find(self, context: &Context) -> Result<(Name, Vec<PathBuf>)> {
+        let (store, paths) = (context.store()?, select::absolute(&self.paths)?);
+        let name = match context.or_project(self.session)? {
+            Some(name) => existing(&store, &name).map(|_| name)?,
+            None => select::session(&store, &paths)?.ok_or_else(|| {
+                anyhow!("no session has a change there{}", select::symlink_hint(&paths))
+            })?,
+        };
+        Ok((name, paths))
+    }
+}
+
+fn carry_out(
+    name: &Name,
+    paths: Vec<PathBuf>,
     context: &Context,
     request: fn(Vec<std::ffi::OsString>) -> Request,
     done: &str,
 ) -> Result<ExitCode> {
-    let (store, paths) = (context.store()?, select::absolute(&target.paths)?);
-    let name = match context.or_project(target.session)? {
-        Some(name) => existing(&store, &name).map(|_| name)?,
-        None => select::session(&store, &paths)?.ok_or_else(|| {
-            anyhow!("no session has a change there{}", select::symlink_hint(&paths))
-        })?,
-    };
     let request = request(paths.into_iter().map(Into::into).collect());
-    let listing: Listing = context.server(Some(&name))?.ask(&request)?;
+    let listing: Listing = context.server(Some(name))?.ask(&request)?;
     writeln!(io::stdout(), "{done} {} of session {name}:{listing}", listing.counted("change"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -42,6 +42,12 @@ impl<W: Write> Page<W> {
             side.iter()
                 .try_for_each(|side| self.line(Style::new(), &format!("{label}: {side}")))?;
         }
+        if rendered.outdated {
+            self.line(
+                BOLD,
+                "warning: you changed this file after the session copied it; applying undoes that",
+            )?;
+        }
         if let Some(why) = &rendered.omitted {
             self.line(Style::new(), &format!("not shown: {why}"))?;
         }

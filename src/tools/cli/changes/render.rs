@@ -45,6 +45,9 @@ pub struct Detail {
 pub struct Rendered {
     pub path: String,
     pub held: bool,
+    /// The owner has changed the file since the session copied it.
+    pub outdated: bool,
+
     pub change: &'static str,
     pub old: Option<Side>,
     pub new: Option<Side>,
@@ -104,6 +107,7 @@ pub fn render(layers: &Layers, change: &Change, detail: Detail) -> Rendered {
     let mut rendered = Rendered {
         path: printable(&change.path),
         held: change.held,
+        outdated: layers.is_outdated(&change.path),
         change: match (change.old, change.new) {
             (_, None) => "removed",
             (None, _) => "added",

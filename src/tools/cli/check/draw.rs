@@ -28,6 +28,7 @@ pub(super) fn report(out: &mut impl Write, report: &Report, all: bool) -> io::Re
         ("Channels", &outline.channels),
         ("Hosts", &outline.hosts),
         ("Remotes", &outline.remotes),
+        ("Sockets", &outline.sockets),
     ];
     for (title, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         writeln!(out, "\n{BOLD}{title}{BOLD:#}")?;

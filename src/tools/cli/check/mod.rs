@@ -20,7 +20,7 @@ use crate::tools::review::{self, Scope, Severity};
 ///
 /// Draws what the policy classifies, and scans the real files without raising any taint. Exits with 1
 /// for likely credentials below RESTRICTED, a git directory lower than files that it tracks, hard links
-/// across levels, or a server below the level of what it serves.
+/// across levels, a server below the level of what it serves, or a socket that grants the machine.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

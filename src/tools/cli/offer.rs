@@ -1,0 +1,44 @@
+//! Offering a project's registries and remotes to an owner at a terminal, each once.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::policy_file::PolicyFile;
+use super::{Context, ask, report};
+use crate::enforce::state::Offers;
+use crate::load::config::Sources;
+use crate::os::text::printable;
+use crate::tools::allow::Wish;
+
+/// A failure is reported and ends the questions. The command goes on.
+pub fn needs_of(project: &Path, sources: &Sources, context: &Context) {
+    if ask::is_possible()
+        && let Err(error) = offer(project, sources, context)
+    {
+        report(&error);
+    }
+}
+
+fn offer(project: &Path, sources: &Sources, context: &Context) -> Result<()> {
+    let mut file = PolicyFile::open(sources.clone())?;
+    let here = file.policy.classify_entry(project, true).label();
+    let needs = Wish { policy: &file.policy, given: None, here, kind: None }.needs_of(project);
+    let offers = Offers::open(sources.state_dir())?;
+    for (why, proposal) in needs {
+        let lines: String = proposal.entries.iter().map(|entry| format!("{entry}\n")).collect();
+        if offers.has(project, &lines) {
+            continue;
+        }
+        let question = format!("\n{why} For {}:\n\n{proposal}\nAdd it?", printable(&file.path));
+        let is_wanted = ask::agrees(&question)?;
+        offers.add(project, &lines)?;
+        if is_wanted {
+            file.add(&proposal, &context.store()?)?;
+        } else {
+            writeln!(io::stderr(), "Not added. `taintfs allow` can add it later.")?;
+        }
+    }
+    Ok(())
+}
