@@ -15,6 +15,7 @@ mod redirections;
 mod sessions;
 mod start_up;
 mod streams;
+mod system;
 mod terminal;
 mod tools;
 mod variables;

@@ -14,6 +14,7 @@ mod object_store;
 mod placeholder;
 mod project;
 mod renames;
+mod system;
 mod verdict;
 mod watchers;
 
@@ -42,6 +43,7 @@ pub use project::{
     Presence, Source, filters_listing, has_placeholder, is_listed, is_public,
     is_writable_in_project, presence,
 };
+pub use system::{system_exceptions, system_places};
 pub use verdict::{Cause, Objection, Reason, Verdict};
 
 use crate::decide::label::{Ceiling, Label};

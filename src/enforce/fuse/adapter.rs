@@ -21,6 +21,8 @@ pub struct Adapter {
     pub vfs: Arc<Vfs>,
     pub pool: Arc<Pool>,
     pub root: Root,
+    /// The kernel is to open, lock and close files by itself. `ENOSYS` tells it to stop asking.
+    pub is_system: bool,
 }
 
 fn request(req: &Request, operation: &'static str) -> vfs::Request {
@@ -123,6 +125,16 @@ impl Filesystem for Adapter {
         let _ = config.add_capabilities(wanted & config.capabilities());
         // Its requests could be answered out of order, which would scramble an append.
         config.remove_capabilities(InitFlags::FUSE_ASYNC_DIO);
+        if self.is_system {
+            // No close would release a lock, and no open would notice a change in a directory that has
+            // no watch. The real filesystem checks ACLs, at the read.
+            config.remove_capabilities(
+                InitFlags::FUSE_POSIX_LOCKS
+                    | InitFlags::FUSE_FLOCK_LOCKS
+                    | InitFlags::FUSE_POSIX_ACL,
+            );
+            let _ = config.add_capabilities(InitFlags::FUSE_AUTO_INVAL_DATA);
+        }
         let _ = config.set_max_write(MAX_WRITE);
         let _ = config.set_max_background(64);
         Ok(())
@@ -308,6 +320,9 @@ impl Filesystem for Adapter {
     }
 
     fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, kill: bool, reply: ReplyOpen) {
+        if self.is_system {
+            return reply.error(Errno::ENOSYS);
+        }
         self.serve(request(req, "open"), reply, move |vfs, request, _| {
             if vfs.is_replay(request) {
                 return Ok(vfs.replay_open());
@@ -368,7 +383,7 @@ impl Filesystem for Adapter {
     fn read(
         &self,
         req: &Request,
-        _: INodeNo,
+        node: INodeNo,
         handle: FileHandle,
         offset: u64,
         size: u32,
@@ -376,8 +391,10 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.serve(request(req, "read"), reply, move |vfs, request, _| {
-            vfs.read(request, handle.0, offset, size as usize)
+        let is_system = self.is_system;
+        self.serve(request(req, "read"), reply, move |vfs, request, _| match is_system {
+            true => vfs.read_unopened(request, inward(node), offset, size as usize),
+            false => vfs.read(request, handle.0, offset, size as usize),
         });
     }
 
@@ -422,6 +439,9 @@ impl Filesystem for Adapter {
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
+        if self.is_system {
+            return reply.error(Errno::ENOSYS);
+        }
         self.serve(request(req, "flush"), reply, move |vfs, request, _| {
             vfs.close(request, handle.0, owner.0)
         });
@@ -450,6 +470,10 @@ impl Filesystem for Adapter {
         data_only: bool,
         reply: ReplyEmpty,
     ) {
+        if self.is_system {
+            return reply.error(Errno::ENOSYS);
+        }
+
         self.serve(request(req, "fsync"), reply, move |vfs, request, _| {
             vfs.sync(request, handle.0, data_only)
         });
@@ -602,6 +626,9 @@ impl Filesystem for Adapter {
         whence: Whence,
         reply: ReplyLseek,
     ) {
+        if self.is_system {
+            return reply.error(Errno::ENOSYS);
+        }
         let to =
             if whence == Whence::Data { SeekFrom::Data(offset) } else { SeekFrom::Hole(offset) };
         self.serve(request(req, "seek"), reply, move |vfs, request, _| {

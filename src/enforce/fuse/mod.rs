@@ -34,7 +34,8 @@ pub fn serve(session: Arc<Session>, device: OwnedFd, view: View) -> io::Result<C
     let mut config = fuser::Config::default();
     config.n_threads = Some(pool.size());
     let root = root::Root::of(kind);
-    let adapter = adapter::Adapter { vfs: Arc::clone(&vfs), pool, root };
+    let adapter =
+        adapter::Adapter { vfs: Arc::clone(&vfs), pool, root, is_system: kind.is_system() };
     // The mount's options decide who may use it, and the kernel enforces them.
     let handshake = |device| fuser::Session::from_fd(adapter, device, SessionACL::All, config);
     let is_resumed = kind.predecessors() > 0;

@@ -18,7 +18,11 @@ pub struct Root(INodeNo);
 
 impl Root {
     pub fn of(kind: ViewKind) -> Self {
-        Self(if matches!(kind, ViewKind::Run { .. }) { SECOND } else { INodeNo::ROOT })
+        Self(if matches!(kind, ViewKind::Run { system: false, .. }) {
+            SECOND
+        } else {
+            INodeNo::ROOT
+        })
     }
 
     /// Whether every name in `parent` leads to the root.

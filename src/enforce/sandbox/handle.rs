@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use super::wire::{Plan, Progress, Request, exactly};
 use super::{Ids, obstacles};
 use crate::os::fsnotify::Helper;
 use crate::os::ipc::Link;
+use crate::os::real;
 
 /// One session's namespaces, shared by all its runs. Every process in them ends when this is dropped.
 pub struct Sandbox {
@@ -26,18 +27,35 @@ pub struct Sandbox {
     link: Mutex<Link>,
     init: OwnedFd,
     holder: Mutex<Child>,
+    system: Vec<PathBuf>,
+}
+
+/// A FUSE connection of the sandbox.
+pub struct Connection {
+    pub device: OwnedFd,
+    pub number: u32,
+    pub ids: Ids,
+    /// It is the second, read-only one.
+    pub is_system: bool,
 }
 
 impl Sandbox {
-    /// `serve` gets the filter's FUSE device and the number of its connection, and has to answer its
-    /// requests from then on.
+    /// `serve` gets each of the filter's two connections, and has to answer its requests from then on.
+    /// The second shows the `system` places.
     /// Also returns the listener on which confined processes reach the server, and the process that
     /// causes events for their file watchers.
     pub fn start(
         scratch: &Path,
-        serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
+        system: Vec<PathBuf>,
+        serve: impl FnMut(Connection) -> io::Result<()>,
     ) -> Result<(Self, UnixListener, Helper), Error> {
-        let plan = Plan { ids: Ids::choose()?, scratch: scratch.into() };
+        let is_real = |place: &PathBuf| real::canonical(place).is_ok_and(|real| real == *place);
+        let system: Vec<_> = system.into_iter().filter(is_real).collect();
+        let plan = Plan {
+            ids: Ids::choose()?,
+            scratch: scratch.into(),
+            system: system.iter().map(Into::into).collect(),
+        };
         let (link, theirs) = Link::pair().step("make a socket pair")?;
         let (orders, their_orders) = Link::pair().step("make a socket pair")?;
         let mut holder = Command::new("/proc/self/exe")
@@ -53,7 +71,7 @@ impl Sandbox {
             Ok((namespaces, init, control)) => {
                 let helper = Helper { link: orders, pid: holder.id() };
                 let (link, holder) = (Mutex::new(link), Mutex::new(holder));
-                Ok((Self { namespaces, link, init, holder }, control, helper))
+                Ok((Self { namespaces, link, init, holder, system }, control, helper))
             }
             Err(error) => {
                 drop(link);
@@ -65,6 +83,11 @@ impl Sandbox {
 
     pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
+    }
+
+    /// The places that its system connection shows.
+    pub fn system_places(&self) -> &[PathBuf] {
+        &self.system
     }
 
     pub fn is_alive(&self) -> bool {
@@ -111,20 +134,27 @@ fn set_up(
     holder: u32,
     plan: &Plan,
     orders: Link,
-    serve: impl FnOnce(OwnedFd, u32, Ids) -> io::Result<()>,
+    mut serve: impl FnMut(Connection) -> io::Result<()>,
 ) -> Result<(Namespaces, OwnedFd, UnixListener), Error> {
     link.send(plan, &[orders.as_fd()]).step("instruct the holder of the namespaces")?;
     progress(link)?;
     plan.ids.map(holder)?;
     // If the holder has failed meanwhile, its next message says why.
     let _ = link.send(&(), &[]);
-    let served =
-        exactly(progress(link)?).and_then(|[device]| serve(device, link.receive()?.0, plan.ids));
-    if served.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
-        // The mount is gone because the holder has failed, and its next message says why.
-        progress(link)?;
+    for is_system in [false, true] {
+        let served = exactly(progress(link)?).and_then(|[device]| {
+            serve(Connection { device, number: link.receive()?.0, ids: plan.ids, is_system })
+        });
+        if served.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
+            // The mount is gone because the holder has failed, and its last message says why.
+            if !is_system {
+                progress(link)?;
+                link.receive::<u32>().step("hear from the run's init")?;
+            }
+            progress(link)?;
+        }
+        served.step("serve the filter")?;
     }
-    served.step("serve the filter")?;
     let mut handed = progress(link)?;
     let namespaces = Namespaces::new(plan.ids, handed.split_off(2.min(handed.len())));
     let parts = namespaces.and_then(|namespaces| Ok((namespaces, exactly(handed)?)));

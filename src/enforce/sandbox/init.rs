@@ -42,7 +42,7 @@ pub fn enclose() -> io::Result<()> {
     let mut scratch = None;
     let started = claim_scratch(&plan).and_then(|claimed| {
         scratch = Some(claimed);
-        let (root, parts) = make_namespaces(&server)?;
+        let (root, parts) = make_namespaces(&server, &plan)?;
         filter = Some(root.root().step("keep the filter's root")?);
         let init = || {
             (scratch, orders, filter) = (None, None, None);
@@ -97,7 +97,7 @@ fn claim_scratch(plan: &Plan) -> Result<File, Error> {
     claim().step("prepare the session's scratch space")
 }
 
-fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
+fn make_namespaces(server: &Link, plan: &Plan) -> Result<(Detached, Parts), Error> {
     if mounts::privileged() {
         // If this fails, the mount that needed it says so.
         let _ = tree::unmask();
@@ -111,13 +111,20 @@ fn make_namespaces(server: &Link) -> Result<(Detached, Parts), Error> {
     server.receive::<()>().step("hear from the server")?;
 
     // In a user namespace `allow_other` admits only that namespace's processes.
-    let (root, device) = Detached::new("taintfs", true).step("mount the filter")?;
+    let root = mount_filter(server, &["allow_other"])?;
+    let system = mount_filter(server, &["allow_other", "ro"])?;
+    let parts = Parts::gather(system, &plan.system)?;
+    process::chdir("/").step("leave the scratch space")?;
+    Ok((root, parts))
+}
+
+/// Makes a FUSE filesystem, and hands its connection to the server.
+fn mount_filter(server: &Link, flags: &[&str]) -> Result<Detached, Error> {
+    let (root, device) = Detached::with_flags("taintfs", flags).step("mount the filter")?;
     let (_, connection) = root.device_number().step("find the filter's connection")?;
     report(server, &[device])?;
     server.send(&connection, &[]).step("answer the server")?;
-    let parts = Parts::gather()?;
-    process::chdir("/").step("leave the scratch space")?;
-    Ok((root, parts))
+    Ok(root)
 }
 
 fn init(server: &Link, ids: Ids, root: Detached, parts: Parts) -> io::Result<()> {

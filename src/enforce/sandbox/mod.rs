@@ -37,7 +37,7 @@ pub use accounts::Accounts;
 pub use cores::check_core_dumps;
 pub use descendants::Descendants;
 pub use error::Error;
-pub use handle::Sandbox;
+pub use handle::{Connection, Sandbox};
 pub use ids::Ids;
 pub use init::enclose;
 pub use job::{Ended, Server, run};

@@ -1,4 +1,5 @@
-//! The mounts of one run: its runtime directory, and governed places that scratch space would cover.
+//! The mounts of one run: its runtime directory, and governed places that scratch space or the
+//! system connection would cover.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Error, Step};
 use super::tree::{BARE, RUNTIME, attach_to};
 use crate::decide::monitor::gate::{TEMPORARY, socket};
+use crate::decide::monitor::system_exceptions;
 use crate::decide::policy::Policy;
 use crate::os::real;
 use crate::os::text::printable;
@@ -36,9 +38,11 @@ enum Shows {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Places(Vec<(OsString, Shows)>);
 
-/// `workdir` is a real path. `runtime` is the caller's `$XDG_RUNTIME_DIR`.
+/// `workdir` is a real path. `runtime` is the caller's `$XDG_RUNTIME_DIR`. `system` are the places
+/// that the sandbox's system connection shows.
 pub fn plan_places(
     policy: &Policy,
+    system: &[PathBuf],
     workdir: &Path,
     runtime: Option<&Path>,
 ) -> Result<Places, Error> {
@@ -54,8 +58,16 @@ pub fn plan_places(
     let stand_in = |path: &PathBuf| {
         Some((path.clone(), Shows::Socket(socket::stand_in(policy, path)?.into())))
     };
-    let places =
+    let mut places =
         arrange(&runtime, governed.chain(policy.gates().sockets.keys().filter_map(stand_in)));
+    for top in system {
+        let mut exceptions = system_exceptions(policy, top, workdir);
+        // Nothing can be mounted on a symlink, or on an entry that the run may yet make.
+        if exceptions.iter().any(|path| existing(path).as_ref() != Some(path)) {
+            exceptions = [top.clone()].into();
+        }
+        places.0.splice(..0, exceptions.into_iter().map(|path| (path.into(), Shows::Governed)));
+    }
     if places.0.len() > MAX_PLACES {
         let problem =
             format!("rules name over {MAX_PLACES} separate places in temporary directories");

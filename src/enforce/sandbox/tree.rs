@@ -1,5 +1,6 @@
 //! The session's mount tree: the filter at the root, and the few things that are mounted on it.
 
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -9,6 +10,7 @@ use std::path::Path;
 
 use nix::sched::{CloneFlags, unshare};
 use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags,
@@ -108,6 +110,8 @@ pub struct Parts {
     /// Runtimes size themselves by the limits in here.
     cgroups: Option<OwnedFd>,
     executable: Executable,
+    /// The system connection, and the places that it is to show.
+    system: (Detached, Vec<OsString>),
 }
 
 enum Executable {
@@ -118,7 +122,7 @@ enum Executable {
 
 impl Parts {
     /// Call with the caller's own ids, standing in the scratch space.
-    pub fn gather() -> Result<Self, Error> {
+    pub fn gather(system: Detached, system_places: &[OsString]) -> Result<Self, Error> {
         let flags = |point| if point == GATE { PLAIN | READ_ONLY } else { PLAIN };
         let scratch = SCRATCH.map(|(name, _, point)| Ok((bind(name, flags(point))?, point)));
         // Read-only keeps the nodes' modes and times as they are. The devices can still be written.
@@ -126,6 +130,7 @@ impl Parts {
         Ok(Self {
             scratch: scratch.into_iter().collect::<io::Result<_>>().step("bind scratch space")?,
             devices: devices.into_iter().collect::<io::Result<_>>().step("bind device nodes")?,
+            system: (system, system_places.to_vec()),
             cgroups: bind("/sys/fs/cgroup", INERT | READ_ONLY).ok(),
             executable: Executable::find().step("bind the taintfs executable")?,
         })
@@ -150,6 +155,7 @@ impl Parts {
         }
         let control = self.fill_dev().step("make /dev")?;
         self.scratch.iter().try_for_each(|(mount, point)| attach_if_present(mount, point))?;
+        show_system(self.system).step("mount the system's programs")?;
         Ok(control)
     }
 
@@ -224,6 +230,19 @@ pub fn cover(path: &str, contents: &[u8]) -> io::Result<()> {
     fs::write(&staged, contents)?;
     fs::set_permissions(&staged, Permissions::from_mode(0o644))?;
     attach(bind(&staged, READ_ONLY)?, path)?;
+    Ok(mount::unmount(BARE, UnmountFlags::DETACH)?)
+}
+
+fn show_system((system, places): (Detached, Vec<OsString>)) -> io::Result<()> {
+    system.attach(Path::new(BARE))?;
+    for place in places {
+        let source = [BARE.as_ref(), &*place].into_iter().collect::<OsString>();
+        match mount::mount_bind(source, place) {
+            // It has just been removed or replaced, and the main connection shows it as well.
+            Err(Errno::NOENT | Errno::STALE) => {}
+            bound => bound?,
+        }
+    }
     Ok(mount::unmount(BARE, UnmountFlags::DETACH)?)
 }
 

@@ -14,6 +14,8 @@ use super::ids::Ids;
 pub struct Plan {
     pub ids: Ids,
     pub scratch: OsString,
+    /// The places to show through the system connection.
+    pub system: Vec<OsString>,
 }
 
 /// How each step of the set-up is reported to the server.

@@ -68,24 +68,37 @@ impl Vfs {
         let handle = self.handles.get(handle)?;
         self.confirm_reload(&handle);
         let file = handle.file();
-        let paths = self.paths_to_read(handle.node, &file)?;
-        let permit = match self.permit(request, Read { file: &file, paths: &paths }) {
-            // The owner may have moved it down since it was last seen.
-            Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
+        match self.read_file(request, handle.node, &file, offset, size) {
             Err(Error::Raise(cause)) if request.may_wait => {
                 // The kernel keeps pages of this file locked until it has the reply.
                 handle.raising.fetch_add(1, SeqCst);
                 let raised = self.raise(request, *cause);
                 handle.raising.fetch_sub(1, SeqCst);
-                return raised.and(Err(Error::Again));
+                raised.and(Err(Error::Again))
             }
+            read => read,
+        }
+    }
+
+    pub(super) fn read_file(
+        &self,
+        request: &Request,
+        node: u64,
+        file: &Arc<File>,
+        offset: u64,
+        size: usize,
+    ) -> Result<Buffer> {
+        let paths = self.paths_to_read(node, file)?;
+        let permit = match self.permit(request, Read { file, paths: &paths }) {
+            // The owner may have moved it down since it was last seen.
+            Err(Error::Raise(_)) if file.follow()? => return Err(Error::Again),
             permit => permit?,
         };
         let mut buffer = Buffer::of(size);
         buffer.length = permit.read(offset, &mut buffer)?.ok_or(Error::Again)?;
         permit.record_use();
         drop(permit);
-        self.confirm_read(handle.node, &file, &paths)?;
+        self.confirm_read(node, file, &paths)?;
         Ok(buffer)
     }
 

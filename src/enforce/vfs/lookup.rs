@@ -219,6 +219,7 @@ impl Vfs {
         drop(nodes);
         if dropped {
             self.removed.forget(node);
+            self.maybe_open.remove(node);
         }
         if shrunk {
             self.queue.push(Task::TrimMemory);

@@ -24,6 +24,7 @@ mod resolve;
 mod sockets;
 mod store;
 mod stream;
+mod system;
 mod tables;
 mod types;
 
@@ -67,6 +68,7 @@ pub struct Vfs {
     handles: tables::Handles,
     dirs: tables::DirCache,
     removed: tables::RemovedFiles,
+    maybe_open: tables::MaybeOpen<Arc<store::File>>,
     retries: Mutex<tables::Retries<Arc<store::File>>>,
     known_links: links::KnownLinks,
     moves_up: Moves,
@@ -112,6 +114,7 @@ impl Vfs {
             handles: tables::Handles::new(era),
             dirs: tables::DirCache::new(tables::CachedDir::new(root, watched, false), capacity),
             removed: tables::RemovedFiles::new(capacity),
+            maybe_open: tables::MaybeOpen::new(capacity * 4),
             retries: Mutex::default(),
             known_links: links::KnownLinks::default(),
             moves_up: state.moves()?,

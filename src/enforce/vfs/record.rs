@@ -3,7 +3,8 @@
 //! The kernel caches pages, but every open reaches the server, and pages go when their file moves to
 //! another level or the policy changes. So a read is recorded at the open, and again at a read that finds
 //! the file or the session changed. Reads and writes are recorded before they happen. Other changes are
-//! recorded once they have succeeded, before the caller hears of that.
+//! recorded once they have succeeded, before the caller hears of that. A run's system connection is told
+//! of no open, so there a file is recorded when its pages are first read.
 
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;

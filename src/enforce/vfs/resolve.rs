@@ -27,7 +27,7 @@ pub(super) struct Confirmed {
 }
 
 impl Confirmed {
-    fn into_object(self) -> Option<Object> {
+    pub fn into_object(self) -> Option<Object> {
         let mut entries = self.entries.into_iter();
         let (child, found) = entries.next()?;
         let mut object = Object::at(child, found);
@@ -177,6 +177,7 @@ impl Vfs {
     fn pinned_file(&self, request: &Request, node: u64) -> Option<Arc<File>> {
         self.removed
             .get(node)
+            .or_else(|| self.maybe_open.get(node))
             .or_else(|| self.retries.lock().pinned(request.caller.pid, node, Instant::now()))
     }
 

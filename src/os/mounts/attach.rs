@@ -30,6 +30,11 @@ pub struct Detached(OwnedFd);
 impl Detached {
     /// Returns the filesystem and the device on which its requests arrive.
     pub fn new(source: &str, allow_other: bool) -> io::Result<(Self, OwnedFd)> {
+        Self::with_flags(source, if allow_other { &["allow_other"] } else { &[] })
+    }
+
+    /// The same with flags such as `allow_other` and `ro`.
+    pub fn with_flags(source: &str, flags: &[&str]) -> io::Result<(Self, OwnedFd)> {
         let device = obstacles::open_device()?;
         let context = mount::fsopen("fuse", FsOpenFlags::FSOPEN_CLOEXEC)?;
         for (key, value) in [
@@ -42,9 +47,8 @@ impl Detached {
         ] {
             mount::fsconfig_set_string(&context, key, value)?;
         }
-        mount::fsconfig_set_flag(&context, "default_permissions")?;
-        if allow_other {
-            mount::fsconfig_set_flag(&context, "allow_other")?;
+        for flag in ["default_permissions"].iter().chain(flags) {
+            mount::fsconfig_set_flag(&context, *flag)?;
         }
         mount::fsconfig_create(&context)?;
         let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;

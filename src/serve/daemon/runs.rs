@@ -4,7 +4,7 @@ mod ceiling;
 mod git_identity;
 mod variables;
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
@@ -21,12 +21,11 @@ use super::server::Daemon;
 use super::thread::spawn;
 use crate::decide::label::{self, Label};
 use crate::decide::monitor::gate::channel;
+use crate::decide::monitor::system_places;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets, Trust};
-use crate::enforce::sandbox::{
-    self, Descendants, FileRelays, FileStream, FilesReport, Ids, Sandbox,
-};
+use crate::enforce::sandbox::{self, Descendants, FileRelays, FileStream, FilesReport, Sandbox};
 use crate::enforce::session::retention::{self, Expiring};
 use crate::enforce::session::{Attachment, Session, Terms};
 use crate::enforce::vfs::Vfs;
@@ -253,7 +252,12 @@ fn admit(
     let runtime = run.runtime.as_ref().map(Path::new);
     let admitted = Admitted {
         ids: shared.sandbox.namespaces().ids,
-        places: sandbox::plan_places(&policy, Path::new(&run.workdir), runtime)?,
+        places: sandbox::plan_places(
+            &policy,
+            shared.sandbox.system_places(),
+            Path::new(&run.workdir),
+            runtime,
+        )?,
         own_loopback: net::run_loopback_names(&policy),
         withheld: variables::admit(&daemon.session, &daemon.keys, run, pid)?,
         git_config: git_identity::prepare(&daemon.session, run)
@@ -279,8 +283,11 @@ impl State {
             // This is done while the sandbox's processes start, so it adds nothing to the wait.
             let trust = thread::Builder::new()
                 .spawn_scoped(scope, || Trust::new(scratch.join("gate"), &run.upstream.roots));
-            let started = Sandbox::start(&scratch, |device, connection, ids| {
-                serve_root(daemon, device, connection, ids).map(|served| vfs = Some(served))
+            let system = system_places(&daemon.session.policy());
+            let started = Sandbox::start(&scratch, system, |connection| {
+                // The first is the main one.
+                vfs.get_or_insert(serve_root(daemon, connection)?);
+                Ok(())
             });
             (started, trust.and_then(|it| it.join().map_err(|_| io::ErrorKind::Other)?))
         });
@@ -305,10 +312,11 @@ impl State {
     }
 }
 
-fn serve_root(daemon: &Daemon, device: OwnedFd, connection: u32, ids: Ids) -> io::Result<Arc<Vfs>> {
-    let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped() };
+fn serve_root(daemon: &Daemon, connection: sandbox::Connection) -> io::Result<Arc<Vfs>> {
+    let sandbox::Connection { device, number, ids, is_system } = connection;
+    let kind = ViewKind::Run { all_ids_mapped: ids.all_mapped(), system: is_system };
     let view = View { root: real::open(Path::new("/"))?, path: "/".into(), kind };
-    let registration = daemon.warden.watch(&device, connection, None)?;
+    let registration = daemon.warden.watch(&device, number, None)?;
     let served = daemon.serve_fuse(device, view, registration)?;
     let vfs = Arc::clone(&served.connection.vfs);
     // An empty sandbox does not keep the server up, so this thread does not count as busy.

@@ -151,7 +151,8 @@ impl Vfs {
             now = MutexGuard::unlocked(&mut nodes, stat)?;
         }
         // Pages of a file that nobody has open are checked at its next open.
-        let is_read = nodes.handles(node).iter().any(|handle| !handle.is_write_only());
+        let is_read = self.kind.is_system()
+            || nodes.handles(node).iter().any(|handle| !handle.is_write_only());
         Ok(Some((node, nodes.get_mut(node)?.cache.event(now.version(), since, data && is_read))))
     }
 

@@ -21,11 +21,22 @@ pub(super) fn is_root() -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ViewKind {
-    Mount { allow_other: bool, predecessors: u8 },
-    Run { all_ids_mapped: bool },
+    Mount {
+        allow_other: bool,
+        predecessors: u8,
+    },
+    /// `system` marks a run's second connection, which is read-only and is not told of opens.
+    Run {
+        all_ids_mapped: bool,
+        system: bool,
+    },
 }
 
 impl ViewKind {
+    pub fn is_system(self) -> bool {
+        matches!(self, Self::Run { system: true, .. })
+    }
+
     /// How many servers, now dead, had this connection before.
     pub fn predecessors(self) -> u8 {
         match self {
@@ -81,7 +92,7 @@ pub(super) struct Owners {
 impl Owners {
     pub fn new(kind: ViewKind) -> Self {
         Self {
-            single: kind == ViewKind::Run { all_ids_mapped: false },
+            single: matches!(kind, ViewKind::Run { all_ids_mapped: false, .. }),
             confined_root: is_root() && matches!(kind, ViewKind::Run { .. }),
         }
     }

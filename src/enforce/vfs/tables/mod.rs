@@ -3,6 +3,7 @@
 
 mod dir_cache;
 mod handle;
+mod maybe_open;
 mod nodes;
 mod page_cache;
 mod path_locks;
@@ -11,6 +12,7 @@ mod retries;
 
 pub use dir_cache::{CachedDir, DirCache};
 pub use handle::{Handle, Handles};
+pub use maybe_open::MaybeOpen;
 pub use nodes::{Dentry, Nodes, era};
 pub use page_cache::{Access, Stale, is_opening};
 pub use path_locks::{PathGuard, PathLocks, Scope};
