@@ -5,6 +5,11 @@ mod common;
 
 #[path = "../gates/models.rs"]
 mod models;
+#[path = "../gates/registry.rs"]
+mod registry;
+#[allow(dead_code, reason = "the tests of the gates use the rest")]
+#[path = "../gates/tls.rs"]
+mod tls;
 #[allow(dead_code, reason = "the tests of the gates use the rest")]
 #[path = "../gates/world.rs"]
 mod world;
@@ -13,6 +18,7 @@ mod agents;
 mod allow;
 mod home;
 mod owner;
+mod packages;
 mod placeholders;
 mod plain_runs;
 mod rules;

@@ -24,6 +24,8 @@ mod network_limits;
 mod network_tools;
 mod provider_rules;
 mod providers;
+mod registries;
+mod registry;
 mod remotes;
 mod secrets;
 mod signing;

@@ -10,6 +10,7 @@ use std::path::Path;
 use super::object::{Object, WriteTarget};
 use super::{Monitor, Place, Reason, Subject, Verdict};
 use crate::decide::label::{Ceiling, Label};
+use crate::decide::policy::registries::Format;
 use crate::decide::policy::{Class, Guard, Policy, Project, Purpose, Zone, wildcard_match};
 
 /// The entries of home in which shells and other programs record what was typed or visited.
@@ -39,6 +40,8 @@ pub enum Source {
     AgentIndex,
     /// The real file with placeholders for its keys and tokens.
     Keys,
+    /// The real file without its credentials, or only its mirrors if the project may not read it.
+    PackageSettings(Format),
 }
 
 /// What a run finds at the place of a real entry. It depends on nothing that a run can change.
@@ -140,6 +143,9 @@ impl<'a> InProject<'a> {
             Purpose::History | Purpose::Incidental | Purpose::Keys => Presence::Absent,
             Purpose::AgentIndex if self.may_read(object) || has_harmless_part() => {
                 Presence::Placeholder(Source::AgentIndex)
+            }
+            Purpose::PackageSettings(format) => {
+                Presence::Placeholder(Source::PackageSettings(format))
             }
             Purpose::Unknown | Purpose::GoReleases => Presence::Real,
             _ if self.may_read(object) => Presence::Real,

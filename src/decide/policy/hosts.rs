@@ -1,7 +1,7 @@
 //! An entry of `taintfs.hosts`: a host that is trusted with a level, and what may be sent to it.
 
 use super::host_pattern::HostPattern;
-use super::kind::HostKind;
+use super::kind::{Ecosystem, HostKind};
 use super::{providers, registries};
 use crate::decide::level::Level;
 
@@ -33,6 +33,15 @@ impl ListedHost {
             features: Vec::new(),
             paths: Vec::new(),
             origins: Vec::new(),
+        }
+    }
+
+    /// Where it serves repositories under the name `host`.
+    pub fn bases(&self, host: &str, ecosystem: Ecosystem) -> Vec<registries::Base> {
+        if self.paths.is_empty() {
+            vec![registries::Base::usual(host, ecosystem)]
+        } else {
+            self.paths.clone()
         }
     }
 }

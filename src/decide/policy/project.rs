@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::registries::Format;
 use super::{Area, Node};
 use crate::decide::label::Label;
 
@@ -51,6 +52,8 @@ pub enum Purpose {
     AgentIndex,
     /// An agent's file that holds a login or a key. No run sees the real one.
     Keys,
+    /// A package manager's settings, which may hold credentials.
+    PackageSettings(Format),
 }
 
 /// Where package managers keep a registry's credentials inside an installation.

@@ -26,6 +26,38 @@ pub fn ecosystem_of(host: &str) -> Option<Ecosystem> {
     known.find(|(_, hosts)| hosts.contains(&host)).map(|(ecosystem, _)| *ecosystem)
 }
 
+/// The form of a package manager's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// npm's, which pnpm, Yarn 1 and bun read too.
+    Npmrc,
+    Yarn1,
+    Yarn2,
+    Bun,
+    /// `pip.conf`, or a requirements file.
+    Pip,
+    /// `uv.toml`, or `pyproject.toml`.
+    Uv,
+    Cargo,
+    GoEnv,
+    /// `settings.xml`, or `pom.xml`.
+    Maven,
+    /// `gradle.properties`. It names no repository: Gradle's scripts do, in code.
+    Gradle,
+}
+
+impl Format {
+    pub fn ecosystem(self) -> Ecosystem {
+        match self {
+            Self::Npmrc | Self::Yarn1 | Self::Yarn2 | Self::Bun => Ecosystem::Npm,
+            Self::Pip | Self::Uv => Ecosystem::Pypi,
+            Self::Cargo => Ecosystem::Cargo,
+            Self::GoEnv => Ecosystem::Go,
+            Self::Maven | Self::Gradle => Ecosystem::Maven,
+        }
+    }
+}
+
 /// Where a host serves one repository. Nothing outside it is asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Base {

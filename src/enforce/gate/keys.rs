@@ -14,7 +14,7 @@ use super::secrets::Secrets;
 use crate::decide::monitor::gate::keys::{self, Credential, Endpoint, Presented, Source};
 use crate::decide::monitor::gate::{Target, Variable};
 use crate::decide::policy::key_files::{KeyFile, StoredKey};
-use crate::decide::policy::{HostKind, Key, ListedHost, Policy, providers};
+use crate::decide::policy::{Key, ListedHost, Policy, providers};
 use crate::load::placeholder::read_key_file;
 use crate::os::text::printable;
 
@@ -76,13 +76,13 @@ impl Keys {
         credential: &Credential,
         headers: &mut HeaderMap,
     ) -> Result<Vec<String>, String> {
-        let (key, (name, value)) = match (credential, host.kind, &host.key) {
-            (Credential::OfRegistry, HostKind::Registry(ecosystem), Some(key)) => {
+        let (key, (name, value)) = match (credential, &host.key) {
+            (Credential::OfRegistry(ecosystem), Some(key)) => {
                 let key = self.named_by_policy(policy, key)?;
-                let value = keys::registry_header(ecosystem, &key);
+                let value = keys::registry_header(*ecosystem, &key);
                 (key, (AUTHORIZATION, value))
             }
-            (Credential::OfRegistry, ..) => return Ok(Vec::new()),
+            (Credential::OfRegistry(_), None) => return Ok(Vec::new()),
             (Credential::OfProvider { api, target, presented }, ..) => {
                 let presented = presented.as_ref();
                 let Some(key) = self.of_provider(policy, host, target, presented, headers)? else {

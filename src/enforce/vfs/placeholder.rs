@@ -15,11 +15,13 @@ use crate::decide::monitor::{
 };
 use crate::decide::policy::Policy;
 use crate::decide::policy::key_files::KeyFile;
+use crate::decide::policy::registries::Format;
 use crate::enforce::session::Action;
 use crate::enforce::state::upper;
 use crate::load::git::files;
 use crate::load::history::{Index, MAX_BYTES, Staged};
 use crate::load::placeholder::{self, KeyFileContents};
+use crate::load::registries;
 
 /// Reading the owner's file that a placeholder is made from.
 struct ReadOriginal<'a>(&'a Path);
@@ -98,7 +100,11 @@ impl Vfs {
             ],
             Source::AgentIndex if real.stat.file_type == FileType::RegularFile => [None, None],
             // These are small, and depend on more than is worth watching.
-            Source::AgentIndex | Source::GitConfig | Source::GitExclude | Source::Keys => {
+            Source::AgentIndex
+            | Source::GitConfig
+            | Source::GitExclude
+            | Source::Keys
+            | Source::PackageSettings(_) => {
                 return false;
             }
         };
@@ -138,6 +144,12 @@ impl Vfs {
                 Some(placeholder::git_exclude(policy, &readable()?.unwrap_or_default()))
             }
             Source::GitConfig => placeholder::git_config(policy, path, root).map(|it| it.text),
+            Source::PackageSettings(format) => {
+                let Some(text) = self.package_settings(policy, path, format)? else {
+                    return Ok(Vec::new());
+                };
+                Some(text.into_bytes())
+            }
             Source::AgentIndex | Source::Keys => {
                 let mut text = match policy.environment().key_file_at(path) {
                     Some(file) => self.without_keys(request, policy, path, file)?,
@@ -178,6 +190,22 @@ impl Vfs {
         let text = placeholder::read_settings(&target);
         let contents = text.and_then(|text| KeyFileContents::parse(file, &text));
         Ok(contents.map(|contents| contents.for_run(policy, may_read)))
+    }
+
+    fn package_settings(
+        &self,
+        policy: &Policy,
+        path: &Path,
+        format: Format,
+    ) -> Result<Option<String>> {
+        let Some(target) = placeholder::owners_file(policy, path) else { return Ok(None) };
+        let show = match self.reads_freely([path, &target].map(Place::real).into_iter())? {
+            true => registries::without_credentials,
+            false => registries::addresses,
+        };
+        Ok(files::read_judged(&target, files::MAX_TEXT)
+            .ok()
+            .and_then(|it| show(policy, format, &it)))
     }
 
     /// Git's versions of the files at or below `path`, as far as the session could have git show them.

@@ -1,5 +1,7 @@
 //! What tools keep in the home directory, as far as a project's session must know.
 
+use crate::decide::policy::registries::Format;
+
 /// Installed programs. A cache of downloaded packages is not among them, since it may hold private ones.
 pub(super) const PROGRAMS: &[&str] = &[
     // pip, pipx, uv and most installers
@@ -94,9 +96,11 @@ pub(super) const STATE: &[&str] = &[
     "~/.local",
     "~/.local/share",
     "~/.local/state",
-    // Every HTTP client and package manager reads these as it starts.
+    // Every HTTP client and package manager reads this as it starts.
     "~/.netrc",
-    "~/.npmrc",
+    // Cargo fails on these before it asks a private registry, although the gate has the key.
+    "~/.cargo/credentials",
+    "~/.cargo/credentials.toml",
     // Browsers' profiles
     "~/.mozilla",
     "~/.config/google-chrome",
@@ -139,6 +143,26 @@ pub(super) const INCIDENTAL: &[&str] = &[
 ];
 
 pub(super) const GIT_CONFIGS: &[&str] = &["~/.gitconfig", "~/.config/git/config"];
+
+/// Package managers' settings, which name mirrors and hold their credentials.
+pub const PACKAGE_SETTINGS: [(&str, Format); 16] = [
+    ("~/.npmrc", Format::Npmrc),
+    ("~/.config/pnpm/rc", Format::Npmrc),
+    ("~/.config/pnpm/auth.ini", Format::Npmrc),
+    ("~/.yarnrc", Format::Yarn1),
+    ("~/.yarnrc.yml", Format::Yarn2),
+    ("~/.bunfig.toml", Format::Bun),
+    ("~/.config/.bunfig.toml", Format::Bun),
+    ("~/.config/pip/pip.conf", Format::Pip),
+    ("~/.pip/pip.conf", Format::Pip),
+    ("~/.config/uv/uv.toml", Format::Uv),
+    ("~/.cargo/config.toml", Format::Cargo),
+    ("~/.cargo/config", Format::Cargo),
+    ("~/.config/go/env", Format::GoEnv),
+    ("~/.m2/settings.xml", Format::Maven),
+    ("~/.m2/settings-security.xml", Format::Maven),
+    ("~/.gradle/gradle.properties", Format::Gradle),
+];
 
 /// The directories in which each tool has a directory of its own.
 pub(super) const XDG_PARENTS: &[&str] = &["~/.config", "~/.local/share", "~/.local/state"];

@@ -29,6 +29,7 @@ use std::path::{Path, PathBuf};
 pub use entry::{Entry, PATHS, Section, written_path};
 pub use error::Error;
 pub use file::{read, replace};
+pub use home::PACKAGE_SETTINGS;
 pub use project::ProjectSource;
 pub use resolve::{real_path, real_place, shown_path};
 pub use sources::Sources;

@@ -85,16 +85,18 @@ impl Loader<'_> {
             .for_each(|(dir, _)| self.mark(dir, Purpose::History));
         let git_configs = home::GIT_CONFIGS.iter().map(|key| (*key, Purpose::GitConfig));
         let indexes = AGENTS.iter().flat_map(|agent| agent.indexes);
-        for (key, purpose) in git_configs.chain(indexes.map(|key| (*key, Purpose::AgentIndex))) {
+        let indexes = indexes.map(|key| (*key, Purpose::AgentIndex));
+        let packages = home::PACKAGE_SETTINGS.map(|(key, it)| (key, Purpose::PackageSettings(it)));
+        for (key, purpose) in git_configs.chain(indexes).chain(packages) {
             // The placeholder stands at the name that the tool opens, which may be a symlink.
-            if purpose == Purpose::AgentIndex {
+            if purpose != Purpose::GitConfig {
                 self.mark(key, Purpose::History);
             }
             for path in self.sources.spellings(key, &self.home) {
                 let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { continue };
                 let dir = self.resolver.resolve_as_far_as_possible(dir).path;
                 let path = dir.join(name);
-                if purpose == Purpose::AgentIndex || !self.builder.has_rule(&path) {
+                if purpose != Purpose::GitConfig || !self.builder.has_rule(&path) {
                     self.builder.set_purpose(&path.into(), purpose);
                 }
             }

@@ -4,26 +4,7 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::url::Url;
 use super::xml;
-use crate::decide::policy::Ecosystem;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// npm's, which pnpm, Yarn 1 and bun read too.
-    Npmrc,
-    Yarn1,
-    Yarn2,
-    Bun,
-    /// `pip.conf`, or a requirements file.
-    Pip,
-    /// `uv.toml`, or `pyproject.toml`.
-    Uv,
-    Cargo,
-    GoEnv,
-    /// `settings.xml`, or `pom.xml`.
-    Maven,
-    /// `gradle.properties`. It names no repository: Gradle's scripts do, in code.
-    Gradle,
-}
+use crate::decide::policy::registries::Format;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -45,16 +26,6 @@ pub(super) struct Repository {
 type Found = Vec<(Role, String)>;
 
 impl Format {
-    pub fn ecosystem(self) -> Ecosystem {
-        match self {
-            Self::Npmrc | Self::Yarn1 | Self::Yarn2 | Self::Bun => Ecosystem::Npm,
-            Self::Pip | Self::Uv => Ecosystem::Pypi,
-            Self::Cargo => Ecosystem::Cargo,
-            Self::GoEnv => Ecosystem::Go,
-            Self::Maven | Self::Gradle => Ecosystem::Maven,
-        }
-    }
-
     /// A file that its tool could not read names none.
     pub(super) fn repositories(self, file: &[u8]) -> Vec<Repository> {
         let text = &*text_of(file);

@@ -2,6 +2,7 @@
 
 mod format;
 mod places;
+mod shown;
 #[cfg(test)]
 mod tests;
 mod url;
@@ -9,15 +10,15 @@ mod xml;
 
 use std::path::{Path, PathBuf};
 
-pub use format::Format;
 use format::{Repository, Role};
-pub use places::{IN_HOME, VARIABLES};
+pub use places::VARIABLES;
+pub use shown::{addresses, without_credentials};
 pub use url::without_logins;
 
 use crate::decide::monitor::gate::Target;
-use crate::decide::policy::registries::{self, Base};
+use crate::decide::policy::registries::{self, Base, Format};
 use crate::decide::policy::{Ecosystem, HostKind, kind_of_known, wildcard_match};
-use crate::load::config::Sources;
+use crate::load::config::{PACKAGE_SETTINGS, Sources};
 use crate::load::git::files;
 
 /// How far below a project's root manifests are looked for, and in how many directories.
@@ -74,8 +75,8 @@ impl Owner {
     /// From the files in `home`, and these variables.
     pub fn new(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Self {
         let sources = Sources::from_variables(None, |name| variable(name).map(PathBuf::from));
-        let usual =
-            IN_HOME.map(|(key, format)| Some((sources.spellings(key, home).pop()?, format)));
+        let usual = PACKAGE_SETTINGS
+            .map(|(key, format)| Some((sources.spellings(key, home).pop()?, format)));
         let named = places::NAMED_BY.map(|(name, format)| Some((variable(name)?.into(), format)));
         let mut found = Vec::new();
         for (name, format, key) in VARIABLES {

@@ -1,27 +1,7 @@
-//! Where package managers keep their settings, and by which files a project shows that it uses one.
+//! Where package managers have settings outside home, and by which files a project shows that it uses one.
 
-use super::format::Format;
 use crate::decide::policy::Ecosystem;
-
-/// The owner's files of settings.
-pub const IN_HOME: [(&str, Format); 16] = [
-    ("~/.npmrc", Format::Npmrc),
-    ("~/.config/pnpm/rc", Format::Npmrc),
-    ("~/.config/pnpm/auth.ini", Format::Npmrc),
-    ("~/.yarnrc", Format::Yarn1),
-    ("~/.yarnrc.yml", Format::Yarn2),
-    ("~/.bunfig.toml", Format::Bun),
-    ("~/.config/.bunfig.toml", Format::Bun),
-    ("~/.config/pip/pip.conf", Format::Pip),
-    ("~/.pip/pip.conf", Format::Pip),
-    ("~/.config/uv/uv.toml", Format::Uv),
-    ("~/.cargo/config.toml", Format::Cargo),
-    ("~/.cargo/config", Format::Cargo),
-    ("~/.config/go/env", Format::GoEnv),
-    ("~/.m2/settings.xml", Format::Maven),
-    ("~/.m2/settings-security.xml", Format::Maven),
-    ("~/.gradle/gradle.properties", Format::Gradle),
-];
+use crate::decide::policy::registries::Format;
 
 pub(super) const IN_SYSTEM: [(&str, Format); 5] = [
     ("/etc/npmrc", Format::Npmrc),

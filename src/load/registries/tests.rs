@@ -3,6 +3,8 @@ use std::fs;
 use proptest::prelude::*;
 
 use super::*;
+use crate::decide::level::Level;
+use crate::decide::policy::{HostPattern, ListedHost, Policy};
 
 fn tree(files: &[(&str, &str)]) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
@@ -64,7 +66,7 @@ const SETTINGS: [(&str, &str); 10] = [
 ];
 
 fn format_of(key: &str) -> Format {
-    IN_HOME.iter().find(|(known, _)| *known == key).unwrap().1
+    PACKAGE_SETTINGS.iter().find(|(known, _)| *known == key).unwrap().1
 }
 
 #[test]
@@ -119,7 +121,7 @@ fn a_project_says_which_ecosystems_it_uses_and_only_suggests_hosts() {
 #[test]
 fn deeply_nested_files_name_nothing() {
     for opening in ["<a>", "<a b='/>'>", "<a><!--</a>-->", "[", "a = [", "{a: "] {
-        for (_, format) in IN_HOME {
+        for (_, format) in PACKAGE_SETTINGS {
             assert_eq!(format.repositories(opening.repeat(50_000).as_bytes()), []);
         }
     }
@@ -133,5 +135,38 @@ proptest! {
         for found in format_of(key).repositories([before, &noise, after].concat().as_bytes()) {
             prop_assert!(!found.url.to_string().contains(['"', '<', '\n', ' ']));
         }
+    }
+}
+
+fn policy(format: Format, host: &str, path: &str) -> Policy {
+    let mut builder = Policy::builder(Level::Internal, "/home/a");
+    let mut host = ListedHost::new(HostPattern::new(host, None, String::new()), Level::Internal);
+    host.paths.extend(Base::new(path, format.ecosystem()));
+    builder.gates().hosts.push(host);
+    builder.build()
+}
+
+#[test]
+fn a_project_that_may_read_settings_gets_all_but_their_credentials() {
+    for (key, text) in SETTINGS {
+        let format = format_of(key);
+        let shown =
+            without_credentials(&policy(format, "other.example", "/"), format, text.as_bytes())
+                .unwrap();
+        assert!(shown.contains("fund") && !shown.contains("hunter2"), "{shown}");
+        assert_eq!(format.repositories(shown.as_bytes()), format.repositories(text.as_bytes()));
+    }
+}
+
+#[test]
+fn any_other_project_gets_only_the_addresses_that_the_policy_lists() {
+    for (key, text) in &SETTINGS[..9] {
+        let format = format_of(key);
+        for (host, path) in [("other.example", "/r"), ("m.example", "/other")] {
+            assert_eq!(addresses(&policy(format, host, path), format, text.as_bytes()), None);
+        }
+        let shown = addresses(&policy(format, "m.example", "/r"), format, text.as_bytes()).unwrap();
+        assert!(!shown.contains("fund") && !shown.contains("hunter2"), "{shown}");
+        assert_eq!(format.repositories(shown.as_bytes()), format.repositories(text.as_bytes()));
     }
 }

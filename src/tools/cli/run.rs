@@ -130,6 +130,7 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
     context.read_history_ahead(&workdir);
     let (named, to_channel) = (args.session.is_some(), args.options.channel.is_some());
     let session = args.session.map_or_else(Name::fresh, Ok)?;
+    variables::drop_mirrors_logins(&args.options.env);
     let request = Request::Run(Box::new(Run {
         sources: args.sources.clone(),
         named,

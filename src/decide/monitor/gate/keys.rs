@@ -26,8 +26,8 @@ pub type Endpoint = (String, u16);
 /// Which of the owner's credentials a request gets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Credential {
-    /// The one that the host's entry names in `key`, as a registry takes it.
-    OfRegistry,
+    /// The one that the host's entry names in `key`, as a repository of this ecosystem takes it.
+    OfRegistry(Ecosystem),
     OfProvider {
         api: Api,
         target: Target,

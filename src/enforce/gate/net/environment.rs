@@ -7,6 +7,12 @@ use super::PROXY_PORT;
 use super::trust::{BUNDLE, BUNDLE_VARIABLES, EXTRA, EXTRA_VARIABLE, KEY_STORE};
 use crate::decide::monitor::gate::socket::GATE;
 
+/// Without these, Maven 3.9 and Maven 4's Apache transport ignore the JVM's proxy. The last keeps
+/// Maven 3.9 from warning of the first.
+const MAVEN: &str = "-Daether.connector.http.useSystemProperties=true \
+    -Daether.transport.apache.useSystemProperties=true \
+    -Dorg.slf4j.simpleLogger.log.org.eclipse.aether.transport.http.HttpTransporter=error";
+
 /// The variables to set on a run's command. Programs reach the names in `direct` without the proxy.
 pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
     let url = format!("http://127.0.0.1:{PROXY_PORT}");
@@ -19,7 +25,10 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
         set(&name.to_uppercase(), value.into());
     }
     // These outrank a company proxy in a tool's own configuration file, which a run cannot reach.
-    for name in ["CARGO_HTTP_PROXY", "npm_config_proxy", "npm_config_https_proxy"] {
+    // Yarn 2 and later read no other. They have no `no_proxy`, so plain HTTP stays on the run's loopback.
+    for name in
+        ["CARGO_HTTP_PROXY", "npm_config_proxy", "npm_config_https_proxy", "YARN_HTTPS_PROXY"]
+    {
         set(name, url.clone().into());
     }
     set("NODE_USE_ENV_PROXY", "1".into());
@@ -36,7 +45,7 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
         [&store, "Type=JKS", "Password="].map(|it| format!("-Djavax.net.ssl.trustStore{it}"));
     let java =
         format!("{} -Dhttp.nonProxyHosts={not_proxied} {}", properties.join(" "), store.join(" "));
-    set("JAVA_TOOL_OPTIONS", extended("JAVA_TOOL_OPTIONS", "", &java));
+    set("JAVA_TOOL_OPTIONS", extended("JAVA_TOOL_OPTIONS", "", &format!("{java} {MAVEN}")));
     variables
 }
 

@@ -10,6 +10,7 @@ use crate::decide::monitor::gate::{Target, Variable};
 use crate::decide::policy::providers;
 use crate::decide::secret::{self, shell};
 use crate::enforce::gate::keys::Offered;
+use crate::load::registries;
 use crate::os::real;
 use crate::os::sys::inherited::set_variable;
 use crate::os::text::printable;
@@ -22,6 +23,15 @@ const MAX_KEY_LENGTH: usize = 8 << 10;
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let cure = "give a name alone, and set the variable before `taintfs`";
     shell::is_name(text.as_bytes()).then(|| text.to_owned()).ok_or(cure)
+}
+
+/// Takes the logins out of the variables that name package mirrors, so that a run gets their addresses.
+pub fn drop_mirrors_logins(requested: &[String]) {
+    for (name, ..) in registries::VARIABLES {
+        if let Some(urls) = env::var(name).ok().filter(|_| !requested.iter().any(|it| it == name)) {
+            set_variable(name.as_ref(), Some(registries::without_logins(&urls).as_ref()));
+        }
+    }
 }
 
 /// The caller's variables, for the server to decide on.

@@ -53,6 +53,8 @@ pub struct Outgoing {
     pub follows_redirects: bool,
     /// The package that is downloaded, for the record.
     pub package: Option<String>,
+    /// A URL that the gate gets first, with the same headers. It goes on only if that succeeds.
+    pub only_if: Option<header::HeaderValue>,
 }
 
 impl Outgoing {
@@ -63,6 +65,7 @@ impl Outgoing {
             flow: Flow::Send,
             follows_redirects: false,
             package: None,
+            only_if: None,
         }
     }
 }

@@ -70,10 +70,21 @@ async fn send(
     check: &HostCheck,
     origin: &Origin,
     (policy, host): (&Policy, &ListedHost),
-    Outgoing { mut request, credential, flow, follows_redirects, package }: Outgoing,
+    Outgoing { mut request, credential, flow, follows_redirects, package, only_if }: Outgoing,
 ) -> Result<Response<Body>, Failure> {
     if flow == Flow::Call {
         check.call()?;
+    }
+    if let Some(url) = only_if {
+        let (other, uri) = request::redirect(policy, origin, request.uri(), &url)
+            .map_err(|rule| refuse(check, StatusCode::FORBIDDEN, &rule))?;
+        let mut first = framed(&request);
+        *first.uri_mut() = uri;
+        let response = client.send(check, &other, first).await?;
+        if !response.status().is_success() {
+            return Ok(response.map(BodyExt::boxed));
+        }
+        Limited::new(response.into_body(), MAX_HEAD).collect().await.ok();
     }
     let without_credential = request.headers().clone();
     let mut secrets = Vec::new();

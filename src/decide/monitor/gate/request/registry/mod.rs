@@ -23,6 +23,7 @@ use crate::decide::policy::Ecosystem;
 use crate::decide::policy::registries::{self, Base};
 
 const MAX_PATH: usize = 1024;
+const MALFORMED: &str = "the path is malformed";
 
 /// A request that fits a route.
 struct Download<'p> {
@@ -38,8 +39,7 @@ pub fn judge(ecosystem: Ecosystem, asked: Asked) -> Ruling {
         return Ruling::refuse(format!("a registry takes a path of at most {MAX_PATH} bytes"));
     }
     let path = decoded(request.uri().path());
-    let usual = [Base::usual(asked.target.host(), ecosystem)];
-    let bases = if host.paths.is_empty() { &usual } else { &host.paths[..] };
+    let bases = host.bases(asked.target.host(), ecosystem);
     let below = |base: &Base| path.strip_prefix(&decoded(base.path()));
     // Of two repositories, one may lie in the other.
     let base = bases.iter().filter_map(|base| Some((base, below(base)?)));
@@ -114,29 +114,35 @@ impl<'p> Download<'p> {
             .header(USER_AGENT, "taintfs")
             .header(ACCEPT, self.accept(request))
             .header(ACCEPT_ENCODING, self.accept_encoding(request));
+        let mut only_if = None;
         if let Some(module) =
             self.fields.get("module").filter(|it| !origins::is_allowed(it, &host.origins))
         {
-            // Only this host is known to obey the header.
-            let obeys = asked.target.host() == registries::GO_PROXY && kind.1 != Serves::Checksum;
-            if !obeys && !origins::is_well_known(module) {
+            // Only the public proxy is known to obey the header. The checksum database has what it has.
+            if !is_public(asked) && !origins::is_well_known(module) {
                 return Ruling::refuse(
-                    "the registry would fetch this module from the host in its path, \
+                    "the mirror would fetch this module from the host in its path, \
                      which is not in its entry's `origins`",
                 );
+            }
+            if is_public(asked) && kind.1 == Serves::Checksum {
+                let url = self.fields.fill(table::GO_CACHED, |_, text| text.to_owned());
+                let Ok(url) = url.try_into() else { return Ruling::refuse(MALFORMED) };
+                only_if = Some(url);
             }
             sent = sent.header("disable-module-fetch", "true");
         }
         let Ok(request) = sent.body(Bytes::new()) else {
-            return Ruling::refuse("the path is malformed");
+            return Ruling::refuse(MALFORMED);
         };
         let has_key = self.takes_key(asked);
         Ruling::Send(Box::new(Outgoing {
-            credential: has_key.then_some(Credential::OfRegistry),
+            credential: has_key.then_some(Credential::OfRegistry(kind.0)),
             flow: if has_key { Flow::Call } else { Flow::Send },
             // The links in a Python index are relative to where it is found.
             follows_redirects: kind.0 != Ecosystem::Pypi || kind.1 == Serves::File,
             package: self.package(),
+            only_if,
             ..Outgoing::new(request)
         }))
     }

@@ -1,5 +1,5 @@
-//! Which Go modules may be asked for. A module's path names a host, and a proxy or the checksum database
-//! that does not have the module asks that host for it, with the whole path.
+//! Which Go modules a mirror may be asked for. A module's path names a host, and a mirror that does not
+//! have the module asks that host for it, with the whole path.
 
 /// Hosts that show no customer the requests that they get, and lead only to each other: forges, the
 /// names of large projects, and names that are reserved for examples.

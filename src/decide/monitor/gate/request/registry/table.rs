@@ -169,6 +169,9 @@ const GO: &[Routes] = &[
     ),
 ];
 
+/// What the public proxy has if the checksum database knows a module.
+pub(super) const GO_CACHED: &str = "https://proxy.golang.org/{module}/@v/v{semver}.mod";
+
 const MAVEN: &[Routes] = &[
     routes(
         Index,

@@ -147,8 +147,14 @@ fn go_is_never_made_to_fetch_from_a_host_of_the_sessions_choice() {
     let [proxy, checksums, mut mirror] =
         ["proxy.golang.org", "sum.golang.org", "m.example"].map(|name| host(name, Go, &[]));
     assert_eq!(fetches(&proxy, "/evil.example/data/@v/list"), Some(false));
-    assert_eq!(fetches(&proxy, "/sumdb/sum.golang.org/lookup/evil.example/data@v1.0.0"), None);
-    assert_eq!(fetches(&checksums, "/lookup/evil.example/data@v1.0.0"), None);
+    for (host, prefix) in [(&checksums, ""), (&proxy, "/sumdb/sum.golang.org")] {
+        let lookup = get(host, &format!("{prefix}/lookup/evil.example/data@v1.0.0")).unwrap();
+        assert_eq!(
+            lookup.only_if.unwrap(),
+            "https://proxy.golang.org/evil.example/data/@v/v1.0.0.mod"
+        );
+    }
+    assert_eq!(fetches(&mirror, "/sumdb/sum.golang.org/lookup/evil.example/data@v1.0.0"), None);
     mirror.origins.push("git.corp.example/Team".into());
     assert_eq!(fetches(&mirror, "/git.corp.example/!team/a/@latest"), Some(true));
     assert_eq!(fetches(&mirror, "/github.com/a/b/@latest"), Some(false));
