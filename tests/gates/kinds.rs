@@ -115,6 +115,10 @@ fn a_run_gets_certificates_only_and_cannot_change_them() {
         assert_eq!(run(&ws, "curl -sS https://a.docs.test/"), "page");
         assert_lacks(&run(&ws, "cat $(dirname $SSL_CERT_FILE)/*.pem"), "PRIVATE");
         assert_has(&ws.run(&["--session", SESSION], "echo >>$SSL_CERT_FILE").fails(), "Read-only");
+        let beside =
+            |file| ws.run_command(&[], &format!("echo >>{file}")).current_dir(ws.root()).outcome();
+        beside("other.pem").ok();
+        beside("authority.pem").fails();
         let authority = "head -n 12 $NODE_EXTRA_CA_CERTS";
         assert_ne!(run(&ws, authority), ws.run(&[], authority).ok());
     });
@@ -229,4 +233,19 @@ fn the_network_has_no_thread_until_it_is_used() {
         assert_ne!(workers(), 0);
         agent.finish();
     });
+}
+
+#[test]
+fn a_wildcard_keeps_a_known_hosts_kind_and_takes_no_key() {
+    let ws = Workspace::with_policy("taintfs:\n  hosts: {'*.npmjs.org': CONFIDENTIAL}");
+    assert_has(&ws.ok(&["check"]), "kind npm");
+    for (host, loads) in
+        [("*.a.test", false), ("localhost", false), ("localhost:1", true), ("a.test", true)]
+    {
+        ws.extend_policy(&format!(
+            "taintfs:\n  hosts: {{'{host}': {{level: PUBLIC, kind: npm, key: 'env:A'}}}}"
+        ));
+        let outcome = ws.run(&[], "true");
+        assert_eq!(outcome.stderr.contains("who gets this key"), !loads, "{outcome:?}");
+    }
 }

@@ -400,3 +400,49 @@ fn a_download_that_breaks_off_is_an_error() {
         assert!(!run(&ws, "curl -s http://localhost:11434/broken").succeeded());
     });
 }
+
+#[test]
+fn an_upload_that_breaks_off_is_reset_at_the_host() {
+    in_world(|_| {
+        let host = serve_at("127.0.0.1:11434", |mut stream, record| {
+            stream.write_all(b"+").unwrap();
+            record.add(if stream.read_to_end(&mut Vec::new()).is_ok() {
+                b"whole "
+            } else {
+                b"broken"
+            });
+        });
+        let ws = Workspace::with_policy(POLICY);
+        for (is_reset, expected) in [(0, "whole "), (1, "whole broken")] {
+            let script = python(&format!(
+                r#"
+import struct
+s = socket.create_connection(("127.0.0.1", 11434))
+s.recv(1)
+s.sendall(b"half")
+s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", {is_reset}, 0))
+s.close()"#
+            ));
+            run(&ws, &script).ok();
+            eventually("the connection ends", || host.text().len() == expected.len());
+            assert_eq!(host.text(), expected);
+        }
+    });
+}
+
+#[test]
+fn an_error_page_of_the_hosts_proxy_does_not_show_its_login() {
+    in_world(|_| {
+        let company = serve_at("127.0.0.1:3128", |mut stream, record| {
+            let request = read_request(&mut BufReader::new(&stream));
+            record.add(request.as_bytes());
+            stream.write_all(&crate::tls::response("503 Unavailable", request)).unwrap();
+        });
+        let mut ws = Workspace::with_policy(POLICY);
+        ws.set_env("http_proxy", "http://me:p%40ss@127.0.0.1:3128");
+        let page = run(&ws, "curl -s --request-target 'http://a.test?q=1' http://a.test").ok();
+        assert_has(&company.text(), "Basic bWU6cEBzcw==");
+        assert_has(&page, "GET http://a.test/?q=1 HTTP/1.1");
+        assert_lacks(&page, "bWU6cEBzcw");
+    });
+}

@@ -69,7 +69,7 @@ impl Pass {
 
     /// Whether [`Self::cross`] would allow the data at once, with no raise.
     pub(super) fn allows_now(&self, flow: Flow, outlet: &Outlet) -> bool {
-        self.session.subject().cross(flow, outlet).is_ok() && self.is_valid()
+        self.session.allows_crossing(flow, outlet) && self.is_valid()
     }
 
     /// As [`Session::record`].

@@ -11,6 +11,8 @@ pub trait Attachment: Send + Sync {
     /// Writes that `taint` may not make, or all if it is `None`, are about to be judged anew: send on those
     /// that are already accepted.
     fn flush(&self, _taint: Option<Label>) {}
+    /// Nothing of the new taint has been released yet, and gates already judge what is sent by it.
+    fn rising(&self) {}
     fn raised(&self, _taint: Label) {}
     fn reloaded(&self) {}
     /// The owner has removed entries from the upper layer, so real ones may show in their place.

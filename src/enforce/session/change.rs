@@ -45,6 +45,7 @@ impl Session {
             return Ok(());
         }
         self.live.synchronize();
+        self.notify(|attachment| attachment.rising());
         let raise = |live: &mut Live| {
             live.taint = live.taint.join(label);
             live.taint

@@ -124,6 +124,21 @@ impl Session {
         question(&self.live.read().monitor(confined, None))
     }
 
+    /// Whether [`Self::cross`] would allow the data at once, with no raise.
+    pub fn allows_crossing(&self, flow: Flow, outlet: &Outlet) -> bool {
+        self.verdict(|subject| subject.cross(flow, outlet)).1.is_ok()
+    }
+
+    /// What is allowed must be allowed after a raise that is under way, too.
+    fn verdict(&self, rule: impl Fn(Subject) -> Verdict) -> (Subject, Verdict) {
+        let (now, rising_to) = self.live.get(|live| (live.subject(), live.rising_to));
+        let next = Subject { taint: now.taint.join(rising_to), ..now };
+        match rule(now) {
+            Ok(()) => (next, rule(next)),
+            objection => (now, objection),
+        }
+    }
+
     /// Judges data at a gate. Call it with the bytes in hand, before they are passed on.
     pub fn cross(&self, pid: u32, flow: Flow, outlet: &Outlet) -> Result<(), Refused> {
         self.judge(Caller { pid, operation: outlet.operation }, |subject| {
@@ -134,8 +149,8 @@ impl Session {
     /// As [`Self::cross`], for a gate with a rule of its own.
     pub fn judge(&self, caller: Caller, rule: impl Fn(Subject) -> Verdict) -> Result<(), Refused> {
         loop {
-            let subject = self.subject();
-            match rule(subject) {
+            let (subject, verdict) = self.verdict(&rule);
+            match verdict {
                 Ok(()) => return Ok(()),
                 Err(Objection::Raise(cause)) => self.raise(caller, cause)?,
                 Err(Objection::Unread(questions)) => {

@@ -3,7 +3,8 @@
 use super::Loader;
 use super::sections::{Others, items, keys};
 use super::yaml::{Fault, Field};
-use crate::decide::policy::registries::Base;
+use crate::decide::monitor::gate::Target;
+use crate::decide::policy::registries::{self, Base};
 use crate::decide::policy::{Feature, HostKind, HostPattern, Key, ListedHost, providers};
 use crate::decide::secret::shell;
 
@@ -16,16 +17,17 @@ impl Loader<'_> {
         let hosts = levels.into_iter().map(|(pattern, level)| ListedHost::new(pattern, level));
         let hosts = hosts.zip(entries).map(|(host, entry)| with_details(host, entry));
         let mut hosts = hosts.collect::<Result<Vec<_>, _>>()?;
-        let covered = providers_under_wildcards(&hosts, entries);
+        let covered = known_under_wildcards(&hosts, entries);
         hosts.extend(covered);
         Ok(hosts)
     }
 }
 
-/// An entry for each known provider's host that only a wildcard without a `kind` covers, such as
+/// An entry for each known host that only a wildcard without a `kind` covers, such as
 /// `*.anthropic.com`. It would otherwise be a tunnel.
-fn providers_under_wildcards(hosts: &[ListedHost], entries: &[Field<'_>]) -> Vec<ListedHost> {
-    let names = providers::ALL.iter().flat_map(|provider| provider.hosts);
+fn known_under_wildcards(hosts: &[ListedHost], entries: &[Field<'_>]) -> Vec<ListedHost> {
+    let of_registries = registries::PUBLIC.iter().flat_map(|(_, hosts)| *hosts);
+    let names = providers::ALL.iter().flat_map(|provider| provider.hosts).chain(of_registries);
     let implied = |name: &&str| {
         let matching = hosts.iter().zip(entries).rev().filter(|it| it.0.pattern.matches(name, 443));
         let (host, entry) = matching.max_by_key(|(host, _)| host.pattern.specificity())?;
@@ -56,6 +58,10 @@ fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, F
             return Err(
                 key.fault("only a provider or a registry takes a key; give the host's `kind`")
             );
+        }
+        let is_local = Target::new(host.pattern.host(), 0).is_ok_and(|target| target.is_loopback());
+        if host.pattern.host().contains('*') || (is_local && host.pattern.port().is_none()) {
+            return Err(key.fault("a session could choose who gets this key; name one host exactly, and a local one with its port"));
         }
         host.key = Some(parse_key(&key)?);
     }

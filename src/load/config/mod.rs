@@ -19,6 +19,7 @@ mod places;
 mod project;
 mod remotes;
 mod resolve;
+pub mod roots;
 mod sections;
 mod sockets;
 mod sources;

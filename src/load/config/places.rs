@@ -117,6 +117,13 @@ impl Loader<'_> {
             let place = self.resolve(&path)?;
             self.builder.add_guard(&place, Guard::Hidden);
         }
+        for path in self.sources.roots().places() {
+            let place = self.resolver.resolve_as_far_as_possible(path);
+            // A directory that sessions work in cannot be frozen.
+            if !self.home.starts_with(&place.path) {
+                self.freeze(&place);
+            }
+        }
         if let Some(path) = self.sources.executable() {
             let place = self.resolver.resolve_as_far_as_possible(path);
             self.freeze(&place);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::roots::Roots;
 use super::{Error, ProjectSource, defaults};
 
 const POLICY: &str = "~/.config/taintfs/policy.yaml";
@@ -25,6 +26,8 @@ pub struct Sources {
     moved: BTreeMap<String, PathBuf>,
     search_path: Vec<PathBuf>,
     executable: Option<PathBuf>,
+    #[serde(default)]
+    roots: Roots,
     #[serde(default)]
     project: Option<ProjectSource>,
 }
@@ -61,6 +64,7 @@ impl Sources {
             triggerfish_dir: variable("TRIGGERFISH_DATA_DIR"),
             moved: defaults::MOVED_BY.iter().filter_map(moved).collect(),
             search_path: env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
+            roots: Roots::from_variables(&variable),
             ..Self::default()
         };
         sources.state_dir =
@@ -106,6 +110,10 @@ impl Sources {
     /// The absolute directories of `PATH`.
     pub fn search_path(&self) -> &[PathBuf] {
         &self.search_path
+    }
+
+    pub fn roots(&self) -> &Roots {
+        &self.roots
     }
 
     pub fn home(&self) -> Result<&Path, Error> {

@@ -4,8 +4,9 @@ use std::env;
 use std::ffi::OsString;
 
 use super::PROXY_PORT;
-use super::trust::{BUNDLE, BUNDLE_VARIABLES, EXTRA, EXTRA_VARIABLE, KEY_STORE};
+use super::trust::{BUNDLE, EXTRA, KEY_STORE};
 use crate::decide::monitor::gate::socket::GATE;
+use crate::load::config::roots::{BUNDLE_VARIABLES, EXTRA_VARIABLE};
 
 /// Without these, Maven 3.9 and Maven 4's Apache transport ignore the JVM's proxy. The last keeps
 /// Maven 3.9 from warning of the first.

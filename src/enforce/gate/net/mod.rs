@@ -24,7 +24,7 @@ mod upstream;
 pub use environment::environment;
 pub use forward::{Forward, Ports};
 pub use proxy::Proxy;
-pub use trust::{Roots, Trust};
+pub use trust::Trust;
 pub use upstream::{Upstream, tunnel_from_inside};
 
 use std::io;

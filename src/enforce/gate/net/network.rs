@@ -14,7 +14,7 @@ use super::failure::Failure;
 use super::socket::{Socket, WeakSocket};
 use super::upstream::{self, Upstream, UpstreamProxy};
 use super::{Target, Trust};
-use crate::decide::label::Label;
+
 use crate::decide::monitor::gate::{Scope, host};
 use crate::enforce::gate::Pass;
 use crate::enforce::gate::keys::Keys;
@@ -132,7 +132,7 @@ impl Network {
 }
 
 impl Attachment for Network {
-    fn raised(&self, _: Label) {
+    fn rising(&self) {
         self.reset_forbidden();
     }
 

@@ -23,6 +23,7 @@ use super::{PROXY_PORT, Sockets, Trust, Upstream, invalid, unix};
 use crate::decide::monitor::gate::host::local_services;
 use crate::enforce::gate::keys::Keys;
 use crate::enforce::session::{Attachment, Session};
+use crate::load::config::roots::Roots;
 
 const BACKLOG: i32 = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,8 +65,8 @@ impl Proxy {
     }
 
     /// Follows the owner's proxy settings and roots, and tries again any port that was in use.
-    pub fn refresh(&self, upstream: &Upstream) -> io::Result<()> {
-        self.0.network.trust.refresh(&upstream.roots)?;
+    pub fn refresh(&self, upstream: &Upstream, roots: &Roots) -> io::Result<()> {
+        self.0.network.trust.refresh(roots)?;
         self.0.network.upstream.lock().clone_from(upstream);
         self.0.reloaded();
         Ok(())

@@ -23,14 +23,16 @@ pub async fn relay(connection: &Connection, remote: &Socket) {
     };
     let mut upload = pin!(async {
         *connection.uploading_to.lock() = remote.downgrade();
-        if carry(client, remote).await.is_err() && !remote.is_open() {
-            reset();
+        match carry(client, remote).await {
+            // Neither direction may look whole once it has broken off.
+            Err(Broken::Source) => remote.abort(),
+            Err(Broken::Destination) if !remote.is_open() => reset(),
+            _ => {}
         }
         *connection.uploading_to.lock() = WeakSocket::default();
         remote.shut(Shutdown::Write);
     });
     let mut download = pin!(async {
-        // A download that broke off must not look whole.
         if matches!(carry(remote, client).await, Err(Broken::Source)) || !remote.is_open() {
             reset();
         }

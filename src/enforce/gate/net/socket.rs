@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -42,6 +43,8 @@ struct Shared {
     /// Bytes that were read with a handshake and belong after it.
     unread: Mutex<Bytes>,
     last_active: Mutex<Instant>,
+    /// The kernel reports a reset once. If a write got it, a read would see a clean end.
+    was_reset: AtomicBool,
 }
 
 impl WeakSocket {
@@ -61,7 +64,13 @@ impl Socket {
         // A Unix socket has no such option.
         sockopt::set_tcp_nodelay(&fd, true).ok();
         let (unread, last_active) = (Mutex::default(), Mutex::new(Instant::now()));
-        Ok(Self(Arc::new(Shared { fd: Registered::new(fd)?, checkpoint, unread, last_active })))
+        Ok(Self(Arc::new(Shared {
+            fd: Registered::new(fd)?,
+            checkpoint,
+            unread,
+            last_active,
+            was_reset: false.into(),
+        })))
     }
 
     pub fn downgrade(&self) -> WeakSocket {
@@ -101,6 +110,9 @@ impl Socket {
             let mut ready = ready!(self.0.fd.poll_read_ready(context))?;
             if let Ok(result) = ready.try_io(|fd| Ok(read(fd.as_fd())?)) {
                 let count = result?;
+                if count == 0 && self.0.was_reset.load(Relaxed) {
+                    return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()));
+                }
                 *self.0.last_active.lock() = Instant::now();
                 self.0.checkpoint.iter().try_for_each(|it| it.received(count))?;
                 return Poll::Ready(Ok(count));
@@ -118,7 +130,11 @@ impl Socket {
             let mut ready = ready!(self.0.fd.poll_write_ready(context))?;
             self.0.checkpoint.iter().try_for_each(|it| it.before_send())?;
             if let Ok(result) = ready.try_io(|fd| Ok(write(fd.as_fd())?)) {
-                let count = result?;
+                let count = result.inspect_err(|error| {
+                    self.0
+                        .was_reset
+                        .fetch_or(error.kind() == io::ErrorKind::ConnectionReset, Relaxed);
+                })?;
                 *self.0.last_active.lock() = Instant::now();
                 self.0.checkpoint.iter().for_each(|it| it.sent(count));
                 return Poll::Ready(Ok(count));

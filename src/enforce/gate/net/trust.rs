@@ -2,19 +2,18 @@
 //! roots and the session's authority, as files in the forms that tools read.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use parking_lot::Mutex;
 use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use serde::{Deserialize, Serialize};
 
 use super::authority::{Authority, crypto};
+use crate::load::config::roots::{Roots, SYSTEM_BUNDLES};
 use crate::load::git::files;
 use crate::os::real;
 
@@ -24,37 +23,6 @@ pub const BUNDLE: &str = "roots.pem";
 pub const KEY_STORE: &str = "roots.jks";
 /// What Node.js needs beside its own roots.
 pub const EXTRA: &str = "extra-roots.pem";
-
-/// The variables that name a file to use in place of a tool's roots.
-pub const BUNDLE_VARIABLES: [&str; 10] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-    "npm_config_cafile",
-    "NIX_SSL_CERT_FILE",
-    "DENO_CERT",
-    "CODEX_CA_CERTIFICATE",
-];
-pub const EXTRA_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
-
-/// The files of certificates that the owner's environment trusts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Roots {
-    bundles: BTreeSet<OsString>,
-    extra: Option<OsString>,
-}
-
-impl Roots {
-    pub fn from_env() -> Self {
-        let file = |name| Some(std::path::absolute(env::var_os(name)?).ok()?.into_os_string());
-        let system = openssl_probe::probe().cert_file.map(PathBuf::into_os_string);
-        let bundles = BUNDLE_VARIABLES.into_iter().filter_map(file).chain(system).collect();
-        Self { bundles, extra: file(EXTRA_VARIABLE) }
-    }
-}
 
 pub struct Trust {
     pub(super) authority: Authority,
@@ -86,8 +54,10 @@ impl Trust {
             return Ok(());
         }
         let (mut certificates, mut extra) = (Vec::new(), Vec::new());
-        for file in roots.bundles.iter().chain(&roots.extra).collect::<BTreeSet<_>>() {
-            let text = files::read(Path::new(file), files::MAX_TEXT).unwrap_or_default();
+        let system =
+            SYSTEM_BUNDLES.into_iter().map(PathBuf::from).find(|file| real::open(file).is_ok());
+        for file in BTreeSet::from_iter(roots.bundles.iter().chain(&roots.extra).chain(&system)) {
+            let text = files::read(file, files::MAX_TEXT).unwrap_or_default();
             // Only certificates are taken. Such a file may hold a private key too.
             let found = Vec::from_iter(CertificateDer::pem_slice_iter(&text).flatten());
             if roots.extra.as_ref() == Some(file) {
@@ -126,6 +96,11 @@ impl Trust {
         }
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(current.certificates.iter().cloned());
+        for dir in current.roots.iter().flat_map(|roots| &roots.dirs) {
+            store.add_parsable_certificates(
+                rustls_native_certs::load_certs_from_paths(None, Some(dir)).certs,
+            );
+        }
         let builder =
             ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
         let mut client =

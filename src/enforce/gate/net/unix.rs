@@ -9,6 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::UnixStream;
 
@@ -17,6 +18,7 @@ use super::connection::Connection;
 use super::listener::Listener;
 use super::network::Network;
 use super::relay::relay;
+use super::runtime::within;
 use super::socket::{Checkpoint, Socket};
 use crate::decide::monitor::gate::socket;
 use crate::enforce::activity::{Contact, Peer, Traffic};
@@ -24,6 +26,9 @@ use crate::enforce::gate::Pass;
 use crate::enforce::session::Flow;
 use crate::os::real;
 use crate::os::text::printable;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_millis(5);
 
 /// Listens in `dir`, which a run sees as [`socket::GATE`], on behalf of the socket at `path`.
 pub fn listen(network: &Arc<Network>, dir: &Path, path: &Path) -> io::Result<Listener> {
@@ -57,7 +62,7 @@ async fn serve(
             check.name
         )));
     }
-    let stream = UnixStream::connect(real::proc_path(&entry)).await?.into_std()?;
+    let stream = within(CONNECT_TIMEOUT, connect(&real::proc_path(&entry))).await?.into_std()?;
     check.record(Traffic::CALL);
     let remote = Socket::new(stream, Some(Box::new(check)))?;
     network.track(&remote);
@@ -66,6 +71,18 @@ async fn serve(
         relay(&connection, &remote).await;
     }
     Ok(())
+}
+
+/// The kernel does not say when a full backlog has room again.
+async fn connect(address: &Path) -> io::Result<UnixStream> {
+    loop {
+        match UnixStream::connect(address).await {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                tokio::time::sleep(RETRY_DELAY).await
+            }
+            connected => return connected,
+        }
+    }
 }
 
 #[derive(Clone)]

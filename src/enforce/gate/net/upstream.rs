@@ -6,33 +6,32 @@ use std::time::Duration;
 use std::{env, fmt, io};
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use bytes::Bytes;
 use http::{HeaderValue, Request, Uri, header};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper::ext::ReasonPhrase;
 use hyper_util::rt::TokioIo;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpStream, lookup_host};
 
 use super::runtime::within;
 use super::socket::Socket;
-use super::trust::Roots;
+
 use super::{PROXY_PORT, Target, invalid, socks};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The timeout for each address but the last. It is short in case IPv6 is configured but leads nowhere.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The proxy and certificate variables of the owner's environment.
+/// The proxy variables of the owner's environment.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Upstream {
     http: Option<String>,
     https: Option<String>,
     no_proxy: String,
-    pub roots: Roots,
 }
 
 impl fmt::Debug for Upstream {
@@ -52,7 +51,6 @@ impl Upstream {
             http: variable("http_proxy").or_else(|| variable("all_proxy")),
             https: variable("https_proxy").or_else(|| variable("all_proxy")),
             no_proxy: variable("no_proxy").unwrap_or_default(),
-            roots: Roots::from_env(),
         }
     }
 
@@ -118,6 +116,13 @@ impl UpstreamProxy {
     pub fn authorization(&self) -> Option<HeaderValue> {
         let login = BASE64_STANDARD.encode(self.login.as_ref()?.join(&b':'));
         HeaderValue::try_from(format!("Basic {login}")).ok()
+    }
+
+    /// The login as a page may show it: as it was sent, and in a URL.
+    pub fn secrets(&self) -> Vec<String> {
+        let sent = self.login.iter().map(|login| BASE64_STANDARD_NO_PAD.encode(login.join(&b':')));
+        sent.flat_map(|sent| [utf8_percent_encode(&sent, NON_ALPHANUMERIC).to_string(), sent])
+            .collect()
     }
 
     pub async fn connect(&self) -> io::Result<std::net::TcpStream> {

@@ -3,6 +3,7 @@
 use http::{HeaderValue, Uri};
 use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
 
+use crate::decide::level::Level;
 use crate::decide::monitor::gate::Target;
 use crate::decide::policy::{ListedHost, Policy};
 
@@ -54,16 +55,19 @@ pub fn redirect(
     let (origin, path) =
         parse().ok_or("the host redirects to no usable URL, or from https to http")?;
     let host = policy.host(origin.target.host(), origin.target.port());
-    match host.level {
-        Some(_) => Ok((origin, path)),
-        None => Err(format!("the host redirects to {}: {}", origin.target, host.rule)),
+    // The answer is judged as the first host's, so it must come from one whose answers raise nothing.
+    let raises_nothing =
+        host.listed.map_or(host.level == Some(Level::Public), |it| it.key.is_none());
+    if raises_nothing || origin.target == from.target {
+        Ok((origin, path))
+    } else {
+        Err(format!("the host redirects to {}: {}", origin.target, host.rule))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::level::Level;
     use crate::decide::policy::HostPattern;
 
     fn origin(host: &str, port: u16, is_tls: bool) -> Origin {
@@ -71,9 +75,13 @@ mod tests {
     }
 
     #[test]
-    fn a_redirect_is_followed_unless_it_drops_tls_or_is_denied() {
+    fn a_redirect_is_followed_unless_it_drops_tls_or_leads_to_a_denied_or_higher_host() {
         let mut builder = Policy::builder(Level::Internal, "/home/a");
         builder.gates().denylist.push(HostPattern::new("denied.example", None, "denied".into()));
+        builder
+            .gates()
+            .domains
+            .push((HostPattern::new("wiki.example", None, "wiki".into()), Level::Internal));
         let policy = builder.build();
         for (is_tls, location, expected) in [
             (true, "c?d=1#e", Some("a.example true /b/c?d=1")),
@@ -83,6 +91,7 @@ mod tests {
             (true, "http://cdn.example/x", None),
             (false, "ftp://cdn.example/x", None),
             (true, "https://denied.example/x", None),
+            (true, "https://wiki.example/x", None),
         ] {
             let (from, path) = (origin("a.example", 443, is_tls), Uri::from_static("/b/a"));
             let found = redirect(&policy, &from, &path, &HeaderValue::from_static(location));

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderValue;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
@@ -20,6 +20,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// The most that RFC 9659 lets an HTTP client use.
 const MAX_ZSTD_WINDOW: u64 = 8 << 20;
 
+/// Each may fill a body of the largest size before that is counted.
+static DECODERS: Semaphore = Semaphore::const_new(2);
+
 /// The body, and its share of `memory`. `encoding` is its `Content-Encoding`.
 pub async fn read<'m>(
     body: Incoming,
@@ -32,12 +35,17 @@ pub async fn read<'m>(
         let Some(encoding) = encoding.filter(|it| !bytes.is_empty() && it != "identity") else {
             return Ok((bytes.into(), share));
         };
-        let mut share = memory.acquire_many(limit as u32).await.map_err(|_| Failure::Busy)?;
+        let _turn = DECODERS.acquire().await;
         let decoded = tokio::task::block_in_place(|| decode(encoding.as_bytes(), &bytes, limit))?;
-        drop(share.split(limit - decoded.len()));
+        drop(share);
+        let share = take(memory, decoded.len())?;
         Ok((decoded.into(), share))
     };
     tokio::time::timeout(TIMEOUT, reading).await.map_err(|_| Failure::TooSlow)?
+}
+
+fn take(memory: &Semaphore, count: usize) -> Result<SemaphorePermit<'_>, Failure> {
+    memory.try_acquire_many(count as u32).map_err(|_| Failure::Busy)
 }
 
 async fn collect(
@@ -45,10 +53,9 @@ async fn collect(
     limit: usize,
     memory: &Semaphore,
 ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-    let take = |count: usize| memory.try_acquire_many(count as u32).map_err(|_| Failure::Busy);
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit);
     let announced = announced.ok_or(Failure::TooLarge(limit))?;
-    let mut share = take(announced)?;
+    let mut share = take(memory, announced)?;
     let mut bytes = Vec::with_capacity(announced);
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| Failure::Malformed(describe(&error)))?;
@@ -57,7 +64,7 @@ async fn collect(
         if total > limit {
             return Err(Failure::TooLarge(limit));
         }
-        share.merge(take(total.saturating_sub(share.num_permits()))?);
+        share.merge(take(memory, total.saturating_sub(share.num_permits()))?);
         bytes.extend_from_slice(data);
     }
     Ok((bytes, share))
@@ -65,18 +72,22 @@ async fn collect(
 
 fn decode(encoding: &[u8], bytes: &[u8], limit: usize) -> Result<Vec<u8>, Failure> {
     let decode = || -> io::Result<_> {
+        let rest = &mut &*bytes;
         let decoder: Box<dyn Read> = match &*encoding.to_ascii_lowercase() {
-            b"gzip" | b"x-gzip" => Box::new(MultiGzDecoder::new(bytes)),
-            b"deflate" => Box::new(ZlibDecoder::new(bytes)),
+            b"gzip" | b"x-gzip" => Box::new(MultiGzDecoder::new(&mut *rest)),
+            b"deflate" => Box::new(ZlibDecoder::new(&mut *rest)),
             b"zstd" => Box::new(
-                StreamingDecoder::new_with_max_window_size(bytes, MAX_ZSTD_WINDOW)
+                StreamingDecoder::new_with_max_window_size(&mut *rest, MAX_ZSTD_WINDOW)
                     .map_err(invalid)?,
             ),
             _ => return Err(invalid("its Content-Encoding is not gzip, deflate or zstd")),
         };
         let mut decoded = Vec::new();
         decoder.take(limit as u64 + 1).read_to_end(&mut decoded)?;
-        Ok(decoded)
+        match rest.is_empty() || decoded.len() > limit {
+            true => Ok(decoded),
+            false => Err(invalid("more follows the end of its compressed body")),
+        }
     };
     Some(decode().map_err(Failure::Malformed)?)
         .filter(|it| it.len() <= limit)
@@ -102,6 +113,7 @@ mod tests {
     fn the_limit_holds_for_the_decoded_size() {
         for (encoding, bytes) in encoded(&[0; 1000]) {
             assert_eq!(decode(encoding, &bytes, 1000).unwrap(), [0; 1000]);
+            assert!(decode(encoding, &bytes.repeat(2), 2000).map_or(true, |it| it.len() == 2000));
             assert!(matches!(decode(encoding, &bytes, 999), Err(Failure::TooLarge(999))));
         }
     }

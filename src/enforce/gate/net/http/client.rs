@@ -6,9 +6,9 @@ use std::io;
 use std::time::Duration;
 
 use http::header::{self, HeaderValue};
-use http::uri::PathAndQuery;
+
 use http::{Request, Response, Uri, Version};
-use hyper::body::Incoming;
+use http_body_util::BodyExt;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -16,6 +16,7 @@ use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 
+use super::redact::redact;
 use super::server::{Body, MAX_HEADERS, describe, strip_hop_by_hop};
 use crate::decide::monitor::gate::host::may_be_echoed;
 use crate::decide::monitor::gate::request::Origin;
@@ -58,7 +59,7 @@ impl<'n> Client<'n> {
         check: &HostCheck,
         origin: &Origin,
         mut request: Request<Body>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         let key = (check.target.clone(), check.kind, origin.clone());
         let (mut link, is_reused) = match self.take_idle(&key).await {
             Some(link) => check.cross("connect", Flow::Call).map(|()| (link, true))?,
@@ -74,6 +75,12 @@ impl<'n> Client<'n> {
                 return Err(if is_reused { Failure::Stale } else { unreachable });
             }
         };
+        // A proxy's error page may quote the request, with the login that was added to it.
+        let secrets = link
+            .proxy
+            .as_ref()
+            .filter(|_| response.status().as_u16() >= 400)
+            .map(UpstreamProxy::secrets);
         let mut idle = self.idle.lock();
         idle.insert(0, link);
         idle.truncate(MAX_IDLE);
@@ -82,7 +89,7 @@ impl<'n> Client<'n> {
         }
         strip_hop_by_hop(response.headers_mut());
         *response.version_mut() = Version::HTTP_11;
-        Ok(response)
+        Ok(redact(response.map(BodyExt::boxed), &secrets.unwrap_or_default()))
     }
 
     async fn take_idle(&self, key: &(Target, HostKind, Origin)) -> Option<Link> {
@@ -131,9 +138,9 @@ fn address(
     origin: &Origin,
     proxy: Option<&UpstreamProxy>,
 ) -> io::Result<()> {
-    let (host, path) =
-        (origin.authority(), request.uri().path_and_query().map_or("/", PathAndQuery::as_str));
-    let uri = if proxy.is_some() { format!("http://{host}{path}") } else { path.to_owned() };
+    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+    let (host, path) = (origin.authority(), format!("{}{query}", request.uri().path()));
+    let uri = if proxy.is_some() { format!("http://{host}{path}") } else { path };
     *request.uri_mut() = uri.parse::<Uri>().map_err(invalid)?;
     *request.version_mut() = Version::HTTP_11;
     request.headers_mut().insert(header::HOST, HeaderValue::try_from(host).map_err(invalid)?);

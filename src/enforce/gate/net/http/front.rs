@@ -135,5 +135,5 @@ async fn pass_on(
             .headers_mut()
             .insert(header::TRANSFER_ENCODING, header::HeaderValue::from_static("chunked"));
     }
-    Ok(client.send(check, origin, request.map(BodyExt::boxed)).await?.map(BodyExt::boxed))
+    client.send(check, origin, request.map(BodyExt::boxed)).await
 }

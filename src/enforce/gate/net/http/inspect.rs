@@ -28,9 +28,11 @@ pub async fn answer(
     let check = HostCheck::of(&network.pass, origin.target.clone());
     let (mut head, body) = request.into_parts();
     let path = head.uri.path_and_query().filter(|_| head.method != Method::CONNECT);
+    let path = path.map(|path| {
+        path.query().map_or(path.path().into(), |query| format!("{}?{query}", path.path()))
+    });
     head.uri = path
-        .cloned()
-        .map(Uri::from)
+        .and_then(|path| path.parse::<Uri>().ok())
         .ok_or_else(|| Failure::Malformed(invalid("it has no path")))?;
     let wants_upgrade = head.headers.contains_key(header::UPGRADE);
     let encoding = head.headers.remove(header::CONTENT_ENCODING);
@@ -130,14 +132,13 @@ fn framed(request: &Request<Bytes>) -> Request<Body> {
 }
 
 fn deliver(
-    response: Response<Incoming>,
+    response: Response<Body>,
     secrets: &[String],
     origin: &Origin,
 ) -> Result<Response<Body>, Failure> {
-    if secrets.is_empty() {
-        return Ok(response.map(BodyExt::boxed));
-    }
-    if response.headers().get_all(header::CONTENT_ENCODING).iter().any(|it| it != "identity") {
+    let is_encoded =
+        response.headers().get_all(header::CONTENT_ENCODING).iter().any(|it| it != "identity");
+    if is_encoded && !secrets.is_empty() {
         let problem = "it compressed its answer unasked, so that cannot be searched for the key";
         return Err(Failure::Unreachable(origin.target.clone(), invalid(problem)));
     }

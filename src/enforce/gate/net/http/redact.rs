@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::{HeaderValue, Response};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Frame};
 use memchr::memmem::Finder;
 
 use super::server;
@@ -15,7 +15,10 @@ use super::server;
 const BOUNDARIES: &[u8] = b"\n\"}]";
 
 /// Replaces each secret with as many asterisks, so that `Content-Length` stays true.
-pub fn redact(response: Response<Incoming>, secrets: &[String]) -> Response<server::Body> {
+pub fn redact(response: Response<server::Body>, secrets: &[String]) -> Response<server::Body> {
+    if secrets.is_empty() {
+        return response;
+    }
     let redactor = Redactor::new(secrets);
     let (mut head, body) = response.into_parts();
     for value in head.headers.values_mut() {
@@ -70,7 +73,7 @@ impl Redactor {
 
 struct Redacted {
     /// `None` once it has ended.
-    body: Option<Incoming>,
+    body: Option<server::Body>,
     redactor: Redactor,
 }
 
