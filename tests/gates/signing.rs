@@ -120,3 +120,16 @@ fn a_locked_key_fails_without_a_prompt() {
     assert_has(&dev.enter(APP, "git commit -S --allow-empty -m x").fails(), "the key is locked");
     assert!(!dev.ws.home().join("prompted").exists());
 }
+
+#[test]
+fn a_public_project_still_commits_where_the_gate_cannot_sign() {
+    let dev = developer("git config --global commit.gpgSign true");
+    for settings in [
+        "gpg.format x509",
+        "gpg.ssh.defaultKeyCommand 'ssh-add -L'; git config --global gpg.format ssh",
+    ] {
+        dev.outside("", &format!("git config --global {settings}"));
+        let commit = dev.enter(LIB, "git commit -q --allow-empty -m x; git cat-file commit HEAD");
+        assert_lacks(&commit.ok(), "gpgsig");
+    }
+}
