@@ -177,6 +177,25 @@ fn ssh_options_and_malformed_commands_stay_in_the_run() {
 }
 
 #[test]
+fn a_git_other_than_the_first_on_path_starts_itself_for_its_parts() {
+    let dev = Developer::new(Forge::https_url);
+    dev.forge.commit("acme/app", "theirs");
+    // The first one has git's helpers, and among them a `git` that knows no option.
+    dev.outside(
+        "",
+        "core=$(git --exec-path); mkdir -p .local/old/bin .local/old/lib/git-core; cd .local/old
+         ln -s $core/git-remote-http lib/git-core; echo 'exit 129' >lib/git-core/git
+         printf '#!/bin/sh\nexec %s \"$@\"' $(command -v git) >bin/git; chmod +x bin/git lib/git-core/git",
+    );
+    let git = dev.outside("", "command -v git");
+    let script = format!("{0} --exec-path; {0} pull -q; cat README", git.trim());
+    let path =
+        format!("{}/.local/old/bin:{}", dev.ws.home().display(), std::env::var("PATH").unwrap());
+    let printed = dev.command(APP, &["run"], &script).env("PATH", path).outcome().ok();
+    assert!(printed.ends_with(".local/old/lib/git-core\ntheirs\n"), "{printed}");
+}
+
+#[test]
 fn a_server_without_version_2_is_fetched_through_a_mirror() {
     let dev = Developer::new(Forge::https_url);
     dev.ws.write(dev.ws.root().join("forge/old"), "");

@@ -67,7 +67,7 @@ fn a_session_cannot_choose_the_key() {
         "git config user.name Other; git config user.email other@example.org; git commit --allow-empty -m x",
         "git config user.signingKey other@example.org; git commit --allow-empty -m x",
     ] {
-        assert_has(&dev.enter(APP, script).fails(), "git asked for another");
+        assert_has(&dev.enter(APP, script).fails(), "failed to sign");
     }
     assert_eq!(dev.outside(APP, "git log --format=%s"), "first\n");
 
@@ -117,7 +117,10 @@ fn a_locked_key_fails_without_a_prompt() {
          gpg -q --batch --pinentry-mode loopback --passphrase word --quick-gen-key owner@example.org ed25519 sign
          gpgconf --reload gpg-agent; git config --global user.signingKey owner@example.org",
     );
-    assert_has(&dev.enter(APP, "git commit -S --allow-empty -m x").fails(), "the key is locked");
+    // Older versions of git do not show what their signer said.
+    let sign =
+        format!("{COMMIT} | $(git config gpg.program) --status-fd=2 -bsau owner@example.org");
+    assert_has(&dev.enter(APP, &sign).fails(), "the key is locked");
     assert!(!dev.ws.home().join("prompted").exists());
 }
 

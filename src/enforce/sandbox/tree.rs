@@ -50,12 +50,13 @@ const SCRATCH: [(&str, u32, &str); 6] = [
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const LINKS: [(&str, &str); 11] = [
+const LINKS: [(&str, &str); 12] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/.taintfs/git/git", EXECUTABLE),
     ("/dev/.taintfs/git/git-remote-http", EXECUTABLE),
     ("/dev/.taintfs/git/git-remote-https", EXECUTABLE),
     ("/dev/.taintfs/git/taintfs-ssh", EXECUTABLE),

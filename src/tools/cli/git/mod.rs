@@ -5,6 +5,7 @@
 
 mod ask;
 mod environment;
+mod real;
 mod remote;
 mod sign;
 
@@ -26,6 +27,7 @@ pub fn run() -> Option<Result<ExitCode>> {
     let args: Vec<OsString> = words.collect();
     Some(match Path::new(&program).file_name()?.to_str()? {
         name @ ("git-remote-http" | "git-remote-https") => remote::http(name, &args),
+        "git" => real::exec("git", &args),
         "taintfs-ssh" => remote::ssh(&args),
         "taintfs-gpg" => sign::run(Format::OpenPgp, &args),
         "taintfs-ssh-keygen" => sign::run(Format::Ssh, &args),

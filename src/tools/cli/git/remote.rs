@@ -3,18 +3,16 @@
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
 use super::ask::{self, configured, exit_code};
 use super::environment::OWNERS_SSH_COMMAND;
+use super::real;
 use crate::decide::monitor::gate::remote::Service;
 use crate::decide::policy::RemoteUrl;
 use crate::enforce::gate::git::Connect;
-use crate::enforce::sandbox::GIT_PROGRAMS;
 use crate::serve::control::GitAsk;
 use crate::tools::cli::streams;
 
@@ -25,11 +23,7 @@ const SSH_FAILURE: i32 = 255;
 pub fn http(name: &str, args: &[OsString]) -> Result<ExitCode> {
     let url = args.last().and_then(|url| url.to_str()).unwrap_or_default();
     if !is_the_gates(url)? {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let others = env::split_paths(&path).filter(|dir| dir != Path::new(GIT_PROGRAMS));
-        let real = others.map(|dir| dir.join(name)).find(|program| program.exists());
-        let real = real.with_context(|| format!("git's own {name} is not on PATH"))?;
-        return Err(Command::new(real).args(args).exec()).context("cannot start git's helper");
+        return real::exec(name, args);
     }
     loop {
         let mut line = String::new();
