@@ -28,7 +28,7 @@ echo "command=\"sh $PWD/shell\" $(cat ~/.ssh/forge.pub)" >.ssh/authorized_keys
 echo "git:x:$(id -u):$(id -g)::$PWD:/bin/sh" >passwd
 cat >shell <<'END'
 echo "ssh $SSH_ORIGINAL_COMMAND" >>received
-mkfifo in.$$; exec 3<&0; tee -a received <&3 >in.$$ 2>/dev/null 3<&- &
+mkfifo in.$$; exec 3<&0; tee in.$$ <&3 >>received 2>/dev/null 3<&- &
 eval "$(echo "$SSH_ORIGINAL_COMMAND" | sed "s,'/,',")" <in.$$
 END
 "#;
