@@ -3,5 +3,7 @@
 pub mod allow;
 pub mod cli;
 pub mod doctor;
+pub mod report;
 pub mod review;
 pub mod starter;
+pub mod words;

@@ -8,6 +8,7 @@ mod explain;
 mod mounting;
 mod recovery;
 mod reload;
+mod report;
 mod retention;
 mod review;
 mod state;

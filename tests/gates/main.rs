@@ -27,6 +27,7 @@ mod providers;
 mod registries;
 mod registry;
 mod remotes;
+mod report;
 mod secrets;
 mod signing;
 mod sockets;

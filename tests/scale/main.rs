@@ -46,6 +46,36 @@ fn visit(top: &Path) -> usize {
     entries(top).map(|dir| entries(&dir.path()).inspect(check).count()).sum()
 }
 
+/// The record is filled directly, since opening this many files through a debug build takes minutes.
+#[test]
+fn the_activity_record_stays_bounded_and_its_report_says_so() {
+    use taintfs::enforce::activity::{How, Kind, Touch};
+
+    let (ws, files) = (Workspace::new(), size("RECORDED_FILES", 400_000));
+    let store = taintfs::enforce::state::Store::open(&ws.state()).unwrap();
+    let dir = store.find_or_create(&"default".parse().unwrap()).unwrap();
+    drop(dir.log().unwrap());
+    let recorder = dir.recorder().unwrap();
+    let read = |level: Level, path: &str| {
+        let (path, label, how) = (Path::new(path), Some(level.into()), How::empty());
+        recorder.file(level.into(), Touch { kind: Kind::Read, path, label, how, is_repeat: false });
+    };
+    read(Level::Public, "/blog/post");
+    read(Level::Confidential, "/app/src/main");
+    for n in 0..files {
+        read(Level::Confidential, &format!("/app/node_modules/m{}/a-module-file-{n}.js", n / 10));
+    }
+    drop(recorder);
+
+    let sizes = names(dir.path()).into_iter().map(|name| dir.path().join(name).metadata());
+    assert!(sizes.map(|it| it.unwrap().len()).sum::<u64>() < 30 << 20);
+    let report = ws.ok(&["report"]);
+    for part in ["Verified", "/blog/post", "/app/src/main", "/app/node_modules/", "size limit"] {
+        assert!(report.contains(part), "{part} is not in:\n{report}");
+    }
+    assert!(report.lines().count() < 30, "{report}");
+}
+
 /// `taintfs`, with a hard limit of 1,024 descriptors that its server inherits.
 const LIMITED: &str = "prlimit --nofile=1024 taintfs";
 

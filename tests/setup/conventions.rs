@@ -18,11 +18,12 @@ fn with_history() -> Workspace {
 }
 
 /// Each command that reports something.
-const REPORTS: [&[&str]; 9] = [
+const REPORTS: [&[&str]; 10] = [
     &["status"],
     &["why"],
     &["log"],
     &["log", "--verify"],
+    &["report"],
     &["sessions"],
     &["classify", "work"],
     &["check", "work"],
@@ -114,7 +115,7 @@ fn exit_statuses_are_as_documented() {
         assert_eq!(code(&[name, "--no-such-flag"]), expected, "{name}");
     }
     assert_eq!(code(&[]), 2);
-    for name in ["status", "why", "log", "reset", "reload"] {
+    for name in ["status", "why", "log", "report", "reset", "reload"] {
         assert_eq!(code(&[name, "--session", "nobody"]), 1, "{name}");
     }
 }

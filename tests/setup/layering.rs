@@ -18,7 +18,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         &["audit", "activity", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"],
     ),
     ("serve", &["classify", "project", "control", "daemon"]),
-    ("tools", &["review", "allow", "starter", "doctor", "cli"]),
+    ("tools", &["words", "review", "allow", "report", "starter", "doctor", "cli"]),
 ];
 
 /// What does I/O, or reads the clock or the environment: paths by their start, and calls.

@@ -12,10 +12,10 @@ use crate::enforce::audit::Files;
 use crate::os::sys::shared_mapping::SharedMapping;
 
 /// A journal of this size is sealed at once.
-pub const FULL: usize = 1 << 20;
+pub const FULL: usize = 2 << 20;
 /// It grows no further while it waits for that.
 pub const LIMIT: usize = 16 << 20;
-const MAPPED: usize = 2 * FULL;
+const MAPPED: usize = FULL + FULL / 2;
 /// With less free space, none is set aside: a raise may need it.
 const ROOMY: u64 = 256 << 20;
 const EXTENSION: &str = "journal";

@@ -20,6 +20,8 @@ pub struct Batch {
     pub(super) hash: String,
     /// It includes, and replaces, all lines before it.
     pub summary: bool,
+    /// In the first line and in a summary, when the record was made.
+    pub began: Option<Time>,
     /// How many uses could not be recorded, because the disk was full.
     pub lost: u64,
     /// What was wrong with the lines that it replaced.
@@ -93,6 +95,7 @@ impl Batch {
         if later.summary {
             *self = later;
         } else {
+            self.began = self.began.or(later.began);
             self.lost = self.lost.saturating_add(later.lost);
             self.groups.extend(later.groups.0);
         }

@@ -13,12 +13,13 @@ use super::bound::BUDGET;
 use super::contact::{Contact, Traffic};
 use super::entry::{Entry, Facts, Kind, Touch, now};
 use super::journal::{self, Journal};
+use super::reader::Batch;
 use super::seal::Sealer;
 use crate::decide::label::Label;
 use crate::enforce::audit::{Chain, Files};
 
 /// A journal is sealed this long after its first entry, and a failure is tried again after as long.
-const SEAL_DELAY: Duration = Duration::from_secs(3);
+const SEAL_DELAY: Duration = Duration::from_secs(5);
 
 /// There is one for each session at a time.
 pub struct Recorder {
@@ -62,9 +63,12 @@ impl Recorder {
     }
 
     pub(super) fn with_budget(dir: OwnedFd, session: &str, budget: usize) -> io::Result<Self> {
-        let chain = Chain::open(journal::files(dir.try_clone()?), session)?;
+        let mut chain = Chain::open(journal::files(dir.try_clone()?), session)?;
         let files = journal::files(dir);
         let left = journal::read_all(&files)?;
+        if chain.last() == 0 && left.is_empty() {
+            chain.append(Batch { began: Some(now()), ..Batch::default() })?;
+        }
         let number = left.last().map_or(0, |(number, _)| *number).max(chain.last()) + 1;
         let state = State { open: Unsealed { number, ..Unsealed::default() }, ..State::default() };
         let (work, room) = Default::default();

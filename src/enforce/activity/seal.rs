@@ -1,6 +1,5 @@
 //! Turning a journal into a line of the chain, and keeping the chain short.
 
-use std::fs::File;
 use std::io;
 
 use super::entry::Entry;
@@ -18,7 +17,8 @@ pub struct Sealer {
 }
 
 impl Sealer {
-    /// Writes the journal as the line with its number. After a failure it can be called again.
+    /// Writes the journal as the line with its number, and syncs it, so that a power cut leaves no gap
+    /// once the journal has gone. After a failure it can be called again.
     pub fn seal(&mut self, number: u64, journal: &[u8], lost: u64) -> io::Result<()> {
         if number <= self.chain.last() {
             return Ok(());
@@ -29,7 +29,7 @@ impl Sealer {
         if self.chain.files().segments()?.len() > SEGMENTS {
             self.summarize(number, batch)?;
         } else {
-            self.chain.append_as(number, batch)?;
+            self.chain.append_synced(number, batch)?;
         }
         // Starting it now leaves the next server little to read as it opens the chain.
         if self.chain.segment_length() >= self.segment_size() as u64 {
@@ -57,8 +57,7 @@ impl Sealer {
         summary.add(batch);
         summary.groups.bound(self.budget);
         let first = self.chain.start_segment()?;
-        self.chain.append_as(number, summary)?;
-        self.chain.descriptors(true)?.iter().try_for_each(File::sync_data)?;
+        self.chain.append_synced(number, summary)?;
         self.chain.delete_before(first)
     }
 }

@@ -129,6 +129,11 @@ impl Key {
 pub struct Tally(pub HashMap<Key, Group>);
 
 impl Tally {
+    pub fn counts(&self) -> impl Iterator<Item = &Counts> {
+        let groups = self.0.values();
+        groups.flat_map(|it| it.items.values().chain(it.dropped.as_ref().map(|(_, sum)| sum)))
+    }
+
     pub fn add_entry(&mut self, Entry { facts, name, item }: Entry) {
         let text = |bytes| printable(OsStr::from_bytes(bytes));
         let (kind, time) = (facts.kind, facts.time);

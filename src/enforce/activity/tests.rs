@@ -121,10 +121,10 @@ fn many_threads_lose_no_entry_as_journals_change() {
 fn journals_that_a_kill_left_count_once_up_to_a_torn_entry() {
     let fixture = Fixture::new();
     fixture.flood(0..1, Public, |_| "/sealed".into());
-    let torn = encoded(3, &[("whole", 1), ("torn", 1)]);
-    fixture.leave_journal(1, &encoded(1, &[("sealed", 1)]));
-    fixture.leave_journal(2, &[encoded(2, &[("new", 1)]), encoded(1, &[("old", 1)])].concat());
-    fixture.leave_journal(3, &torn[..torn.len() - 1]);
+    let torn = encoded(4, &[("whole", 1), ("torn", 1)]);
+    fixture.leave_journal(2, &encoded(2, &[("sealed", 1)]));
+    fixture.leave_journal(3, &[encoded(3, &[("new", 1)]), encoded(2, &[("old", 1)])].concat());
+    fixture.leave_journal(4, &torn[..torn.len() - 1]);
     let expected = [("/new".into(), 1), ("/sealed".into(), 500), ("/whole".into(), 1)];
     assert_eq!(named(&fixture.activity()), expected);
     drop(fixture.recorder());
@@ -137,7 +137,7 @@ fn journals_that_a_kill_left_count_once_up_to_a_torn_entry() {
 fn a_start_time_leaves_out_what_was_last_used_before_it() {
     let fixture = Fixture::new();
     drop(fixture.recorder());
-    fixture.leave_journal(1, &encoded(1, &[("early", 10), ("both", 10), ("both", 30)]));
+    fixture.leave_journal(2, &encoded(2, &[("early", 10), ("both", 10), ("both", 30)]));
     for _ in ["in the journal", "in the chain"] {
         let activity = Activity::read(fixture.dir(), "s", 20).unwrap();
         assert!(has(&activity, "/both") && !has(&activity, "/early"));
@@ -216,7 +216,7 @@ fn damage_is_found_and_outlives_a_summary() {
         |it| {
             let path = &it.files("head")[0];
             let head = fs::read_to_string(path).unwrap();
-            fs::write(path, head.replace("\"first\":1", "\"first\":2")).unwrap();
+            fs::write(path, head.replace("\"first\":1", "\"first\":3")).unwrap();
         },
     ];
     for (index, damage) in damages.into_iter().enumerate() {

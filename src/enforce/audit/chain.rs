@@ -66,14 +66,23 @@ impl Chain {
 
     /// Writes a record with the fields of `body`.
     pub fn append(&mut self, body: impl Serialize) -> io::Result<()> {
-        self.append_as(self.head.last + 1, body)
+        self.write(self.head.last + 1, body, false)
     }
 
-    /// The same under a number of the caller's. One that skips any leaves a gap that verification finds.
-    pub fn append_as(&mut self, seq: u64, body: impl Serialize) -> io::Result<()> {
+    /// Writes a record under a number of the caller's, and syncs it before the head names it. A number that
+    /// skips any leaves a gap that verification finds.
+    pub fn append_synced(&mut self, seq: u64, body: impl Serialize) -> io::Result<()> {
+        self.write(seq, body, true)
+    }
+
+    fn write(&mut self, seq: u64, body: impl Serialize, is_synced: bool) -> io::Result<()> {
         let (session, prev) = (&self.session, &self.head.hash);
         let (line, hash) = link::hashed(&Unhashed { version: VERSION, seq, session, body, prev })?;
-        if let Err(error) = self.segment.write_all_at(&line, self.length) {
+        let sync = |()| match is_synced {
+            true => self.descriptors(self.length == 0)?.iter().try_for_each(File::sync_data),
+            false => Ok(()),
+        };
+        if let Err(error) = self.segment.write_all_at(&line, self.length).and_then(sync) {
             self.segment.set_len(self.length)?;
             return Err(error);
         }
@@ -91,7 +100,7 @@ impl Chain {
     }
 
     /// What to sync for the newest segment to be on disk, and `with_names` for it to be found there.
-    pub fn descriptors(&self, with_names: bool) -> io::Result<Vec<File>> {
+    pub(super) fn descriptors(&self, with_names: bool) -> io::Result<Vec<File>> {
         let mut files = vec![self.segment.try_clone()?];
         if with_names {
             files.extend([self.head_file.try_clone()?, self.files.dir.try_clone()?.into()]);

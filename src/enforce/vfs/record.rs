@@ -1,10 +1,10 @@
 //! Telling the activity record what a permit was used for.
 //!
-//! The kernel caches pages, but every open reaches the server, and pages go when their file moves to
-//! another level or the policy changes. So a read is recorded at the open, and again at a read that finds
-//! the file or the session changed. Reads and writes are recorded before they happen. Other changes are
-//! recorded once they have succeeded, before the caller hears of that. A run's system connection is told
-//! of no open, so there a file is recorded when its pages are first read.
+//! The kernel caches pages, but every open reaches the server, and so does every read of bytes that it has
+//! not had. So a read is recorded at the open, and again at a read that finds the file's names or the
+//! session changed. A run's system connection is told of no open, so there a file is recorded when its
+//! pages are first read. Reads and writes are recorded before they happen. Other changes are recorded
+//! once they have succeeded, before the caller hears of that.
 
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
@@ -21,6 +21,9 @@ use crate::decide::monitor::{Links, Place};
 use crate::enforce::activity::{self, How, Kind, Touch};
 use crate::enforce::session::Permit;
 
+/// scripts/bench-activity.sh builds a binary without the record, to measure what it costs.
+const IS_LEFT_OUT: bool = option_env!("TAINTFS_BUILD_WITHOUT_RECORD").is_some();
+
 fn directory_if(is_dir: bool) -> How {
     if is_dir { How::DIRECTORY } else { How::empty() }
 }
@@ -31,6 +34,9 @@ impl<A> Permit<'_, A> {
     }
 
     fn record_read_as(&self, links: Links, is_repeat: bool) {
+        if IS_LEFT_OUT {
+            return;
+        }
         let Some(label) = self.monitor().label_of_read(links) else { return };
         let Place { path, upper, is_dir, .. } = links.place;
         let kind = if upper { Kind::PrivateRead } else { Kind::Read };
@@ -39,6 +45,9 @@ impl<A> Permit<'_, A> {
     }
 
     fn record_change(&self, place: Place, how: How, is_repeat: bool) {
+        if IS_LEFT_OUT {
+            return;
+        }
         let monitor = self.monitor();
         let kind = match place.upper {
             false => Kind::Change,
@@ -59,6 +68,9 @@ impl<A> Permit<'_, A> {
     /// For a request on an open file: `None` if the last one said it all, else whether only the time is new.
     fn news(&self, last: &AtomicU64, paths: &FilePaths) -> Option<bool> {
         const TIME: u64 = 0xffff;
+        if IS_LEFT_OUT {
+            return None;
+        }
         let names = (paths.path().as_os_str().as_bytes(), &paths.others);
         let now = FixedState::default().hash_one((names, self.conditions())) & !TIME
             | activity::now() & TIME;

@@ -23,6 +23,7 @@ mod offer;
 mod policy_file;
 mod prune;
 mod reload;
+mod report;
 mod reset;
 mod run;
 mod send;
@@ -61,7 +62,7 @@ Examples:
 
 Exit status:
   0    success
-  1    failure, a refusal, or a finding of `check`, `doctor` or `log --verify`
+  1    failure, a refusal, or a finding of `check`, `doctor`, `report` or `log --verify`
   2    wrong usage
   `run` and `enter` exit as their command does, or with 125 when they cannot start it.
 
@@ -94,6 +95,7 @@ enum Command {
     Allow(allow::Args),
     Hook(hook::Args),
     Log(log::Args),
+    Report(report::Args),
     Mcp(mcp::Args),
     Send(send::Args),
     Connect(connect::Args),
@@ -133,6 +135,7 @@ impl Command {
             Self::Allow(args) => allow::run(args, context),
             Self::Hook(args) => hook::run(args, context),
             Self::Log(args) => log::run(args, context),
+            Self::Report(args) => report::run(args, context),
             Self::Mcp(args) => mcp::run(args, context),
             Self::Send(args) => send::run(args, context),
             Self::Connect(args) => connect::run(args, context),

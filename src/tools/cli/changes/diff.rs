@@ -67,6 +67,21 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A session's changes, but for those that only fill a placeholder.
+pub fn without_placeholders(
+    dir: &SessionDir,
+    scope: Scope,
+    context: &Context,
+) -> Result<Vec<Change>> {
+    let mut changes = scan(&Layers::open(dir)?, scope)?;
+    if let Some(record) = dir.project()? {
+        let policy =
+            project::load(dir.name(), &project::sources_under(&record, context.sources()))?;
+        changes.retain(|change| !change.is_placeholder(&policy));
+    }
+    Ok(changes)
+}
+
 fn show(
     dir: &SessionDir,
     named: &[PathBuf],
@@ -76,12 +91,8 @@ fn show(
 ) -> Result<()> {
     let root = [PathBuf::from("/")];
     let layers = Layers::open(dir)?;
-    let mut changes = scan(&layers, Scope::all(if named.is_empty() { &root } else { named }))?;
-    if let Some(record) = dir.project()? {
-        let policy =
-            project::load(dir.name(), &project::sources_under(&record, context.sources()))?;
-        changes.retain(|change| !change.is_placeholder(&policy));
-    }
+    let scope = Scope::all(if named.is_empty() { &root } else { named });
+    let changes = without_placeholders(dir, scope, context)?;
     let mut report = Report { session: Some(dir.name()), ..Report::default() };
     let mut shown = Shown::load(dir);
     if named.is_empty() {

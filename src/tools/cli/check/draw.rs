@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use crate::decide::level::Level;
 use crate::tools::cli::advice::quoted;
 use crate::tools::review::{BUILT_IN, Branch, Report, Row, Severity};
+use crate::tools::words::level_style;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -102,13 +103,7 @@ fn tree(out: &mut impl Write, branches: &[Branch], limit: usize) -> io::Result<(
 }
 
 fn line(out: &mut impl Write, level: Option<Level>, name: &str, note: &str) -> io::Result<()> {
-    let style = match level {
-        Some(Level::Public) => AnsiColor::Green.on_default(),
-        Some(Level::Internal) => AnsiColor::Cyan.on_default(),
-        Some(Level::Confidential) => AnsiColor::Yellow.on_default(),
-        Some(Level::Restricted) => AnsiColor::Red.on_default(),
-        None => DIM,
-    };
+    let style = level.map_or(DIM, level_style);
     write!(out, "  {style}{:<12}{style:#}  {name}", level.map_or("refused", Level::name))?;
     if note.is_empty() { writeln!(out) } else { writeln!(out, "  {DIM}({note}){DIM:#}") }
 }
