@@ -16,7 +16,7 @@ tools=$(realpath -m "$(target_dir)/interop")
 "$tools/venv/bin/pip" install --quiet --disable-pip-version-check mcp==2.4.1 uv==0.14.0
 npm install --prefix "$tools" --silent --no-audit --no-fund --ignore-scripts \
     @modelcontextprotocol/server-filesystem@2026.8.31 @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358 \
-    husky@9.1.7 pnpm@10.34.11 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 bun@1.5.0
+    @google/gemini-cli@0.72.0 husky@9.1.7 pnpm@10.34.11 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 bun@1.5.0
 ln -sfn "$(rustc --print sysroot)/bin" "$tools/rust"
 # Debian's Maven is older than 3.9, which has another HTTP client.
 need_packages default-jre-headless

@@ -10,7 +10,7 @@ use crate::models;
 use crate::world::*;
 
 /// A workspace in which the installed programs are PUBLIC, and `$TOOLS` is their directory.
-fn workspace(more: &str) -> Workspace {
+pub fn workspace(more: &str) -> Workspace {
     let tools = env::var("TAINTFS_TEST_INTEROP").expect("run scripts/test-interop.sh");
     let mut ws =
         Workspace::with_policy(&format!("    $TOOLS: PUBLIC\n{more}").replace("$TOOLS", &tools));

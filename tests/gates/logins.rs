@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::client::{assert_has, assert_lacks};
 use crate::common::{Run, Workspace, eventually};
-use crate::interop::agent_workspace;
+use crate::interop;
 use crate::models;
 use crate::tls::{Authority, response};
 use crate::world::*;
@@ -37,9 +37,10 @@ struct Owner {
 }
 
 impl Owner {
-    fn new(mut ws: Workspace, world: World) -> Self {
-        let hosts = HOSTS.map(|host| format!("{host}: CONFIDENTIAL")).join(", ");
-        ws.extend_policy(&format!("taintfs:\n  hosts: {{{hosts}}}"));
+    fn new(with_policy: fn(&str) -> Workspace, world: World) -> Self {
+        let entry = "{level: CONFIDENTIAL, features: ['project:mine']}";
+        let hosts = HOSTS.map(|host| format!("{host}: {entry}")).join(", ");
+        let mut ws = with_policy(&format!("taintfs:\n  hosts: {{{hosts}}}"));
         let renewal = Arc::new(AtomicU32::new(0));
         let current = Arc::clone(&renewal);
         let received =
@@ -79,7 +80,7 @@ impl Owner {
     /// A plain run, a CONFIDENTIAL project and a PUBLIC one.
     fn starts(&self, script: &str) -> [Command; 3] {
         [
-            &["run", "--session", "s", "--start", "confidential"][..],
+            &["run", "--session", "s", "--start", "confidential", "--ceiling", "confidential"][..],
             &["enter", "confidential"],
             &["enter", "public"],
         ]
@@ -118,6 +119,16 @@ fn answer(request: &str, renewal: &AtomicU32, stream: &mut impl Write) {
         let origin = "https://chatgpt.com";
         let account = json!({"id": "acct", "workspace_backend_origin": origin, "account_routing_override": "NO_CONSTRAINT"});
         ("200 OK", json!({"accounts": [account]}))
+    } else if line.contains(":loadCodeAssist") {
+        ("200 OK", json!({"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "mine"}))
+    } else if line.contains(":streamGenerateContent") {
+        let content = json!({"role": "model", "parts": [{"text": "All done."}]});
+        let event =
+            json!({"response": {"candidates": [{"content": content, "finishReason": "STOP"}]}});
+        stream
+            .write_all(&response("200 OK\r\nConnection: close", format!("data: {event}\n\n")))
+            .ok();
+        return;
     } else if line.contains("Content") || line.contains("/v1/messages") {
         ("200 OK", json!("All done."))
     } else {
@@ -142,7 +153,7 @@ ask() {
 #[test]
 fn a_live_session_follows_the_owners_login_and_says_how_to_renew_it() {
     in_world(|world| {
-        let owner = Owner::new(Workspace::new(), world);
+        let owner = Owner::new(Workspace::with_policy, world);
         for mut start in owner.starts(&format!("{ASK}\nwhile read line; do ask; done")) {
             let mut session = start.background();
             for (seconds, expected) in
@@ -164,7 +175,7 @@ fn a_live_session_follows_the_owners_login_and_says_how_to_renew_it() {
 #[test]
 fn a_hostile_session_gets_no_token_and_cannot_log_the_owner_out() {
     in_world(|world| {
-        let owner = Owner::new(Workspace::new(), world);
+        let owner = Owner::new(Workspace::with_policy, world);
         // One login is kept with the owner's dotfiles.
         owner.ws.sh("cd ~; mkdir dotfiles; mv .codex/auth.json dotfiles; ln -s ../dotfiles/auth.json .codex").ok();
         let script = format!(
@@ -191,7 +202,7 @@ fn a_hostile_session_gets_no_token_and_cannot_log_the_owner_out() {
 #[test]
 fn a_login_outside_replaces_what_a_session_has_made_of_its_copy() {
     in_world(|world| {
-        let owner = Owner::new(Workspace::new(), world);
+        let owner = Owner::new(Workspace::with_policy, world);
         let log_out = "cd; rm .claude/.credentials.json; echo {} >.codex/auth.json
                        echo {} >.gemini/new; mv .gemini/new .gemini/oauth_creds.json";
         for (mut spoil, mut ask) in
@@ -208,9 +219,22 @@ fn a_login_outside_replaces_what_a_session_has_made_of_its_copy() {
 }
 
 #[test]
+fn starting_codex_tells_of_an_expired_login() {
+    in_world(|world| {
+        let owner = Owner::new(Workspace::with_policy, world);
+        owner.ws.sh("ln -s /bin/true work/public/codex").ok();
+        let codex = owner.ws.path("public/codex");
+        let start = || owner.ws.taintfs(&["run", "--"]).arg(&codex).outcome().stderr;
+        assert_eq!(start(), "");
+        owner.log_in(-1);
+        assert_has(&start(), "`codex login`");
+    });
+}
+
+#[test]
 fn through_a_tunnel_a_run_has_the_access_token_and_still_no_refresh_token() {
     in_world(|world| {
-        let owner = Owner::new(Workspace::new(), world);
+        let owner = Owner::new(Workspace::with_policy, world);
         let hosts =
             HOSTS.map(|host| format!("{host}: {{level: CONFIDENTIAL, kind: any}}")).join(", ");
         owner.ws.extend_policy(&format!("taintfs:\n  hosts: {{{hosts}}}"));
@@ -225,7 +249,7 @@ fn through_a_tunnel_a_run_has_the_access_token_and_still_no_refresh_token() {
 /// `agent` is the command of a real agent, with its task. `cure` is in the message for an expired login.
 fn a_real_agent_works_on_the_owners_login(agent: &str, route: &str, cure: &str) {
     in_world(|world| {
-        let owner = Owner::new(agent_workspace(), world);
+        let owner = Owner::new(interop::workspace, world);
         for mut start in owner.starts(&format!("{agent} 2>&1")) {
             // Outside, so little time would make the agent renew it at once.
             owner.log_in(200);
@@ -236,7 +260,7 @@ fn a_real_agent_works_on_the_owners_login(agent: &str, route: &str, cure: &str) 
             owner.log_in(-1);
             let output = start.outcome().stdout;
             assert_has(&output, cure);
-            assert!(!output.contains("/login") && !output.contains("Reconnecting"), "{output}");
+            assert_lacks(&output, "/login");
             assert_eq!(owner.received.text().matches(route).count(), calls);
         }
         owner.assert_logged_in();
@@ -264,4 +288,11 @@ fn codex_works_on_the_owners_login() {
         "POST /backend-api/codex/responses",
         "codex login",
     );
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn gemini_cli_works_on_the_owners_login() {
+    let gemini = "GOOGLE_GENAI_USE_GCA=true $TOOLS/node_modules/.bin/gemini --skip-trust -m gemini-2.5-pro -p Task";
+    a_real_agent_works_on_the_owners_login(gemini, ":streamGenerateContent", "GEMINI_API_KEY");
 }

@@ -103,12 +103,12 @@ const RELAYS: &[(&str, &str, &str)] = &[
         r#"{"input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}]}"#,
     ),
     ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search"}]}"#),
-    ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search","external_web_access":true}]}"#),
+    ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search","external_web_access":null}]}"#),
     ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search","externalWebAccess":false}]}"#),
     (
         "web_search",
         RESPONSES,
-        r#"{"tools":[{"type":"web_search","external_web_access":false,"indexed_web_access":true}]}"#,
+        r#"{"tools":[{"type":"web_search","external_web_access":false,"indexed_web_access":1}]}"#,
     ),
     (
         "web_search",
@@ -189,6 +189,15 @@ fn each_relay_passes_only_at_public_or_with_its_feature() {
         assert_eq!(sent(call, body, Level::Internal, &[feature]).unwrap().body(), body);
         assert_eq!(sent(call, body, Level::Public, &[]).unwrap().body(), body);
     }
+}
+
+#[test]
+fn live_search_is_switched_to_openais_own_index() {
+    let live = r#"{"tools":[{"indexed_web_access": true ,"type":"web_search","external_web_access":true}],"text":"true"}"#;
+    let offline = live.replacen("true", "false", 2);
+    assert_eq!(sent(RESPONSES, live, Level::Internal, &[]).unwrap().body(), &offline);
+    assert_eq!(sent(RESPONSES, live, Level::Internal, &["web_search"]).unwrap().body(), live);
+    assert_eq!(sent(RESPONSES, live, Level::Public, &[]).unwrap().body(), live);
 }
 
 #[test]

@@ -1,7 +1,13 @@
 //! Providers and their keys through the real gate, judged by what the provider's server received.
 
+use std::io::BufReader;
+
+use serde_json::json;
+
 use crate::client::{SESSION, assert_has, assert_lacks};
 use crate::common::{Run, Workspace};
+use crate::interop;
+use crate::models;
 use crate::secrets::secret_service;
 use crate::tls::{Authority, response};
 use crate::world::*;
@@ -198,4 +204,58 @@ fn a_feature_must_be_a_known_word_on_a_provider() {
         let ws = Workspace::with_policy(&format!("taintfs:\n  hosts: {{{entry}}}"));
         assert_has(&ws.run_command(&[], "true").outcome().fails(), message);
     }
+}
+
+/// Lets a real agent work on a key in the CONFIDENTIAL project. Its model has it print its environment,
+/// and has Claude Code search the web. Gives the bodies that the model received.
+fn a_real_agent_works_on_a_key(agent: &str, variable: &str, check: impl FnOnce(&str)) {
+    in_world(|world| {
+        let mut ws = interop::workspace(
+            "taintfs:\n  hosts: {api.anthropic.com: CONFIDENTIAL, api.openai.com: CONFIDENTIAL}",
+        );
+        ws.set_env(variable, KEY);
+        let received =
+            Authority::trusted_by(&mut ws).serve(world.https, &HOSTS, |stream, record| {
+                let request = read_request(&mut BufReader::new(&mut *stream));
+                let Some((head, body)) =
+                    request.split_once("\r\n\r\n").filter(|it| it.0.contains(KEY))
+                else {
+                    return;
+                };
+                record.add(body.as_bytes());
+                if head.starts_with("POST /v1/responses") {
+                    let turn = body.matches("\"function_call_output\"").count();
+                    return models::answer_as_openai(stream, turn, (turn == 0).then_some("env"));
+                }
+                let turn = body.matches("\"type\":\"tool_result\"").count();
+                let calls =
+                    [("Bash", json!({"command": "env"})), ("WebSearch", json!({"query": "acme"}))];
+                models::answer_as_anthropic(stream, turn, calls.into_iter().nth(turn));
+            });
+        let mut enter = ws.taintfs(&["enter", "--", "sh", "-c", agent]);
+        assert_has(&enter.current_dir(ws.path("confidential")).outcome().ok(), "All done.");
+        assert_has(&received.text(), "TAINTFS_LABEL=CONFIDENTIAL");
+        assert_lacks(&received.text(), KEY);
+        check(&received.text());
+    });
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn claude_code_is_told_why_it_cannot_search_and_carries_on() {
+    let claude = "$TOOLS/node_modules/@anthropic-ai/claude-code-linux-*/claude --allowedTools Bash,WebSearch -p Task";
+    a_real_agent_works_on_a_key(claude, "ANTHROPIC_API_KEY", |received| {
+        assert_has(received, "add `web_search` to");
+        assert_lacks(received, "\"type\":\"web_search");
+    });
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn codex_searches_only_openais_own_index() {
+    let codex = "$TOOLS/node_modules/.bin/codex -m gpt-5.5 -c sandbox_mode=danger-full-access exec --skip-git-repo-check Task";
+    a_real_agent_works_on_a_key(codex, "CODEX_API_KEY", |received| {
+        assert_has(received, "\"external_web_access\":false");
+        assert_lacks(received, "_web_access\":true");
+    });
 }

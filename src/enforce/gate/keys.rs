@@ -3,6 +3,7 @@
 //! Nothing here is stored. A login is read from the owner's file for each request, and never renewed.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fmt;
 
 use http::HeaderMap;
@@ -13,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::secrets::Secrets;
 use crate::decide::monitor::gate::keys::{self, Credential, Endpoint, Presented, Source};
 use crate::decide::monitor::gate::{Target, Variable};
-use crate::decide::policy::key_files::{KeyFile, StoredKey};
+use crate::decide::policy::key_files::{self, KeyFile, StoredKey};
 use crate::decide::policy::{Key, ListedHost, Policy, providers};
-use crate::load::placeholder::read_key_file;
-use crate::os::text::printable;
+use crate::load::agents;
+use crate::load::placeholder::{KeyFileContents, read_key_file};
 
 const CHATGPT_ACCOUNT: HeaderName = HeaderName::from_static("chatgpt-account-id");
 /// Taking anything shorter out of an answer would damage it and hide nothing.
@@ -174,7 +175,7 @@ fn stored(
     endpoints: &BTreeMap<String, Endpoint>,
     headers: &mut HeaderMap,
 ) -> Result<String, String> {
-    let place = printable(file.place);
+    let place = file.place;
     let gone = || format!("{place} no longer has this credential: log in again outside taintfs");
     let contents = read_key_file(policy, file).ok_or_else(gone)?;
     if !keys::may_get_stored(target, key, contents.endpoint(key).as_ref(), endpoints) {
@@ -185,15 +186,28 @@ fn stored(
     }
     let value = contents.text(key.field).ok_or_else(gone)?;
     if let Some(login) = &key.login {
-        if contents.expiry(key).is_some_and(|at| at <= jiff::Timestamp::now().as_second()) {
-            return Err(format!(
-                "the login in {place} has expired, and a run never renews one. This session goes on \
-                 as soon as you {}",
-                login.cure
-            ));
-        }
+        check_expiry(file, key, &contents)?;
         let account = login.account.and_then(|field| contents.text(field)?.try_into().ok());
         headers.extend(account.map(|account: HeaderValue| (CHATGPT_ACCOUNT, account)));
     }
     Ok(value.to_owned())
+}
+
+fn check_expiry(file: &KeyFile, key: &StoredKey, contents: &KeyFileContents) -> Result<(), String> {
+    let has_expired =
+        contents.expiry(key).is_some_and(|at| at <= jiff::Timestamp::now().as_second());
+    key.login.as_ref().filter(|_| has_expired).map_or(Ok(()), |login| {
+        Err(format!(
+            "the login in {} has expired, and a run never renews one. This session goes on as soon \
+             as you {}",
+            file.place, login.cure
+        ))
+    })
+}
+
+/// What to tell the owner as `program` starts, if its login has expired and it would not say so.
+pub fn note_for(policy: &Policy, program: &OsStr) -> Option<String> {
+    let (file, key) = key_files::named(agents::started_by(program)?.silent_login?)?;
+    let contents = read_key_file(policy, file)?;
+    check_expiry(file, key, &contents).err()
 }

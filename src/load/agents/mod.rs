@@ -33,6 +33,8 @@ pub struct Agent {
     pub cloud_variables: &'static [&'static str],
     /// Files of variables from which it takes its key. The first that has a variable wins.
     pub key_files: &'static [&'static str],
+    /// The name of its login, if it hides the gate's message that this has expired.
+    pub silent_login: Option<&'static str>,
     /// Adds its hook and the MCP servers, and turns off its connectors, updater and telemetry.
     pub wire: fn(&mut Wiring),
 }
@@ -48,6 +50,7 @@ const UNKNOWN: Agent = Agent {
     provider_settings: &[],
     cloud_variables: &[],
     key_files: &[],
+    silent_login: None,
     wire: |_| {},
 };
 
@@ -113,6 +116,7 @@ pub const AGENTS: &[Agent] = &[
         providers: &[OPENAI],
         hosts: OPENAI.hosts,
         provider_settings: &["~/.codex/config.toml"],
+        silent_login: Some("codex-login"),
         wire: wiring::codex,
         ..UNKNOWN
     },

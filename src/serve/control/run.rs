@@ -47,6 +47,9 @@ pub struct Admitted {
     /// The host names that mean the run's own loopback.
     pub own_loopback: Vec<String>,
     pub withheld: Withheld,
+    /// A line for the owner about the command's login.
+    #[serde(default)]
+    pub login_note: Option<String>,
     /// The file for git to read in place of the owner's configuration.
     #[serde(default)]
     pub git_config: Option<OsString>,

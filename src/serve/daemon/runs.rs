@@ -24,6 +24,7 @@ use crate::decide::monitor::gate::channel;
 use crate::decide::monitor::system_places;
 use crate::decide::policy::Policy;
 use crate::enforce::fuse::{View, ViewKind};
+use crate::enforce::gate::keys;
 use crate::enforce::gate::net::{self, Forward, Proxy, Sockets, Trust};
 use crate::enforce::sandbox::{self, Descendants, FileRelays, FileStream, FilesReport, Sandbox};
 use crate::enforce::session::retention::{self, Expiring};
@@ -259,6 +260,7 @@ fn admit(
             runtime,
         )?,
         own_loopback: net::run_loopback_names(&policy),
+        login_note: keys::note_for(&policy, &run.program),
         withheld: variables::admit(&daemon.session, &daemon.keys, run, pid)?,
         git_config: git_identity::prepare(&daemon.session, run)
             .inspect_err(|error| log::warn!("cannot give the run git's identity: {error}"))

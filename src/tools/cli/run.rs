@@ -149,9 +149,10 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
     }));
 
     let server = context.server(Some(&session))?;
-    let (Admitted { ids, places, own_loopback, withheld, git_config }, mut fds) =
+    let (Admitted { ids, places, own_loopback, withheld, login_note, git_config }, mut fds) =
         server.call(&request, &[])?;
     let tracker = UnixStream::from(fds.pop().context("the server sent no descriptor")?).into();
+    login_note.inspect(|line| note(line));
     if let Some(line) = variables::withhold(&args.options.env, withheld, &program, &workdir) {
         note(&line);
     }

@@ -3,11 +3,15 @@
 //! The body is sent on as it came, because signatures and the provider's cache depend on its bytes. So
 //! it passes only if every parser must read it alike: it is strict JSON in UTF-8, and no object outside
 //! the user's own data has two names that any parser would take for one.
+//!
+//! One thing is changed. Codex offers live web search in every request, so a refusal would stop it
+//! altogether. That search is switched to OpenAI's own index.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
 
+use bytes::Bytes;
 use foldhash::quality::FixedState;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -21,34 +25,64 @@ pub(super) struct Judge<'a> {
     allowance: Allowance<'a>,
     /// The host keeps OpenAI's promise that `external_web_access: false` searches only its own index.
     has_offline_search: bool,
+    text: &'a str,
     /// The current name, folded.
     folded: String,
     /// The hashes of the folded names in each object that is open.
     names: Vec<u64>,
+    /// The offset of each `true` that is sent as `false`.
+    switched_off: Vec<usize>,
     refusal: Option<String>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(api: Api, allowance: Allowance<'a>, has_offline_search: bool) -> Self {
         let (folded, names) = (String::new(), Vec::new());
-        Self { api, allowance, has_offline_search, folded, names, refusal: None }
+        Self {
+            api,
+            allowance,
+            has_offline_search,
+            text: "",
+            folded,
+            names,
+            switched_off: Vec::new(),
+            refusal: None,
+        }
     }
 
-    /// The error is the rule that refuses the body.
-    pub fn body(mut self, body: &[u8]) -> Result<(), String> {
-        let text = str::from_utf8(body).map_err(|_| "the request's body is not UTF-8")?;
-        let mut parser = serde_json::Deserializer::from_str(text);
+    /// The body to send, or the rule that refuses it.
+    pub fn body(mut self, body: &'a Bytes) -> Result<Bytes, String> {
+        self.text = str::from_utf8(body).map_err(|_| "the request's body is not UTF-8")?;
+        let mut parser = serde_json::Deserializer::from_str(self.text);
         let top = Value { judge: &mut self, meaning: Meaning::Structure, name: "" };
         parser.deserialize_map(top).and_then(|()| parser.end()).map_err(|error| {
             // The parser's own message can quote the body, which must not reach the log.
-            self.refusal.unwrap_or_else(|| {
+            self.refusal.take().unwrap_or_else(|| {
                 let (line, column) = (error.line(), error.column());
                 format!(
                     "the request's body is not a JSON object that taintfs can judge, at line \
                      {line}, column {column}"
                 )
             })
-        })
+        })?;
+        if self.switched_off.is_empty() {
+            return Ok(body.clone());
+        }
+        self.switched_off.sort_unstable();
+        let (mut sent, mut done) = (Vec::with_capacity(body.len() + self.switched_off.len()), 0);
+        for at in self.switched_off {
+            sent.extend_from_slice(body.get(done..at).unwrap_or_default());
+            sent.extend_from_slice(b"false");
+            done = at + "true".len();
+        }
+        sent.extend_from_slice(body.get(done..).unwrap_or_default());
+        Ok(sent.into())
+    }
+
+    /// Where `part` is in the text, if the parser has not had to copy it.
+    fn offset_of(&self, part: &str) -> Option<usize> {
+        let offset = part.as_ptr().addr().checked_sub(self.text.as_ptr().addr());
+        offset.filter(|offset| *offset < self.text.len())
     }
 
     /// Ends the pass. The parser's error type cannot carry the rule.
@@ -83,6 +117,13 @@ impl<'a> Judge<'a> {
         self.names.push(FixedState::default().hash_one(&self.folded));
     }
 
+    /// Whether the value after `name` is a string. It is known only if `name` is a part of the text.
+    fn has_string_after(&self, name: &str) -> bool {
+        let end = self.offset_of(name).map(|start| start + name.len());
+        let rest = end.and_then(|end| self.text.get(end..)).unwrap_or_default();
+        rest.starts_with("\":\"") || rest.starts_with("\": \"")
+    }
+
     /// Closes the object whose names begin at `first`.
     fn close<E: Error>(&mut self, first: usize) -> Result<(), E> {
         let names = self.names.get_mut(first..).unwrap_or_default();
@@ -103,9 +144,19 @@ impl<'a> Judge<'a> {
             self.require(Feature::UrlSources, "url")?;
         }
         let is_tool = matches!(meaning, Meaning::Tool | Meaning::Environment);
-        let is_offline = self.has_offline_search && seen.is_offline && !seen.is_indexed;
+        let switches = [seen.external_web_access, seen.indexed_web_access.or(Some("false"))];
+        let can_be_offline = self.has_offline_search
+            && self.api == Api::OpenAi
+            && switches.iter().all(|switch| matches!(switch, Some("true" | "false")));
         match (kind, kind.and_then(fields::feature_of_type)) {
-            (Some("web_search"), _) if is_offline && self.api == Api::OpenAi => Ok(()),
+            (Some("web_search"), _)
+                if can_be_offline && !self.allowance.allows(Feature::WebSearch) =>
+            {
+                for on in switches.into_iter().flatten().filter(|switch| *switch == "true") {
+                    self.switched_off.push(self.offset_of(on).ok_or_else(|| E::custom("copied"))?);
+                }
+                Ok(())
+            }
             (Some(kind), Some(feature)) => self.require(feature, kind),
             (Some(kind), None) if is_tool && !fields::is_harmless_type(kind) => {
                 self.require(Feature::Tool(kind), kind)
@@ -125,8 +176,9 @@ struct Seen<'de> {
     has_name: bool,
     /// A block of content has a `url` of its own.
     has_url: bool,
-    is_offline: bool,
-    is_indexed: bool,
+    /// The JSON of these fields.
+    external_web_access: Option<&'de str>,
+    indexed_web_access: Option<&'de str>,
 }
 
 /// A string that is copied only if it has an escape.
@@ -169,8 +221,10 @@ impl Value<'_, '_> {
                 return Ok(());
             }
             ("type", _) => return judge.refuse(format!("{} must be `type`", quoted(name))),
-            (_, "external_web_access") => return raw().map(|it| seen.is_offline = it == "false"),
-            ("indexedwebaccess", _) => return raw().map(|it| seen.is_indexed = it != "false"),
+            (_, "external_web_access") => {
+                return raw().map(|it| seen.external_web_access = Some(it));
+            }
+            ("indexedwebaccess", _) => return raw().map(|it| seen.indexed_web_access = Some(it)),
             (_, "url") if self.meaning == Meaning::Content => {
                 return raw().map(|_| seen.has_url = true);
             }
@@ -179,6 +233,10 @@ impl Value<'_, '_> {
         }
         match meaning {
             Meaning::Data => map.next_value::<IgnoredAny>().map(drop),
+            // Most of a request is such strings, and skipping one is faster than decoding it.
+            Meaning::Structure | Meaning::Content if judge.has_string_after(name) => {
+                map.next_value::<IgnoredAny>().map(drop)
+            }
             Meaning::Needs(_) | Meaning::ListNeeds(_) | Meaning::Delivery => {
                 match (meaning, raw()?) {
                     (_, "null") | (Meaning::ListNeeds(_), "[]") => Ok(()),

@@ -41,20 +41,21 @@ fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<R
         || format!("{} is not inference, a count of tokens or a list of models", called());
     let (route, name) = routes::find(api, method, path).ok_or_else(unknown)?;
 
-    let content_type = match route {
+    let content = match route {
         Route::Json(dialect) => {
             if fields::searches_by_itself(name) {
                 allowance.require(Feature::WebSearch, name)?;
             }
             let has_offline_search =
                 api == Api::OpenAi && !providers::imitates_openai(target.host());
-            body::Judge::new(dialect, allowance, has_offline_search).body(request.body())?;
+            let body =
+                body::Judge::new(dialect, allowance, has_offline_search).body(request.body())?;
             // Under another type or character set, the provider would read other fields in these bytes.
-            Some(JSON)
+            Some((JSON, body))
         }
         Route::Upload => {
             allowance.require(Feature::Files, path)?;
-            request.headers().get(CONTENT_TYPE).cloned()
+            request.headers().get(CONTENT_TYPE).map(|it| (it.clone(), request.body().clone()))
         }
         Route::Stored if !allowance.lists(Feature::Files) => {
             let cure = cure(Feature::Files);
@@ -79,9 +80,9 @@ fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<R
     *sent.method_mut() = request.method().clone();
     *sent.uri_mut() = head::uri(request.uri()).ok_or_else(unknown)?;
     *sent.headers_mut() = head::headers(request.headers(), allowance);
-    if let Some(content_type) = content_type {
+    if let Some((content_type, body)) = content {
         sent.headers_mut().insert(CONTENT_TYPE, content_type);
-        *sent.body_mut() = request.body().clone();
+        *sent.body_mut() = body;
     }
     let credential = Credential::OfProvider {
         api: if let Route::Json(dialect) = route { dialect } else { api },
