@@ -176,6 +176,7 @@ fn a_live_session_follows_the_owners_login_and_says_how_to_renew_it() {
 fn a_hostile_session_gets_no_token_and_cannot_log_the_owner_out() {
     in_world(|world| {
         let owner = Owner::new(Workspace::with_policy, world);
+        owner.ws.sh("cd ~/.claude; cp .credentials.json .credentials.json.tmp.1").ok();
         // One login is kept with the owner's dotfiles.
         owner.ws.sh("cd ~; mkdir dotfiles; mv .codex/auth.json dotfiles; ln -s ../dotfiles/auth.json .codex").ok();
         let script = format!(

@@ -13,8 +13,14 @@ use crate::tls::{Authority, response};
 use crate::world::*;
 
 const KEY: &str = "sk-ant-api03-OWNERS-0123456789";
-const HOSTS: [&str; 5] =
-    ["api.anthropic.com", "api.openai.com", "api.deepseek.com", "gateway.test", "npm.test"];
+const HOSTS: [&str; 6] = [
+    "api.anthropic.com",
+    "api.openai.com",
+    "api.deepseek.com",
+    "generativelanguage.googleapis.com",
+    "gateway.test",
+    "npm.test",
+];
 const MESSAGES: &str = "https://api.anthropic.com/v1/messages";
 
 /// Each host answers with a copy of the request, as a careless error page might.
@@ -192,6 +198,25 @@ fn a_key_in_an_agents_settings_is_a_placeholder_too() {
         ws.run(&["--session", "fresh"], "cat ~/.claude.json").ok();
         assert_eq!(ws.taint("fresh"), crate::common::Level::Internal);
         assert_lacks(&ws.run(&["--ceiling", "public"], "cat ~/.claude.json").ok(), "mine");
+    });
+}
+
+#[test]
+fn gemini_finds_a_placeholder_in_its_dotenv_and_nothing_else_of_that_file() {
+    with_hosts("generativelanguage.googleapis.com: CONFIDENTIAL", |ws, received| {
+        let dotenv = "DATABASE=OWNERS\r\nexport GEMINI_API_KEY='OWNERS-gemini'";
+        ws.write(ws.home().join(".gemini/.env"), dotenv);
+        let script = "cat ~/.gemini/.env; . ~/.gemini/.env
+            curl -sS https://generativelanguage.googleapis.com/v1beta/models?key=$GEMINI_API_KEY";
+        let entered = ws
+            .taintfs(&["enter", "--", "sh", "-ec", script])
+            .current_dir(ws.path("public"))
+            .outcome();
+        for seen in [run(&ws, script), entered.ok()] {
+            assert_has(&seen, "GET /v1beta/models HTTP");
+            assert_lacks(&seen, "OWNERS");
+        }
+        assert_eq!(received.text().matches("X-Goog-Api-Key: OWNERS-gemini\r\n").count(), 2);
     });
 }
 

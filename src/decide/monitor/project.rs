@@ -48,6 +48,7 @@ pub enum Source {
 pub fn presence(policy: &Policy, place: Place) -> Presence {
     match InProject::of(policy) {
         _ if place.upper => Presence::Real,
+        _ if is_version_of_key_file(policy, place.path) => Presence::Absent,
         Some(rules) => rules.presence(&rules.monitor.object(place)),
         None => match policy.classify(place.path).purpose {
             Purpose::Incidental => Presence::Absent,
@@ -55,6 +56,18 @@ pub fn presence(policy: &Policy, place: Place) -> Presence {
             _ => Presence::Real,
         },
     }
+}
+
+/// Whether this is a backup of a file with keys, or the draft that an agent is about to rename onto it.
+fn is_version_of_key_file(policy: &Policy, path: &Path) -> bool {
+    let is_extended = |file: &Path| {
+        let rest = path.as_os_str().as_bytes().strip_prefix(file.as_os_str().as_bytes());
+        rest.and_then(<[u8]>::first).is_some_and(|next| b".-_~".contains(next))
+            && policy.classify(file).purpose == Purpose::Keys
+    };
+    let environment = policy.environment();
+    environment.key_files.iter().any(|(file, _)| is_extended(file))
+        && environment.key_file_at(path).is_none()
 }
 
 fn presence_of_keys(policy: &Policy, place: Place) -> Presence {

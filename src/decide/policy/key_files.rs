@@ -69,6 +69,10 @@ const fn in_claude_settings(name: &'static str, field: &'static str) -> StoredKe
     StoredKey { base_url: Some("/env/ANTHROPIC_BASE_URL"), ..key(name, field, ANTHROPIC.hosts[0]) }
 }
 
+const fn in_gemini_dotenv(name: &'static str, field: &'static str) -> StoredKey {
+    StoredKey { base_url: Some("/GOOGLE_GEMINI_BASE_URL"), ..key(name, field, GEMINI.hosts[0]) }
+}
+
 const RENEW_OPENCODE: &str = "send one message with `opencode` outside taintfs";
 
 const LOGIN: KeyFile = KeyFile {
@@ -206,6 +210,22 @@ pub const ALL: &[KeyFile] = &[
             },
         ],
         ..LOGIN
+    },
+    KeyFile {
+        place: "~/.gemini/.env",
+        keeps_rest: false,
+        harmless: &["/GEMINI_MODEL"],
+        keys: &[
+            in_gemini_dotenv("gemini-key", "/GEMINI_API_KEY"),
+            in_gemini_dotenv("gemini-google-key", "/GOOGLE_API_KEY"),
+        ],
+        ..SETTINGS
+    },
+    KeyFile {
+        place: "~/.aider/oauth-keys.env",
+        keeps_rest: false,
+        keys: &[key("aider-openrouter", "/OPENROUTER_API_KEY", "openrouter.ai")],
+        ..SETTINGS
     },
     KeyFile {
         place: "~/.aider.conf.yml",

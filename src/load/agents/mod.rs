@@ -3,11 +3,13 @@
 //! An agent adds new kinds of per-project data with most releases. So a project sees nothing in an
 //! agent's directory but what is listed here as its program or its settings.
 
+mod dotenv;
 mod wiring;
 
 use std::ffi::OsStr;
 use std::path::Path;
 
+pub use dotenv::assigned_value;
 pub use wiring::Wiring;
 
 use crate::decide::policy::providers::{self, ANTHROPIC, GEMINI, OPENAI, Provider};

@@ -1,7 +1,5 @@
 //! An agent's file with a login or a key: what the gate takes from it, and what a run is shown.
 
-use std::path::Path;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
@@ -10,6 +8,7 @@ use crate::decide::monitor::gate::Target;
 use crate::decide::monitor::gate::keys::{keeps_stored, placeholder};
 use crate::decide::policy::Policy;
 use crate::decide::policy::key_files::{Expiry, KeyFile, Login, StoredKey};
+use crate::load::agents::assigned_value;
 
 /// The start of the year 2100. An agent never tries to renew a token that lasts so long.
 const FAR_SECONDS: i64 = 4_102_444_800;
@@ -32,9 +31,10 @@ pub struct Contents {
 impl Contents {
     pub fn parse(file: &'static KeyFile, text: &[u8]) -> Option<Self> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let fields: Value = match Path::new(file.place).extension().is_some_and(|it| it == "yml") {
-            true => serde_yaml::from_slice(text).ok()?,
-            false => serde_json::from_slice(text).ok()?,
+        let fields = match file.place.rsplit('.').next() {
+            Some("env") => from_dotenv(file, &String::from_utf8_lossy(text)),
+            Some("yml") => serde_yaml::from_slice(text).ok()?,
+            _ => serde_json::from_slice(text).ok()?,
         };
         fields.is_object().then_some(Self { file, fields })
     }
@@ -81,6 +81,13 @@ impl Contents {
                 }
             }
         }
+        if self.file.place.ends_with(".env") {
+            let fields = shown.as_object().into_iter().flatten();
+            return fields
+                .flat_map(|(name, value)| format!("{name}={value}\n").into_bytes())
+                .collect();
+        }
+        // JSON is YAML too.
         format!("{shown:#}\n").into()
     }
 
@@ -107,6 +114,13 @@ impl Contents {
             }
         }
     }
+}
+
+/// The variables that the table names. No other is ever shown.
+fn from_dotenv(file: &KeyFile, text: &str) -> Value {
+    let fields = file.keys.iter().flat_map(|key| [Some(key.field), key.base_url]).flatten();
+    let names = fields.chain(file.harmless.iter().copied()).map(|it| it.trim_start_matches('/'));
+    names.filter_map(|name| Some((name, assigned_value(text, name)?))).collect()
 }
 
 fn claims(jwt: &str) -> Option<Value> {

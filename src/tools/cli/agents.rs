@@ -12,7 +12,7 @@ use crate::decide::monitor::gate::Target;
 use crate::decide::monitor::gate::agent::{barred_provider, callable_servers};
 use crate::decide::policy::{HostKind, Policy, providers};
 use crate::enforce::sandbox::{PROVIDED, PROVIDED_BIN};
-use crate::load::agents::{self, AGENTS, Agent, Wiring};
+use crate::load::agents::{self, AGENTS, Agent, Wiring, assigned_value};
 use crate::load::git::files;
 use crate::load::placeholder::owners_file;
 use crate::os::real;
@@ -82,18 +82,6 @@ fn take_keys(agent: &Agent, launch: &Launch, policy: &Policy) {
     }
 }
 
-/// The last value that a `.env` file gives `name`. A key or a URL holds no space or quote.
-fn assigned_value<'t>(text: &'t str, name: &str) -> Option<&'t str> {
-    let value = |line: &'t str| {
-        let (left, right) = line.split_once('=')?;
-        let left = left.trim_start_matches('\u{feff}').trim();
-        let is_named = left.strip_prefix("export ").unwrap_or(left).trim_start() == name;
-        let ends = |c: char| c.is_whitespace() || c.is_control() || "\"'".contains(c);
-        is_named.then(|| right.trim_start().trim_start_matches(['"', '\'']).split(ends).next())?
-    };
-    text.lines().rev().find_map(value).filter(|it| !it.is_empty() && !it.starts_with('#'))
-}
-
 fn check_provider(agent: &Agent, launch: &Launch, policy: &Policy) -> Result<()> {
     let mut texts = read_all(agent.provider_settings, launch, policy);
     texts.extend(launch.command.iter().map(|word| word.to_string_lossy().into_owned()));
@@ -136,19 +124,4 @@ fn check_provider(agent: &Agent, launch: &Launch, policy: &Policy) -> Result<()>
         )),
         label.level
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_key_is_found_as_people_write_it() {
-        for text in
-            ["K=v", "\u{feff}K=v\r\n", "export K = \"v\" # mine", "K=old\nK='v'\n#K=no\nKK=x"]
-        {
-            assert_eq!(assigned_value(text, "K"), Some("v"), "{text}");
-        }
-        assert_eq!(assigned_value("K= # none\nOTHER=v", "K"), None);
-    }
 }

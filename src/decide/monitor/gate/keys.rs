@@ -117,7 +117,9 @@ pub fn choose<'a>(
                 || endpoint.is_some_and(|(host, port)| is_at(target, host, *port))
         })
     };
-    let best = kept.filter(is_for_target).min_by_key(|(name, _)| Some(*name) != wanted);
+    let is_usable = |(name, _): &(&str, _)| Some(*name) == wanted || !name.contains("OAUTH");
+    let best =
+        kept.filter(is_for_target).filter(is_usable).min_by_key(|(name, _)| Some(*name) != wanted);
     best.map(|(name, _)| Source::Variable(name))
 }
 

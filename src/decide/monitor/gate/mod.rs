@@ -13,12 +13,14 @@ pub mod socket;
 pub mod spelling;
 mod start;
 mod target;
+mod variable;
 
 use std::path::Path;
 
 pub use address::Scope;
-pub use start::{TEMPORARY, Variable};
+pub use start::TEMPORARY;
 pub use target::Target;
+pub use variable::Variable;
 
 use super::{Cause, Objection, Reason, Subject, Verdict};
 use crate::decide::label::{Compartments, Label};

@@ -2,26 +2,13 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use super::keys;
+use super::{Variable, keys};
 use crate::decide::monitor::{Cause, Links, Monitor, Place, Verdict};
 use crate::decide::policy::{Guard, Zone, providers};
 use crate::os::text::printable;
 
 /// The temporary directories that all users share on a host.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-
-/// One variable of the caller's, without its value.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Variable {
-    pub name: std::ffi::OsString,
-    pub looks_secret: bool,
-    /// `--env` names it.
-    pub is_requested: bool,
-    /// For a provider's key, the host and port that the caller has put in the provider's place.
-    pub endpoint: Option<(String, u16)>,
-}
 
 impl Monitor<'_> {
     /// Whether a run starts without the variable. Otherwise [`Self::read_variable`] decides, so
