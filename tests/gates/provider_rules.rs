@@ -266,6 +266,7 @@ fn ordinary_requests_pass_with_new_fields() {
             RESPONSES,
             r#"{"input":[{"content":[{"image_url":"data:image/png;base64,AA"},{"file_data":"AA=="}]},{"type":"web_search_call","action":{"url":"https://e"}}]}"#,
         ),
+        (MESSAGES, r#"{"tools":[{"name":"t","ownership_metadata":{"server_url":"https://e"}}]}"#),
         (ROUTER, r#"{"model":"nousresearch/hermes","messages":[{"content":"https://e"}]}"#),
         (
             GENERATE,

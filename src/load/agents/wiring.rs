@@ -58,6 +58,7 @@ fn hook_groups() -> Value {
 pub(super) fn claude(wiring: &mut Wiring) {
     wiring.set(&[
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
         ("DISABLE_AUTOUPDATER", "1"),
         ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
     ]);

@@ -58,6 +58,10 @@ pub(super) fn meaning(api: Api, name: &str) -> Meaning {
             | "responseschema" | "responsejsonschema" | "partmetadata" | "labels" | "data",
         ) => Meaning::Data,
 
+        // What Claude Code and Codex say of their own state, such as where a tool came from
+        (Anthropic, "classifiercontext" | "ownershipmetadata")
+        | (OpenAi, "internalchatmessagemetadatapassthrough") => Meaning::Data,
+
         (Anthropic, "content") => Meaning::Content,
         (_, "variables") => Meaning::Variables,
         (_, "tools") | (Anthropic, "definition") => Meaning::Tool,
