@@ -125,3 +125,28 @@ fn only_a_private_package_raises_the_taint() {
         }
     });
 }
+
+#[test]
+fn paths_are_a_list_of_the_hosts_own_kind_and_mistakes_are_named() {
+    in_world(|_| {
+        let (ws, received) = workspace();
+        let list = |details: &str| {
+            ws.extend_policy(&format!(
+                "taintfs:\n  hosts:\n    mirror.test: {{level: CONFIDENTIAL, {details}}}"
+            ));
+        };
+        list("kind: pypi, paths: [/repo/pypi/simple/]");
+        let requests = ["pypi/simple/greeting/", "npm/greeting"]
+            .map(|it| format!("https://mirror.test/repo/{it}"));
+        assert_eq!(statuses(&ws, &requests), "200 403 ");
+        assert_lacks(&received.text(), "npm");
+        for (details, message) in [
+            ("kind: npm, paths: [https://mirror.test/repo]", "give the path"),
+            ("kind: npm, paths: {/repo: read}", "only a registry has paths"),
+            ("paths: [/repo]", "only a registry has paths"),
+        ] {
+            list(details);
+            assert_has(&ws.run(&[], "true").fails(), message);
+        }
+    });
+}

@@ -9,6 +9,7 @@ use super::xml;
 use crate::decide::level::Level;
 use crate::decide::policy::registries::{Base, Format};
 use crate::decide::policy::{HostKind, ListedHost, Policy};
+use crate::decide::secret::is_secret_variable;
 
 /// A setting whose name has one of these holds a credential, or leads to one.
 const SECRET_WORDS: [&str; 8] =
@@ -23,14 +24,14 @@ const CARGO_STAND_INS: [(&str, &str); 2] =
 
 /// For a project that may read the file: all but its credentials and comments. `None` if it is malformed.
 pub fn without_credentials(policy: &Policy, format: Format, file: &[u8]) -> Option<String> {
-    let text = &*format::text_of(file);
+    let text = &without_logins(&format::text_of(file));
     let text = match format {
         Format::Npmrc | Format::Yarn1 | Format::Pip | Format::GoEnv | Format::Gradle => lines(text),
         Format::Yarn2 => serde_yaml::to_string(&yaml(format::yaml(text)?)).ok()?,
         Format::Bun | Format::Uv | Format::Cargo => toml(text)?,
         Format::Maven => maven(text)?,
     };
-    with_stand_ins(policy, format, without_logins(&text))
+    with_stand_ins(policy, format, text)
 }
 
 /// For a project that may not: only the addresses of the repositories that the policy lists. `None` if
@@ -61,20 +62,23 @@ fn listed<'p>(policy: &'p Policy, url: &Url) -> Option<&'p ListedHost> {
     policy.host(url.target.host(), url.target.port()).listed
 }
 
-fn is_secret(name: &str) -> bool {
+fn is_secret(name: &str, value: Option<&str>) -> bool {
+    let looks_secret = value.is_some_and(|it| is_secret_variable(name.as_bytes(), it.as_bytes()));
     let name = name.to_ascii_lowercase();
-    !name.ends_with(":registry") && SECRET_WORDS.iter().any(|word| name.contains(word))
+    // A scope or a URL may have any word in it.
+    let is_setting = !name.ends_with(":registry") && !name.contains("://");
+    looks_secret || (is_setting && SECRET_WORDS.iter().any(|word| name.contains(word)))
 }
 
 fn lines(text: &str) -> String {
     let (mut kept, mut is_dropped, mut continues) = (String::new(), false, false);
     for line in text.lines() {
-        let (name, _) = format::setting(line);
+        let (name, value) = format::setting(line);
         if !continues {
             // npm's settings for one host start with its address, and are all about logging in.
             is_dropped = name.starts_with(['#', ';'])
                 || name.starts_with("//")
-                || (is_secret(name) && !name.contains("://"));
+                || is_secret(name, Some(value));
         }
         continues = line.ends_with('\\');
         kept.extend([line, "\n"].into_iter().filter(|_| !is_dropped));
@@ -84,9 +88,9 @@ fn lines(text: &str) -> String {
 
 fn yaml(value: serde_yaml::Value) -> serde_yaml::Value {
     let serde_yaml::Value::Mapping(entries) = value else { return value };
-    let kept = entries
-        .into_iter()
-        .filter(|(name, value)| value.is_mapping() || !name.as_str().is_some_and(is_secret));
+    let kept = entries.into_iter().filter(|(name, value)| {
+        value.is_mapping() || !name.as_str().is_some_and(|name| is_secret(name, value.as_str()))
+    });
     serde_yaml::Value::Mapping(kept.map(|(name, value)| (name, yaml(value))).collect())
 }
 
@@ -94,8 +98,9 @@ fn toml(text: &str) -> Option<String> {
     struct Remover;
     impl VisitMut for Remover {
         fn visit_table_like_mut(&mut self, table: &mut dyn TableLike) {
-            let secrets =
-                table.iter().filter(|(name, item)| !item.is_table_like() && is_secret(name));
+            let secrets = table
+                .iter()
+                .filter(|(name, item)| !item.is_table_like() && is_secret(name, item.as_str()));
             for name in secrets.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
                 table.remove(&name);
             }
@@ -112,9 +117,10 @@ fn toml(text: &str) -> Option<String> {
 /// The owner's proxies go too, since a run reaches them only through its own.
 fn maven(text: &str) -> Option<String> {
     let (mut kept, mut from) = (String::new(), 0);
-    for xml::Element { name, span, .. } in xml::elements(text)? {
+    for xml::Element { name, span, content, children } in xml::elements(text)? {
         if span.start >= from
-            && (is_secret(&name) || ["", "servers", "proxies", "master"].contains(&&*name))
+            && (is_secret(&name, children.is_empty().then_some(content))
+                || ["", "servers", "proxies", "master"].contains(&&*name))
         {
             kept += text.get(from..span.start)?;
             from = span.end;

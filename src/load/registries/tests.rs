@@ -61,7 +61,7 @@ const SETTINGS: [(&str, &str); 10] = [
     ),
     (
         "~/.gradle/gradle.properties",
-        "fund=false\ncorpPassword=a\\\n  hunter2\nsigning.password: hunter2\n",
+        "fund=false\ncorpPassword=a\\\n  hunter2\nsigning.password: hunter2\nNEXUS_PW=hunter2\n",
     ),
 ];
 
