@@ -41,6 +41,8 @@ const NO_RULE: &str = "No rule in the policy would cure this.";
 const WRITE_DOWN: &str =
     "No rule in the policy would cure this: taintfs never lets data go to a less protected place.";
 
+const CURED: &str = "The policy has since been changed to allow this. Try again.";
+
 fn no_rule(text: &str) -> Cure {
     Cure::NoRule(text.to_owned())
 }
@@ -114,6 +116,9 @@ fn for_path(policy: &Policy, Refusal { operation, target, reason, subject }: Ref
         Reason::AboveCeiling if !class.compartments.is_subset(ceiling.compartments) => {
             no_rule("No rule in the policy would cure this: it is in another compartment.")
         }
+        Reason::AboveCeiling if class.level <= ceiling.level && policy.has_stated_rule(path) => {
+            no_rule(CURED)
+        }
         // The refusal was for what the file holds copies of, or for another of its names.
         Reason::AboveCeiling if class.level <= ceiling.level => {
             not_offered("its path is not what gives it that level.")
@@ -172,6 +177,7 @@ fn for_host(policy: &Policy, target: &Target, reason: Reason, taint: Label) -> C
     }
     match (host.listed, host.level, reason) {
         (Some(_), _, Reason::Forbidden) | (_, _, Reason::AboveCeiling) => no_rule(NO_RULE),
+        (Some(listed), ..) if taint.level <= listed.level => no_rule(CURED),
         (Some(listed), ..) if listed.kind == HostKind::Any => {
             not_offered("the owner has listed this host, as a full tunnel, at a lower level.")
         }

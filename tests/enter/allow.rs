@@ -64,6 +64,7 @@ fn the_command_for_a_refused_file_opens_that_file_alone_whatever_its_name() {
         home.write(&format!("{TOOL}/name"), name);
         let read = r#"cat "$HOME/notes/$(cat name)""#;
         home.outside(TOOL, &format!("{} --yes", command_in(&home.cure(TOOL, read)))).ok();
+        assert_has(&home.outside(TOOL, "taintfs why").ok(), "Try again");
         assert_eq!(home.enter(TOOL, read).ok(), "WANTED\n");
         home.enter(TOOL, "cat ~/notes/todo").fails();
     }

@@ -79,6 +79,7 @@ fn enter_offers_each_registry_and_remote_once_on_a_terminal_and_lists_none_witho
     assert_eq!(policy(), before);
 
     let mut owner = owner_in(&home, APP);
+    assert_has(&owner.output("taintfs enter -- true & wait $!; echo status $?"), "status 0");
     owner.enter("taintfs enter -- echo ran");
     answer(&mut owner, "[y/N] ", "yes");
     for name in ["packages.example", "https://forge.example/acme/app.git"] {

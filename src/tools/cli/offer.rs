@@ -4,6 +4,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use rustix::process::getpgrp;
+use rustix::termios::tcgetpgrp;
 
 use super::policy_file::PolicyFile;
 use super::{Context, ask, report};
@@ -14,7 +16,10 @@ use crate::tools::allow::Wish;
 
 /// A failure is reported and ends the questions. The command goes on.
 pub fn needs_of(project: &Path, sources: &Sources, context: &Context) {
+    // A question would stop a job in the background.
+    let is_in_foreground = || tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp());
     if ask::is_possible()
+        && is_in_foreground()
         && let Err(error) = offer(project, sources, context)
     {
         report(&error);

@@ -39,7 +39,7 @@ pub(super) fn documents(text: &str) -> Option<Vec<Span<'_>>> {
         let (event, span) = event.ok()?;
         let (start, end) = (span.start.byte_offset()?, span.end.byte_offset()?);
         let collection = |is_map, style| {
-            let is_flow = matches!(style, StructureStyle::Flow { .. });
+            let is_flow = matches!(style, StructureStyle::Flow);
             Span { start, end, shape: Shape::Collection { is_map, is_flow, children: Vec::new() } }
         };
         let node = match event {
