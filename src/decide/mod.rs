@@ -6,5 +6,6 @@ pub mod label;
 pub mod label_fields;
 pub mod level;
 pub mod monitor;
+pub mod paths;
 pub mod policy;
 pub mod secret;

@@ -11,7 +11,20 @@ use source::{Crate, ModulePath, Reference};
 /// Every group and its modules. Each may import only from those before it.
 const LAYERS: &[(&str, &[&str])] = &[
     ("os", &["text", "sys", "process", "ipc", "mounts", "real", "fsnotify"]),
-    ("decide", &["level", "label", "label_fields", "secret", "policy", "monitor", "apply", "cure"]),
+    (
+        "decide",
+        &[
+            "level",
+            "label",
+            "label_fields",
+            "paths",
+            "secret",
+            "policy",
+            "monitor",
+            "apply",
+            "cure",
+        ],
+    ),
     ("load", &["agents", "config", "git", "history", "registries", "placeholder"]),
     (
         "enforce",

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use super::object::{Object, WriteTarget};
 use super::{GIT_DIR_ENTRIES, Kind, Monitor, Place, Reason, Reference, Verdict, is_named};
+use crate::decide::paths;
 use crate::decide::policy::{Class, Guard, Zone, wildcard_match};
 
 /// The start of the names of the files that taintfs fills before it renames them into place.
@@ -125,12 +126,14 @@ pub enum Hold {
 
 /// What holds the file at this path inside a git directory. See gitrepository-layout(5).
 pub fn hold_in_git_dir(path: &Path) -> Option<Hold> {
-    hold_by_lower_case(&path.as_os_str().as_bytes().to_ascii_lowercase())
+    let lower_case = path.as_os_str().as_bytes().to_ascii_lowercase();
+    let mut names = lower_case.split(|&byte| byte == b'/');
+    hold_by_first_names((names.next()?, names.next(), names.next()))
 }
 
-fn hold_by_lower_case(path: &[u8]) -> Option<Hold> {
-    let mut names = path.split(|&byte| byte == b'/');
-    Some(match (names.next()?, names.next(), names.next()) {
+/// The names are in lower case.
+fn hold_by_first_names(names: (&[u8], Option<&[u8]>, Option<&[u8]>)) -> Option<Hold> {
+    Some(match names {
         (b"hooks", Some(name), None) if name.ends_with(b".sample") => return None,
         (b"hooks" | b"remotes" | b"branches", ..)
         | (b"objects", Some(b"info"), Some(b"alternates" | b"http-alternates"))
@@ -151,7 +154,8 @@ fn hold_by_lower_case(path: &[u8]) -> Option<Hold> {
 
 /// The name, if a new entry at `path` could make its directory a git directory.
 pub fn git_dir_entry(path: &Path) -> Option<&'static str> {
-    GIT_DIR_ENTRIES.into_iter().find(|name| is_named(path, name))
+    let last = path.file_name()?;
+    GIT_DIR_ENTRIES.into_iter().find(|name| last.eq_ignore_ascii_case(name))
 }
 
 impl<'a> Monitor<'a> {
@@ -174,9 +178,10 @@ impl<'a> Monitor<'a> {
     }
 
     fn redirect(&self, object: Object<'a>, hold: Option<Hold>) -> Object<'a> {
-        let name = object.place.path.file_name().unwrap_or_default();
         let write_target = match hold {
-            _ if name.as_bytes().starts_with(DRAFT.as_bytes()) => WriteTarget::ReadOnly,
+            _ if paths::name(object.place.path).starts_with(DRAFT.as_bytes()) => {
+                WriteTarget::ReadOnly
+            }
             None => object.write_target,
             Some(_) if self.run.is_some() => WriteTarget::Upper,
             Some(_) => WriteTarget::Refused,
@@ -280,7 +285,7 @@ impl Monitor<'_> {
             Kind::Symlink => self.layout.shared_reference(path),
             _ => self.layout.reference(path),
         };
-        let dir = path.parent()?;
+        let dir = paths::parent(path)?;
         let redirects = || reference.is_some() || self.layout.is_within_git_dir(dir);
         match self.hold_by_git_name(path) {
             _ if reference == Some(Reference::Obeyed) => Some(Hold::Git),
@@ -295,7 +300,7 @@ impl Monitor<'_> {
     }
 
     fn hold_by_git_name(&self, path: &Path) -> Option<Hold> {
-        let dir = path.parent()?;
+        let dir = paths::parent(path)?;
         if is_named(path, ".git") {
             return Some(Hold::Judged(GitFile::Pointer));
         }
@@ -307,9 +312,12 @@ impl Monitor<'_> {
         }
         let bytes = path.as_os_str().as_bytes();
         let lower_case = bytes.to_ascii_lowercase();
-        memchr::memrchr_iter(b'/', bytes).find_map(|slash| {
-            let hold = hold_by_lower_case(lower_case.get(slash + 1..)?)?;
-            let git_dir = OsStr::from_bytes(bytes.get(..=slash)?);
+        let (mut start, mut below) = (bytes.len() + 1, (None, None));
+        lower_case.rsplit(|&byte| byte == b'/').find_map(|name| {
+            let names = (name, below.0, below.1);
+            (start, below) = (start - name.len() - 1, (Some(name), below.0));
+            let hold = hold_by_first_names(names).filter(|_| start > 0)?;
+            let git_dir = OsStr::from_bytes(bytes.get(..start)?);
             self.layout.is_git_dir(git_dir.as_ref(), None).then_some(hold)
         })
     }
@@ -317,7 +325,7 @@ impl Monitor<'_> {
     /// Whether `path` is an entry of a directory on `PATH`, is such a directory's name, or is a symlink
     /// on the way to one.
     fn is_on_path(&self, path: &Path, is_symlink: bool) -> bool {
-        let (path_bytes, dir_bytes) = (path.as_os_str(), path.parent().map(Path::as_os_str));
+        let (path_bytes, dir_bytes) = (path.as_os_str(), paths::parent(path).map(Path::as_os_str));
         self.any_program_dir(|dir| {
             Some(dir.as_os_str()) == dir_bytes || dir.as_os_str() == path_bytes
         }) || (is_symlink && self.is_above_programs(path))

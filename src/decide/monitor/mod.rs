@@ -47,6 +47,7 @@ pub use system::{system_exceptions, system_places};
 pub use verdict::{Cause, Objection, Reason, Verdict};
 
 use crate::decide::label::{Ceiling, Label};
+use crate::decide::paths;
 use crate::decide::policy::{Guard, Policy};
 
 /// The labels of the calling session.
@@ -261,7 +262,7 @@ impl Monitor<'_> {
 
     fn change_name(&self, entry: &Object) -> Verdict {
         self.change(entry)?;
-        match entry.place.path.parent() {
+        match paths::parent(entry.place.path) {
             Some(dir) if entry.write_target != WriteTarget::Upper => {
                 let dir = self.object(Place::dir(dir));
                 // Only an entry that the policy names can be writable in a read-only directory.

@@ -194,19 +194,21 @@ impl Policy {
             if is_exact {
                 by_built_in_name = None;
             }
-            let is_environment = name.starts_with(conventions::DOTENV)
-                && names
-                    .peek()
-                    .map_or(is_dir, |(_, entry)| conventions::is_python_environment_entry(entry));
-            for (pattern, rule) in self.names.matching(name) {
-                match rule.origin {
-                    Origin::Implied(_) => by_name = rule::higher(by_name, Some(rule)),
-                    _ if is_exact || (is_environment && pattern == conventions::DOTENV) => {}
-                    Origin::BuiltIn if is_environment || is_template(name) => {}
-                    Origin::BuiltIn => {
-                        by_built_in_name = rule::higher(by_built_in_name, Some(rule))
+            if self.names.may_match(name) {
+                let is_environment = name.starts_with(conventions::DOTENV)
+                    && names.peek().map_or(is_dir, |(_, entry)| {
+                        conventions::is_python_environment_entry(entry)
+                    });
+                for (pattern, rule) in self.names.matching(name) {
+                    match rule.origin {
+                        Origin::Implied(_) => by_name = rule::higher(by_name, Some(rule)),
+                        _ if is_exact || (is_environment && pattern == conventions::DOTENV) => {}
+                        Origin::BuiltIn if is_environment || is_template(name) => {}
+                        Origin::BuiltIn => {
+                            by_built_in_name = rule::higher(by_built_in_name, Some(rule))
+                        }
+                        _ => by_name = rule::higher(by_name, Some(rule)),
                     }
-                    _ => by_name = rule::higher(by_name, Some(rule)),
                 }
             }
             zone.enter(parent, name, node, index + 1);

@@ -6,6 +6,9 @@ type Map<V> = foldhash::HashMap<Box<[u8]>, V>;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Names {
+    /// The bytes that a matching name may start with, and those that it may end with instead.
+    first_bytes: ByteSet,
+    last_bytes: ByteSet,
     /// Every rule, by its NAME.
     rules: Map<Rule>,
     /// Each NAME that holds a `*`, under the longer of its two literal ends.
@@ -20,6 +23,21 @@ struct Ends {
     patterns: Map<Vec<Box<[u8]>>>,
 }
 
+#[derive(Debug, Default, PartialEq, Eq)]
+struct ByteSet([u64; 4]);
+
+impl ByteSet {
+    fn insert(&mut self, byte: u8) {
+        if let Some(word) = self.0.get_mut(usize::from(byte / 64)) {
+            *word |= 1 << (byte % 64);
+        }
+    }
+
+    fn contains(&self, byte: &u8) -> bool {
+        self.0.get(usize::from(byte / 64)).is_some_and(|word| word >> (byte % 64) & 1 != 0)
+    }
+}
+
 impl Names {
     pub(super) fn get(&self, pattern: &[u8]) -> Option<&Rule> {
         self.rules.get(pattern)
@@ -27,6 +45,11 @@ impl Names {
 
     pub(super) fn insert(&mut self, pattern: &[u8], rule: Rule) {
         let is_new = self.rules.insert(pattern.into(), rule).is_none();
+        match *pattern {
+            [first, ..] if first != b'*' => self.first_bytes.insert(first),
+            [.., last] if last != b'*' => self.last_bytes.insert(last),
+            _ => self.first_bytes = ByteSet([u64::MAX; 4]),
+        }
         let mut parts = pattern.split(|&byte| byte == b'*');
         if let (true, Some(head), Some(tail)) = (is_new, parts.next(), parts.next_back()) {
             let by_head = head.len() > tail.len();
@@ -37,6 +60,12 @@ impl Names {
             }
             ends.patterns.entry(end.into()).or_default().push(pattern.into());
         }
+    }
+
+    /// False for most names that no rule matches, at less cost than [`Self::matching`].
+    pub(super) fn may_match(&self, name: &[u8]) -> bool {
+        name.first().is_some_and(|byte| self.first_bytes.contains(byte))
+            || name.last().is_some_and(|byte| self.last_bytes.contains(byte))
     }
 
     /// Each rule that matches `name`, with its NAME.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::registries::Format;
 use super::{Area, Node};
 use crate::decide::label::Label;
+use crate::decide::paths::is_within;
 
 /// The project that a session belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,12 +21,12 @@ pub struct Project {
 
 impl Project {
     pub fn holds(&self, path: &Path) -> bool {
-        self.places.iter().any(|place| path.starts_with(place))
+        self.places.iter().any(|place| is_within(path, place))
     }
 
     /// Whether one of the places is at or below `dir`.
     pub fn lies_below(&self, dir: &Path) -> bool {
-        self.places.iter().any(|place| place.starts_with(dir))
+        self.places.iter().any(|place| is_within(place, dir))
     }
 }
 

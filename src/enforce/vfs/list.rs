@@ -51,7 +51,7 @@ impl Vfs {
         let mut look_up = |name: &OsStr| {
             let child = cached.dir.child(name).ok()?;
             let found = self.store.find(&child, monitor.policy).ok()??;
-            if !found.stat.is_dir() && self.is_derived(&cached.dir, name) {
+            if !found.stat.is_dir() && self.is_derived(&cached.dir, &child) {
                 // Only a lookup brings it up to date.
                 return None;
             }
@@ -62,7 +62,7 @@ impl Vfs {
                 Find { child: &child, found: &found }.verdict(&monitor).ok()?;
             }
             let (mut entry, old_dentry) =
-                self.register_entry(&guard, node, &cached, name, &found.stat).ok()?;
+                self.register_entry(&guard, (node, &cached, name), &found.stat, false).ok()?;
             old_dentries.extend(old_dentry);
             if self.is_confined() && found.stat.is_dir() && entry.attributes.ttl != LONG_TTL {
                 // `inotify_add_watch` then sends a `GETATTR`, at which the real directory is watched.

@@ -31,7 +31,7 @@ impl Vfs {
         // moved up and filled in between.
         let cached = self.unchecked_dir(&guard, parent)?;
         let child = cached.dir.child(name)?;
-        let is_derived = self.is_derived(&cached.dir, name);
+        let is_derived = self.is_derived(&cached.dir, &child);
         if is_derived {
             self.derive(request, &child)?;
         }
@@ -63,7 +63,7 @@ impl Vfs {
         let thread = request.caller.pid;
         let has_moved = found.stat.is_dir() && self.will_move_dentry(thread, parent, &found.stat);
         let (entry, old_dentry) =
-            self.register_entry(&guard, parent, &cached, name, &found.stat)?;
+            self.register_entry(&guard, (parent, &cached, name), &found.stat, is_derived)?;
         let mut entry = self.with_watch(&guard, entry);
         if is_closed_socket {
             entry.ttl = Duration::ZERO;
@@ -135,10 +135,9 @@ impl Vfs {
     pub(super) fn register_entry(
         &self,
         _: &PathGuard,
-        parent: u64,
-        cached: &CachedDir,
-        name: &OsStr,
+        (parent, cached, name): (u64, &CachedDir, &OsStr),
         stat: &Stat,
+        is_derived: bool,
     ) -> Result<(Entry, Option<Dentry>)> {
         let dentry = Dentry::new(parent, name);
         let registered = self.nodes.lock().register(Some(dentry), stat)?;
@@ -164,7 +163,7 @@ impl Vfs {
             self.negative.remove(parent, name);
             dentry_ttl = SHORT_TTL;
         }
-        if !is_dir && self.is_derived(&cached.dir, name) {
+        if !is_dir && is_derived {
             dentry_ttl = dentry_ttl.min(SHORT_TTL);
         }
         let watched =
@@ -186,8 +185,12 @@ impl Vfs {
     ) -> Result<Entry> {
         self.negative.remove(parent, child.name());
         child.note_spelling();
-        let (mut entry, _) =
-            self.register_entry(guard, parent, cached, child.name(), &found.stat)?;
+        let (mut entry, _) = self.register_entry(
+            guard,
+            (parent, cached, child.name()),
+            &found.stat,
+            self.is_derived(&cached.dir, child),
+        )?;
         if self.consult(|monitor| Find { child, found }.verdict(monitor)).is_err() {
             entry.ttl = Duration::ZERO;
         }

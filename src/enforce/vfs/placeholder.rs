@@ -3,7 +3,6 @@
 //!
 //! Nothing here runs as a run starts, so a project's size costs nothing.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
@@ -34,11 +33,11 @@ impl Action for ReadOriginal<'_> {
 
 impl Vfs {
     /// Whether the kernel must soon ask about this file again, because no event would tell of a change.
-    pub(super) fn is_derived(&self, dir: &Dir, name: &OsStr) -> bool {
+    pub(super) fn is_derived(&self, dir: &Dir, child: &ChildPath) -> bool {
         self.is_confined()
             && self.consult(|monitor| {
                 (monitor.policy.project().is_some() || dir.has_private_entries())
-                    && is_derived(monitor.policy, &dir.path().join(name))
+                    && is_derived(monitor.policy, child.path())
             })
     }
 

@@ -16,6 +16,7 @@ use super::files;
 use super::pins::{Pin, PinFile};
 use super::references::{References, config_pins, work_tree_pins};
 use crate::decide::monitor::{Layout, Reference, is_git_dir_with, is_named};
+use crate::decide::paths;
 use crate::load::config::{Sources, real_place, shown_path};
 use crate::os::real::{self, Step};
 
@@ -151,7 +152,7 @@ impl RealLayout {
     fn look_up<'p>(&self, path: &'p Path) -> Result<Option<Reference>, &'p Path> {
         let known = self.known.read();
         let mut found = None;
-        for above in path.ancestors() {
+        for above in paths::ancestors(path) {
             let Some(entry) = known.paths.get(above.as_os_str()) else { continue };
             if entry.read_at.is_some_and(|time| time.elapsed() > CONFIG_TTL) {
                 return Err(above);
