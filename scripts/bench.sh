@@ -2,6 +2,7 @@
 # Times taintfs against no FUSE and other FUSE mirrors, as an ordinary user, on a copy of a real tree.
 #
 # Usage: scripts/bench.sh TREE [--rounds N] [--only WORKLOAD,...] [--job NAME DIR COMMAND]... [--chart FILE]
+#        scripts/bench.sh --linux [--rounds N]
 #        scripts/bench.sh --scaling
 # passthrough_hp takes part when it is on PATH. The binary comes from $TAINTFS, else it is built.
 set -euo pipefail
@@ -11,6 +12,7 @@ scripts=$(realpath "$(dirname "$0")")
 
 need_basics
 need_packages python3 perl-base git ripgrep bindfs mergerfs bubblewrap util-linux
+[[ " $* " != *" --linux "* ]] || need_packages linux-source xz-utils make flex bison bc perl python3-venv
 if [[ -z ${TAINTFS:-} ]]; then
     TAINTFS=$(cd "$scripts" && cargo build --locked --release && target_dir)/release/taintfs
 fi

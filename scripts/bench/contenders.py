@@ -2,7 +2,11 @@
 
 import json
 import os
+import random
+import select
+import shlex
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -10,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-NATIVE, MOUNT, RUN = "no FUSE", "taintfs mount", "taintfs run"
+NATIVE, MOUNT, RUN, ENTER = "no FUSE", "taintfs mount", "taintfs run", "taintfs enter"
 DAY = 86400
 # Every cache that each offers and that still notices a changed file at its next open. passthrough_hp
 # has no such mode, so it runs as it comes: it caches for a day and delays writes.
@@ -48,7 +52,19 @@ class View:
 
 
 def output(*command: str) -> str:
-    return subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, check=False, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{shlex.join(command)} ended with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def shell(script: str, *arguments: str) -> str:
+    return output("bash", "-euc", script, *arguments)
+
+
+def turns(names: list[str], rounds: int) -> list[str]:
+    """Each name once a round, in an order that favours none."""
+    return [name for _ in range(rounds) for name in random.sample(names, len(names))]
 
 
 def set_up(top: Path, rules: int = 4) -> Path:
@@ -74,7 +90,9 @@ def view(contender: str, source: Path) -> AbstractContextManager[View]:
     if contender == NATIVE:
         return native(source)
     if contender == RUN:
-        return confined(source)
+        return confined(source, ["taintfs", "run", "--session", session(), "--"])
+    if contender == ENTER:
+        return confined(source, ["taintfs", "enter", str(source), "--"])
     if contender == MOUNT:
         return mounted(["taintfs", "mount", str(source), "--at", str(point), "--foreground", "--session", session()], point)
     return mounted([contender, *PEERS[contender], str(source), str(point)], point)
@@ -103,13 +121,14 @@ def mounted(command: list[str], point: Path) -> Iterator[View]:
 
 
 @contextmanager
-def confined(source: Path) -> Iterator[View]:
-    name = session()
-    prefix = ["taintfs", "run", "--session", name, "--"]
-    output(*prefix, "true")
-    server = json.loads(output("taintfs", "status", "--session", name, "--json"))["pid"]
+def confined(source: Path, prefix: list[str]) -> Iterator[View]:
+    status = json.loads(output(*prefix, "taintfs", "status", "--json"))
     try:
-        yield View(source, prefix, server)
+        yield View(source, prefix, status["pid"])
     finally:
-        output("taintfs", "reset", "--session", name)
-        subprocess.run(["kill", str(server)], check=False, stderr=subprocess.DEVNULL)
+        output("taintfs", "reset", "--session", status["session"])
+        # A project has one session, so its next server must wait until this one has gone.
+        server = os.pidfd_open(status["pid"])
+        signal.pidfd_send_signal(server, signal.SIGTERM)
+        select.select([server], [], [])
+        os.close(server)

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import random
 import subprocess
 import tempfile
 import time
@@ -10,8 +9,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import contenders
+import linux
 import report
-from contenders import MOUNT, NATIVE, RUN, View, output, view
+from contenders import MOUNT, NATIVE, RUN, shell, turns, view
+from report import Results
 
 READS = {
     "stat every file": "find tree -name .git -prune -o -printf '%s\\n'",
@@ -33,26 +34,13 @@ head -c 512M /dev/urandom >large
 cd tree; sleep 1.1; git init -q; git add -f .; git -c gc.auto=0 -c user.name=bench -c user.email=bench@localhost commit -qm all
 git ls-files | wc -l; sync
 """
-
-
-class Results:
-    def __init__(self, order: list[str]) -> None:
-        self.times: report.Samples = defaultdict(lambda: {name: [] for name in order})
-        self.cpu: report.Samples = defaultdict(lambda: {name: [] for name in order})
-
-    def take(self, workload: str, contender: str, way: View, command: str) -> None:
-        elapsed, cpu = way.time(command)
-        self.times[workload][contender].append(elapsed)
-        self.cpu[workload][contender].append(cpu)
-
-
-def shell(script: str, *arguments: str) -> str:
-    return output("bash", "-euc", script, *arguments)
-
-
-def turns(names: list[str], rounds: int) -> list[str]:
-    """Each name once a round, in an order that favours none."""
-    return [name for _ in range(rounds) for name in random.sample(names, len(names))]
+PROGRAMS = {
+    "200 x `ls /usr`": "for _ in {1..200}; do /usr/bin/ls /usr; done",
+    "20 x Python, with four imports":
+        "for _ in {1..20}; do /usr/bin/python3 -c 'import argparse, http.client, json, subprocess'; done",
+    "20 x `gcc -c`, with three headers":
+        "for _ in {1..20}; do /usr/bin/gcc -c -xc -include{pthread,stdio,sys/socket}.h -o /dev/null /dev/null; done",
+}
 
 
 def workloads(source: Path, tree: Path, rounds: int, only: list[str]) -> Results:
@@ -93,6 +81,16 @@ def jobs(source: Path, wanted: list[list[str]], rounds: int) -> None:
             with view(contender, source) as way:
                 results.take(name, contender, way, f"cd job; {command}")
     report.jobs(results.times, results.cpu)
+
+
+def programs(source: Path, rounds: int) -> None:
+    results = Results([NATIVE, RUN])
+    for name, command in PROGRAMS.items():
+        for contender in turns([NATIVE, RUN], rounds):
+            with view(contender, source) as way:
+                for state in ("cold", "warm"):
+                    results.take(f"{name}, {state}", contender, way, command)
+    report.against_native(results.times)
 
 
 def start_up(source: Path) -> None:
@@ -141,14 +139,15 @@ def scaling(top: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench.sh")
     parser.add_argument("tree", nargs="?", type=lambda path: Path(path).resolve())
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="words, with commas between, that pick workloads")
     parser.add_argument("--job", nargs=3, action="append", metavar=("NAME", "DIR", "COMMAND"),
                         help="also time COMMAND in a copy of DIR, with no FUSE and in a fresh run")
+    parser.add_argument("--linux", action="store_true", help="also time an agent's work in the Linux source")
     parser.add_argument("--scaling", action="store_true", help="also show how cost grows with files and rules")
     parser.add_argument("--chart", type=lambda path: Path(path).resolve(), help="write the result as SVG")
     args = parser.parse_args()
-    if not (args.tree or args.job or args.scaling):
+    if not (args.tree or args.job or args.linux or args.scaling):
         parser.error("give a tree to copy, such as /usr/include")
     wanted = [[name, os.path.abspath(directory), command] for name, directory, command in args.job or []]
     with tempfile.TemporaryDirectory(prefix="taintfs-bench-") as name:
@@ -162,11 +161,15 @@ def main() -> None:
                 args.chart.write_text(report.chart(results.times))
             if not args.only or not results.times:
                 steady(source, args.rounds)
+                programs(source, args.rounds)
                 start_up(source)
         if wanted:
             jobs(source, wanted, args.rounds)
-        if args.scaling:
+        if args.linux:
             shell("rm -rf ./*")
+            linux.measure(source, args.rounds)
+        if args.scaling:
+            shell("rm -rf ./* ./.[!.]*")
             scaling(top)
         os.chdir("/")
 

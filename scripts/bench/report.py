@@ -1,12 +1,25 @@
 """Tables and the chart."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import geometric_mean, median
 
-from contenders import MOUNT, NATIVE, PEERS, RUN
+from contenders import MOUNT, NATIVE, PEERS, RUN, View
 
 # Milliseconds by workload, then contender, a figure for each round.
 Samples = dict[str, dict[str, list[float]]]
+
+
+class Results:
+    def __init__(self, order: list[str]) -> None:
+        self.times: Samples = defaultdict(lambda: {name: [] for name in order})
+        self.cpu: Samples = defaultdict(lambda: {name: [] for name in order})
+
+    def take(self, workload: str, contender: str, way: View, command: str) -> float:
+        elapsed, cpu = way.time(command)
+        self.times[workload][contender].append(elapsed)
+        self.cpu[workload][contender].append(cpu)
+        return elapsed
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> None:
@@ -40,6 +53,14 @@ def workloads(times: Samples, cpu: Samples) -> None:
           ([name, *(f"{median(row[server]):.0f}" for server in servers)] for name, row in cpu.items()))
     table(["Geometric mean of speed", *(f"against {name}" for name in (*peers, NATIVE))],
           ([ours, *(f"{speed(times, ours, other):.2f}x" for other in (*peers, NATIVE))] for ours in (MOUNT, RUN)))
+
+
+def against_native(times: Samples) -> None:
+    def cell(row: dict[str, list[float]], name: str) -> str:
+        return spread(row[name]) + ("" if name == NATIVE else f", {median(row[name]) / median(row[NATIVE]):.2f}x")
+
+    contenders = list(next(iter(times.values())))
+    table(["Milliseconds", *contenders], ([name, *(cell(row, it) for it in contenders)] for name, row in times.items()))
 
 
 def jobs(times: Samples, cpu: Samples) -> None:
