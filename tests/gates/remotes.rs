@@ -3,7 +3,7 @@
 use crate::client::{assert_has, assert_lacks};
 use crate::common::{Level, Run, eventually};
 use crate::developer::{APP, Developer, LIB, Transport};
-use crate::forge::{Forge, TOKEN};
+use crate::forge::{Forge, SIGN_BY_SSH, TOKEN};
 use crate::world::in_world;
 
 /// Makes a module with the test for each transport.
@@ -193,6 +193,29 @@ fn a_git_other_than_the_first_on_path_starts_itself_for_its_parts() {
         format!("{}/.local/old/bin:{}", dev.ws.home().display(), std::env::var("PATH").unwrap());
     let printed = dev.command(APP, &["run"], &script).env("PATH", path).outcome().ok();
     assert!(printed.ends_with(".local/old/lib/git-core\ntheirs\n"), "{printed}");
+}
+
+#[test]
+fn the_report_has_each_fetch_push_and_signature() {
+    let dev = Developer::new(Forge::https_url);
+    dev.outside("", SIGN_BY_SSH);
+    let work =
+        "git commit -q --allow-empty -m ours; git push -q origin main main:copy; git push -q";
+    dev.enter(APP, &format!("{work}; git fetch -q {}", dev.lib)).ok();
+    let report: serde_json::Value =
+        serde_json::from_str(&dev.outside(APP, "taintfs report --json")).unwrap();
+    let contact = |kind: &str| {
+        let contacts = report["contacts"].as_array().unwrap();
+        contacts.iter().find(|contact| contact["kind"] == kind).expect(kind)
+    };
+    let (push, fetch) = (contact("push"), contact("fetch"));
+    assert!(
+        push["name"] == dev.app && push["calls"] == 1 && push["sent"].as_u64() > Some(500),
+        "{push}"
+    );
+    assert_has(&push["details"].to_string(), "refs/heads/main refs/heads/copy");
+    assert!(fetch["name"] == dev.lib && fetch["sent"] == 0 && fetch["received"] != 0, "{fetch}");
+    assert_eq!(contact("signature")["calls"], 1);
 }
 
 #[test]

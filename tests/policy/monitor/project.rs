@@ -280,7 +280,8 @@ fn only_listed_keys_of_gits_are_harmless() {
         monitor::is_harmless_user_setting(&Key { section, subsection, name })
     };
     assert!(is_harmless("user", None, "name") && !is_harmless("user", Some("a"), "name"));
-    assert!(!is_harmless("user", None, "signingkey") && !is_harmless("alias", None, "name"));
+    assert!(is_harmless("user", None, "signingkey") && !is_harmless("gpg", None, "program"));
+    assert!(!is_harmless("gpg", Some("ssh"), "format") && !is_harmless("alias", None, "name"));
 }
 
 #[test]
