@@ -100,7 +100,7 @@ fn on_a_terminal_reset_says_what_it_would_delete_and_asks() {
     let mut owner = owner_in(&home, APP);
     owner.enter("taintfs reset");
     let shown = answer(&mut owner, "[y/N] ", "");
-    for part in ["Claude Code's conversations", "1 held change", "hooks/pre-commit", " MiB)"] {
+    for part in ["Claude Code's conversations", "1 held change", "hooks/pre-commit", " MB)"] {
         assert_has(&shown, part);
     }
     owner.expect(PROMPT);
@@ -128,13 +128,13 @@ fn prune_frees_caches_and_then_old_conversations_but_no_held_change_or_taint() {
         serde_json::from_str(&home.0.ok(&["sessions", "--json"])).unwrap();
     assert_eq!(rows[0]["project"], home.path(APP).to_str().unwrap());
     assert!(rows[0]["bytes"].as_u64() > Some(3_000_000) && rows[0]["last_used"].is_string());
-    assert_has(&home.0.ok(&["sessions"]), " MiB ");
+    assert_has(&home.0.ok(&["sessions"]), " MB ");
 
     let script = "echo up; read _; ls ~/.cache";
     let mut live = home.taintfs(TOOL, &["enter", "--", "sh", "-c", script]).background();
     live.hear();
     let pruned = home.0.ok(&["prune"]);
-    assert!(pruned.contains(": in use") && pruned.ends_with(" MiB\n"), "{pruned}");
+    assert!(pruned.contains(": in use") && pruned.ends_with(" MB\n"), "{pruned}");
     live.say("");
     assert_eq!(live.hear(), "big");
     live.finish();

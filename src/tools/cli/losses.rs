@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::units::{counted, size};
 use crate::enforce::changes::Listing;
 use crate::enforce::session;
 use crate::enforce::state::SessionDir;
 use crate::load::agents::AGENTS;
 use crate::load::config::{self, Sources};
+use crate::tools::words::{bytes, counted};
 
 pub struct Losses {
     /// Each agent that has files in the session, and how many.
@@ -55,7 +55,7 @@ impl fmt::Display for Losses {
             let paths = self.held.to_string().replace('\n', "\n  ");
             writeln!(f, "  {}, not yet applied:{paths}", self.held.counted("held change"))?;
         }
-        let (files, bytes) = (counted(self.files, "file"), size(self.bytes));
-        writeln!(f, "  all its private files ({files}, {bytes}), and its /tmp")
+        let (files, size) = (counted(self.files, "file"), bytes(self.bytes));
+        writeln!(f, "  all its private files ({files}, {size}), and its /tmp")
     }
 }

@@ -31,7 +31,7 @@ mod serve;
 mod sessions;
 mod status;
 mod streams;
-mod units;
+
 mod unmount;
 mod why;
 

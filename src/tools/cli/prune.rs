@@ -8,11 +8,11 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::{Span, Zoned};
 
 use super::losses::Losses;
-use super::units::{counted, size};
 use super::{Context, ask, report};
 use crate::enforce::session::retention;
 use crate::enforce::state::SessionDir;
 use crate::load::config::{self, Sources};
+use crate::tools::words::{bytes, counted};
 
 /// Free the disk space that sessions take
 ///
@@ -70,11 +70,11 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         }
         let freed = before.saturating_sub(dir.usage().bytes);
         if freed > 0 {
-            writeln!(out, "session {name}: {}", size(freed))?;
+            writeln!(out, "session {name}: {}", bytes(freed))?;
         }
         total += freed;
     }
-    writeln!(out, "freed {}", size(total))?;
+    writeln!(out, "freed {}", bytes(total))?;
     Ok(code)
 }
 

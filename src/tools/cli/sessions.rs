@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::context::Found;
-use super::{Context, status, units, why};
+use super::{Context, status, why};
 use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 use crate::enforce::state::{Name, SessionDir, Store};
 use crate::os::mounts::{self, Mount};
 use crate::os::text::printable;
+use crate::tools::words;
 
 const HEADINGS: [&str; 7] =
     ["SESSION", "TAINT", "CEILING", "SERVER", "SIZE", "LAST USED", "PROJECT OR MOUNTS"];
@@ -93,7 +94,7 @@ impl Row {
             self.label(),
             self.whole_ceiling.clone().unwrap_or("unknown".into()),
             self.pid.map_or("stopped".into(), |pid| pid.to_string()),
-            units::size(self.bytes),
+            words::bytes(self.bytes),
             self.last_used.map_or("never".into(), |time| why::local_time(time).to_string()),
             places.join(", "),
         ]
