@@ -54,6 +54,26 @@ fn a_full_state_disk_refuses_the_read_that_it_cannot_record() {
 }
 
 #[test]
+fn the_activity_record_leaves_room_for_a_raise_and_catches_up_later() {
+    with_right_to_mount(|| {
+        let ws = Workspace::new();
+        let _disk = Disk::tmpfs(ws.state(), "size=512k,mode=700");
+        let long = format!("public/{}", "n".repeat(250));
+        ws.write(&long, "");
+        let m = ws.mount("agent");
+        (0..3000).for_each(|_| assert_eq!(m.read(&long), ""));
+        m.raise(Level::Confidential);
+
+        mount_remount(ws.state(), MountFlags::empty(), "size=16m").unwrap();
+        m.raise(Level::Internal);
+        eventually("the record has caught up", || {
+            let report = ws.ok(&["report", "--session", "agent", "--json"]);
+            report.contains("confidential/file") && report.contains("\"count\":3000")
+        });
+    });
+}
+
+#[test]
 fn a_state_directory_that_stops_taking_changes_refuses_the_read() {
     let ws = Workspace::new();
     let m = ws.mount("agent");

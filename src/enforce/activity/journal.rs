@@ -18,6 +18,10 @@ pub const LIMIT: usize = 16 << 20;
 const MAPPED: usize = FULL + FULL / 2;
 /// With less free space, none is set aside: a raise may need it.
 const ROOMY: u64 = 256 << 20;
+/// The record leaves this much of the disk to raises and resets, or an eighth of a small one.
+const RESERVE: u64 = 64 << 20;
+/// A journal that is not mapped checks that whenever it has grown by this much.
+const CHECK_STEP: usize = 8 << 10;
 const EXTENSION: &str = "journal";
 
 /// The record's files in a session's directory.
@@ -70,11 +74,24 @@ impl Journal {
     }
 
     pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
-        match self.mapping.as_mut().is_some_and(|mapping| mapping.write_at(offset, bytes)) {
-            true => Ok(()),
-            false => self.file.write_all_at(bytes, offset as u64),
+        if self.mapping.as_mut().is_some_and(|mapping| mapping.write_at(offset, bytes)) {
+            return Ok(());
         }
+        if offset / CHECK_STEP != (offset + bytes.len()) / CHECK_STEP {
+            check_room(&self.file, bytes.len())?;
+        }
+        self.file.write_all_at(bytes, offset as u64)
     }
+}
+
+/// Fails if `size` more bytes would eat into the reserve.
+pub fn check_room(file: impl AsFd, size: usize) -> io::Result<()> {
+    let disk = fstatfs(file)?;
+    let [free, all] =
+        [disk.f_bavail, disk.f_blocks].map(|it| it.saturating_mul(disk.f_bsize as u64));
+    // A filesystem that does not know its size reports none.
+    let has_room = all == 0 || free >= RESERVE.min(all / 8) + size as u64;
+    if has_room { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
 }
 
 /// Only where a page can always be written again. A filesystem that copies on write may find the disk

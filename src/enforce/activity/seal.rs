@@ -3,6 +3,7 @@
 use std::io;
 
 use super::entry::Entry;
+use super::journal::check_room;
 use super::reader::{Activity, Batch};
 use super::tally::Tally;
 use crate::enforce::audit::Chain;
@@ -23,6 +24,7 @@ impl Sealer {
         if number <= self.chain.last() {
             return Ok(());
         }
+        check_room(&self.chain.files().dir, journal.len())?;
         let mut batch = Batch { lost, ..Batch::default() };
         Entry::all(number, journal).for_each(|entry| batch.groups.add_entry(entry));
         batch.groups.bound(self.budget);
