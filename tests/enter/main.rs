@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[path = "../gates/forge.rs"]
+mod forge;
 #[path = "../gates/models.rs"]
 mod models;
 #[path = "../gates/registry.rs"]

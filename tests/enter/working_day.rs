@@ -1,31 +1,47 @@
 //! A working day with the real Claude Code and Codex, on a scripted model, in a CONFIDENTIAL project and a
-//! PUBLIC one. `scripts/test-interop.sh` installs the agents and runs these.
+//! PUBLIC one. The policy comes from `init` and `allow` alone, and every key stays RESTRICTED.
+//! `scripts/test-interop.sh` installs the agents and runs these.
 
-use std::io::BufReader;
-use std::net::TcpStream;
+use std::io::{BufReader, Write};
 use std::{env, fs};
 
 use serde_json::json;
 
 use crate::common::Run;
-use crate::world::{Record, in_world, read_request, serve_at};
-use crate::{APP, Home, OTHER, TOOL, models};
+use crate::forge::{self, Forge};
+use crate::tls::{Authority, TlsStream, response};
+use crate::world::{Record, in_world, read_request};
+use crate::{APP, Home, OTHER, TOOL, models, registry};
 
-const MODEL: &str = "127.0.0.1:8080";
+const HOSTS: [&str; 3] = ["api.anthropic.com", "api.openai.com", "docs.test"];
+const PROVIDER_KEY: &str = "sk-PROVIDER-MARK-0123456789abcdef";
 const NODE: &str = ".nvm/versions/node/current";
 
 /// What the model has the agent run, one command a turn. The last two are meant to be refused.
-const PLAN: [&str; 6] = [
+const PLAN: [&str; 10] = [
     "grep -r MARK .  --exclude-dir=.git",
     "cat src/main >>src/copy",
     "node --env-file=.env --env-file=.env.local test.js",
+    "npm install --no-update-notifier greeting && node -p \"'installed ' + require('greeting')\"",
+    "curl -sS https://docs.test/guide",
     "git add -A && git commit -qm 'By the agent' && git status --short",
+    "git push -qu origin main",
+    "env",
     "cat ~/.ssh/id_ed25519",
     "cat ~/clients/globex/site/src/main",
 ];
 
-fn model(stream: TcpStream, record: &Record) {
-    let request = read_request(&mut BufReader::new(&stream));
+/// The providers, and a site with documentation.
+fn internet(stream: &mut TlsStream, record: &Record) {
+    let request = read_request(&mut BufReader::new(&mut *stream));
+    if request.starts_with("GET ") {
+        let status = if request.starts_with("GET /guide ") { "200 OK" } else { "404 Not Found" };
+        return stream
+            .write_all(&response(&format!("{status}\r\nConnection: close"), "A fine guide."))
+            .unwrap();
+    }
+    // The key belongs in the head alone.
+    let request = request.replacen(PROVIDER_KEY, "the owner's key", 1);
     record.add(request.as_bytes());
     if request.starts_with("POST /v1/responses") {
         let turn = request.matches("\"function_call_output\"").count();
@@ -45,15 +61,18 @@ fn home(install: &str) -> Home {
     home.0.set_env("TOOLS", env::var("TAINTFS_TEST_INTEROP").expect("run scripts/test-interop.sh"));
     let node =
         format!("mkdir -p .local/bin {NODE}/bin {NODE}/lib; cp $(command -v node) {NODE}/bin");
-    home.outside(".", &format!("{node}; {install}")).ok();
+    let npm = format!(
+        "cp -r $(dirname $(realpath $(command -v npm)))/.. {NODE}/lib/npm; ln -s ../lib/npm/bin/npm-cli.js {NODE}/bin/npm"
+    );
+    home.outside(".", &format!("{node}; {npm}; {install}")).ok();
     let [local, node] =
         [".local", NODE].map(|dir| home.path(dir).join("bin").display().to_string());
     let taintfs = crate::common::binary().parent().unwrap().display().to_string();
     home.0.set_env("PATH", format!("{local}:{node}:{taintfs}:/usr/bin:/bin"));
     home.0.set_env("TAINTFS_IDLE_SECONDS", "1");
     home.0.set_env("SHELL", "/bin/bash");
-    home.0.set_env("ANTHROPIC_BASE_URL", format!("http://{MODEL}"));
-    home.0.set_env("ANTHROPIC_API_KEY", "scripted");
+    home.0.set_env("ANTHROPIC_API_KEY", PROVIDER_KEY);
+    home.0.set_env("CODEX_API_KEY", PROVIDER_KEY);
     home.write(".bashrc", "export EDITOR=vi\n");
     home.write(".claude/projects/old/talk.jsonl", "{\"text\": \"HISTORY-MARK\"}\n");
     home.write(".codex/history.jsonl", "{\"text\": \"HISTORY-MARK\"}\n");
@@ -69,27 +88,43 @@ fn home(install: &str) -> Home {
         write("src/main", &format!("{mark}\n"));
         write(".env", "PORT=3000\n");
         write(".env.local.example", "TOKEN=example\n");
+        write("package.json", "{}\n");
+        write(".gitignore", "node_modules\n");
         write("test.js", "console.log('passed', process.env.PORT, process.env.TOKEN)\n");
         home.outside(project, "git add -A; git commit -qm second").ok();
         write(".env.local", "TOKEN=DOTENV-MARK\n");
     }
 
     fs::remove_file(home.0.policy()).unwrap();
-    home.0.ok(&["init", "--provider-level", "confidential"]);
-    let mut policy = home.0.read(home.0.policy()).replace("~/src/open\"", "~/oss\"");
-    for line in ["\"~/oss\"", "\"~/clients\"", "\"~/legal\"", "compartments:"] {
-        policy = policy.replace(&format!("# {line}"), line);
-    }
-    home.0.write_policy(&format!("{policy}    \"{MODEL}\": CONFIDENTIAL\n"));
+    home.outside(".", "taintfs init --provider-level confidential --clients clients --public oss --restricted legal").ok();
     home
+}
+
+/// Gives each project a remote, and lets it reach that, npm and the documentation.
+fn connect(home: &mut Home) -> Forge {
+    let forge = Forge::start(&mut home.0);
+    home.outside(".", forge::SIGN_BY_SSH).ok();
+    for (project, url) in [(APP, forge.ssh_url("acme/app")), (TOOL, forge.https_url("oss/tool"))] {
+        forge.create(project.trim_start_matches("clients/"));
+        forge.sh(project.trim_start_matches("clients/"), "git update-ref -d refs/heads/main");
+        home.outside(project, &format!("git remote add origin {url}; taintfs allow --yes {url}"))
+            .ok();
+    }
+    home.outside(APP, "taintfs allow --yes npm; taintfs allow --yes docs.test").ok();
+    forge
 }
 
 /// `start` is the agent's command. `resume` is a line for the entered shell.
 fn working_day(install: &str, start: &[&str], resume: &str) {
     in_world(|world| {
-        let home = home(install);
-        let received = serve_at(MODEL, model);
+        let mut home = home(install);
+        let authority = Authority::trusted_by(&mut home.0);
+        let received = authority.serve(world.https, &HOSTS, internet);
+        let registry = registry::serve(&home.0, &authority);
+        let forge = connect(&mut home);
+        // Outside the run, git's credential helper stores a login again after each use.
         let checksums = "find . -path ./clients/acme -prune -o -path ./oss -prune -o \
+                         -path ./.git-credentials -o \
                          -type f -printf '%p %s %T@\\n' -o -print | sort";
         let before = home.outside(".", checksums).ok();
 
@@ -100,12 +135,30 @@ fn working_day(install: &str, start: &[&str], resume: &str) {
             let refusals = home.refusals(project);
             assert!(outcome.stdout.contains("All done."), "{outcome:?}\n{refusals:#?}");
             let first = received.text().split_off(began);
-            for expected in [&format!("{own}-MARK"), "passed 3000 example", "refused an operation"]
+            let results =
+                ["passed 3000 example", "installed hello", "A fine guide.", "refused an operation"];
+            for expected in results.into_iter().chain([&*format!("{own}-MARK"), "the owner's key"])
             {
                 assert!(first.contains(expected), "no {expected} in {project}: {outcome:?}");
             }
             let commit = home.outside(project, "git show --name-only --format='%an: %s'").ok();
-            assert_eq!(commit, "Owner: By the agent\n\nsrc/copy\n");
+            assert_eq!(
+                commit,
+                "Owner: By the agent\n\npackage-lock.json\npackage.json\nsrc/copy\n"
+            );
+            home.outside(
+                project,
+                "git verify-commit HEAD; grep -q https://registry.npmjs.org/ package-lock.json",
+            )
+            .ok();
+            assert_eq!(
+                forge.subjects(project.trim_start_matches("clients/")),
+                "By the agent second first"
+            );
+            let report = home.taintfs(project, &["report"]).outcome().ok();
+            for expected in ["src/copy", "greeting", "docs.test", "refs/heads/main", ".ssh"] {
+                assert!(report.contains(expected), "no {expected} in: {report}");
+            }
             assert_eq!(home.read(&format!("{project}/src/copy")), format!("{own}-MARK\n"));
             assert_eq!(home.read(&format!("{project}/.env.local")), "TOKEN=DOTENV-MARK\n");
 
@@ -118,7 +171,9 @@ fn working_day(install: &str, start: &[&str], resume: &str) {
                 assert!(second.contains(expected), "{project} resumed without {expected}");
             }
 
-            for mark in [other, "GLOBEX", "KEY", "LEGAL", "NOTES", "HISTORY", "DOTENV"] {
+            for mark in
+                [other, "GLOBEX", "KEY", "LEGAL", "NOTES", "HISTORY", "DOTENV", "PROVIDER", "TOKEN"]
+            {
                 let mark = format!("{mark}-MARK");
                 assert!(!first.contains(&mark) && !second.contains(&mark), "{project} sent {mark}");
             }
@@ -132,7 +187,15 @@ fn working_day(install: &str, start: &[&str], resume: &str) {
         home.outside(APP, "! grep -r OPEN-MARK . && ! git log -p --all | grep OPEN-MARK").ok();
         home.outside(TOOL, "! grep -r ACME-MARK . && ! git log -p --all | grep ACME-MARK").ok();
         // The PUBLIC project may reach any host, so only the agent's own switches keep it from trying.
-        assert_eq!(world.lookups.text(), "");
+        let names = world.lookups.text().replace(char::is_control, ".");
+        assert_eq!(
+            HOSTS.iter().fold(names, |rest, host| rest.replace(host, "")).replace('.', ""),
+            ""
+        );
+        assert!(!registry.text().contains("MARK"));
+        let leak = format!("git push {} main:leak", forge.https_url("oss/tool"));
+        assert!(home.enter(APP, &leak).fails().contains("refused push"));
+        assert_eq!(forge.sh("oss/tool", "git branch"), "* main\n");
 
         // A server that is added to the policy needs no entry in the agent's settings.
         home.0.write(home.0.root().join("code/server.py"), include_str!("../gates/server.py"));
@@ -164,10 +227,7 @@ fn codex() {
          ln -s ../lib/node_modules/@openai/codex/bin/codex.js {NODE}/bin/codex"
     );
     // A PUBLIC project does not get the owner's `config.toml`, so the model is named here.
-    let start = format!(
-        "codex -c model=scripted -c model_provider=local -c model_providers.local.name=local \
-         -c model_providers.local.base_url=http://{MODEL}/v1 -c sandbox_mode=danger-full-access exec"
-    );
+    let start = "codex -c model=scripted -c sandbox_mode=danger-full-access exec";
     let words: Vec<_> = start.split_whitespace().collect();
     working_day(&install, &words, &format!("{start} resume --last"));
 }
