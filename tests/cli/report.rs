@@ -244,15 +244,19 @@ fn a_page_names_nothing_of_another_client_and_follows_no_symlink() {
         ));
         let project = ws.home().join("clients/acme/app");
         ws.write(project.join("plan"), "");
+        ws.write(project.join(".env"), "KEY=secret");
         ws.write(ws.home().join("clients/globex/merger"), "");
         let in_project = |args: &[&str]| ws.taintfs(args).current_dir(&project).outcome();
-        let script = "cat plan; ! echo >~/clients/globex/merger; ln -s plan planted.html";
+        let script = "cat plan .env; echo A=1 >.env; ! echo >~/clients/globex/merger; ln -s plan planted.html";
         in_project(&["enter", "--", "sh", "-ec", script]).ok();
         assert_contains(&in_project(&["report"]).ok(), "globex");
 
         in_project(&["report", "--html", "page.html"]).ok();
         let page = ws.read(project.join("page.html"));
         assert_contains(&page, ">plan<");
+        // The session had only a placeholder.
+        assert!(!page.contains(".env") && !page.contains("badge restricted"));
+        assert_contains(&in_project(&["report", "--json"]).ok(), "\"held\":[]");
         assert_contains(&page, "<i>(a file)</i>");
         assert!(!page.contains("globex") && !page.contains(ws.root().to_str().unwrap()));
         assert_contains(&in_project(&["report", "--html", "planted.html"]).fails(), "symlink");

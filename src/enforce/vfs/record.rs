@@ -17,7 +17,7 @@ use super::store::{
     Change, Changes, CopyUp, Deposit, EntryStat, File, FilePaths, Link, List, Make, Open, Read,
     ReadStream, Remove, Rename, Write, WriteStream,
 };
-use crate::decide::monitor::{Links, Place};
+use crate::decide::monitor::{Links, Place, has_placeholder};
 use crate::enforce::activity::{self, How, Kind, Touch};
 use crate::enforce::session::Permit;
 
@@ -49,9 +49,12 @@ impl<A> Permit<'_, A> {
             return;
         }
         let monitor = self.monitor();
+        let real = Place { upper: false, ..place };
         let kind = match place.upper {
             false => Kind::Change,
-            true if monitor.is_held_change(Place { upper: false, ..place }) => Kind::HeldChange,
+            true if monitor.is_held_change(real) && !has_placeholder(monitor.policy, real) => {
+                Kind::HeldChange
+            }
             true => Kind::PrivateChange,
         };
         let (label, how) = (Some(monitor.label_of_place(place)), how | directory_if(place.is_dir));

@@ -140,7 +140,7 @@ impl Report {
 
     /// The join of the labels of all that the report names, apart from refusals.
     pub fn label(&self) -> Label {
-        let files = [&self.read, &self.changed, &self.held].into_iter().flatten();
+        let files = [&self.read, &self.changed].into_iter().flatten();
         let parties = self.contacts.iter().filter_map(|party| party.label);
         let named = files.filter_map(|files| files.label).fold(self.highest_taint(), Label::join);
         let compartments = parties.fold(named, Label::join).compartments;
