@@ -20,6 +20,8 @@ provide() {
     [[ -n $binary ]] || binary=$(cd "$scripts" && cargo build --locked --release && target_dir)/release/taintfs
     install -D "$binary" "$top/$1/taintfs"
 }
-TAINTFS_BUILD_WITHOUT_RECORD=1 provide without "${TAINTFS_WITHOUT:-}"
+# In a directory of its own, so that this build is never taken for the real one.
+apart=$(cd "$scripts" && target_dir)/without-record
+CARGO_TARGET_DIR=$apart TAINTFS_BUILD_WITHOUT_RECORD=1 provide without "${TAINTFS_WITHOUT:-}"
 provide with "${TAINTFS:-}"
 /usr/bin/python3 -B "$scripts/bench/activity.py" "$top" "$@"

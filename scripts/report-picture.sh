@@ -74,6 +74,6 @@ taintfs report --session billing
 taintfs report --session billing --html "$page"
 # Chromium's own sandbox refuses root, and the page has no script.
 chromium --headless --no-sandbox --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' \
-    --hide-scrollbars --window-size=976,984 --force-device-scale-factor=1.5 \
+    --hide-scrollbars --window-size=976,966 --force-device-scale-factor=1.5 \
     --screenshot="$top/report.png" "file://$page" 2>/dev/null
 pngquant --force --strip --nofs --output "$scripts/../docs/report.png" 128 "$top/report.png"
