@@ -41,6 +41,7 @@ const NO_RULE: &str = "No rule in the policy would cure this.";
 const WRITE_DOWN: &str =
     "No rule in the policy would cure this: taintfs never lets data go to a less protected place.";
 
+const METADATA: &str = "such an address can give out this machine's cloud credentials.";
 const CURED: &str = "The policy has since been changed to allow this. Try again.";
 
 fn no_rule(text: &str) -> Cure {
@@ -90,6 +91,12 @@ impl Cure {
 pub fn is_local(target: &Target) -> bool {
     target.is_loopback()
         || target.literal().is_some_and(|address| Scope::of(address) != Scope::Internet)
+}
+
+/// Whether a host is written as a cloud's metadata address, or so that a resolver might read it as one.
+pub fn may_spell_metadata(host: &str) -> bool {
+    let is_metadata = |target: Target| target.literal().map(Scope::of) == Some(Scope::Platform);
+    Target::new(host, 0).ok().is_none_or(is_metadata)
 }
 
 /// The host and port of `HOST:PORT`.
@@ -165,15 +172,18 @@ fn for_host(policy: &Policy, target: &Target, reason: Reason, taint: Label) -> C
     let allow = |what: String| Cure::Allow { what, level: Some(taint.level) };
     // The registry's name stands for the owner's mirror, where there is one.
     let has_mirror = |kind| {
-        let mut listed = policy.gates().hosts.iter();
-        listed.any(|it| it.kind == kind && kind_of_known(it.pattern.host()) != kind)
+        let mut others =
+            policy.gates().hosts.iter().filter(|it| kind_of_known(it.pattern.host()) != kind);
+        others.any(|it| {
+            it.kind == kind || it.paths.iter().any(|at| HostKind::Registry(at.ecosystem) == kind)
+        })
     };
 
     if policy.gates().denylist.iter().any(|pattern| pattern.matches(name, port)) {
         return not_offered("the owner's denylist has this host.");
     }
-    if target.literal().is_some_and(|address| Scope::of(address) == Scope::Platform) {
-        return not_offered("such an address can give out this machine's cloud credentials.");
+    if may_spell_metadata(name) {
+        return not_offered(METADATA);
     }
     match (host.listed, host.level, reason) {
         (Some(_), _, Reason::Forbidden) | (_, _, Reason::AboveCeiling) => no_rule(NO_RULE),
@@ -185,6 +195,9 @@ fn for_host(policy: &Policy, target: &Target, reason: Reason, taint: Label) -> C
             Cure::Allow { what: format!("host:{target}"), level: None }
         }
         (None, Some(level), _) if level > Level::Public => no_rule(WRITE_DOWN),
+        (None, None, _) if policy.gates().classification(name, Some(port)).is_some() => {
+            not_offered("the owner has classified this host, and left it out of the allowlist.")
+        }
         (None, Some(_), Reason::Forbidden) if !is_local(target) => {
             not_offered("the name leads to this machine or to a private network.")
         }
@@ -206,10 +219,11 @@ fn for_host(policy: &Policy, target: &Target, reason: Reason, taint: Label) -> C
 
 fn for_remote(policy: &Policy, Refusal { target, subject, .. }: Refusal<'_>) -> Cure {
     match target.parse::<RemoteUrl>() {
-        Ok(url) if policy.remote(&url).is_none() => {
-            Cure::Allow { what: format!("remote:{url}"), level: Some(subject.taint.level) }
+        Ok(url) if policy.remote(&url).is_some() => {
+            not_offered("the owner has already given this repository its label.")
         }
-        Ok(_) => not_offered("the owner has already given this repository its label."),
+        Ok(url) if may_spell_metadata(&url.host) => not_offered(METADATA),
+        Ok(url) => Cure::Allow { what: format!("remote:{url}"), level: Some(subject.taint.level) },
         Err(_) => no_rule(NO_RULE),
     }
 }
@@ -263,7 +277,8 @@ pub fn granted_by(socket: &Path) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::policy::{Area, HostPattern, ListedHost, Remote};
+    use crate::decide::policy::registries::Base;
+    use crate::decide::policy::{Area, Ecosystem, HostPattern, ListedHost, Remote};
 
     #[test]
     fn a_rule_is_offered_only_for_one_thing_that_the_owner_has_not_ruled_on() {
@@ -275,6 +290,14 @@ mod tests {
             let pattern = HostPattern::new(name, None, String::new());
             builder.gates().hosts.push(ListedHost::new(pattern, Level::Internal));
         }
+        let pattern = |name| HostPattern::new(name, None, String::new());
+        builder.gates().hosts.push(ListedHost {
+            kind: HostKind::Registry(Ecosystem::Npm),
+            paths: Vec::from_iter(Base::new("/cargo", Ecosystem::Cargo)),
+            ..ListedHost::new(pattern("mirror.example"), Level::Restricted)
+        });
+        builder.gates().domains.push((pattern("vault.example"), Level::Restricted));
+        builder.gates().allowlist.push(pattern("rebound.example"));
         let (open, label) = ("git@forge.example:oss/tool", Label::PUBLIC);
         let url = open.parse().unwrap();
         builder.add_remote(Remote { written: open.into(), url, label, rule: String::new() });
@@ -294,6 +317,10 @@ mod tests {
             ("connect", "api.openai.com:443", down, Some("host:api.openai.com")),
             ("request", "api.openai.com:443", forbidden, None),
             ("connect", "tunnel.example:443", down, None),
+            ("connect", "index.crates.io:443", down, Some("host:index.crates.io")),
+            ("connect", "vault.example:443", forbidden, None),
+            ("fetch", "http://169.254.169.254/a.git", forbidden, None),
+            ("fetch", "http://2852039166/a.git", forbidden, None),
             ("connect", "[::1]:3000", forbidden, Some("host:[::1]:3000")),
             ("connect", "rebound.example:80", forbidden, None),
             ("connect", "169.254.169.254:80", forbidden, None),

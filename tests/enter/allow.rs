@@ -109,7 +109,7 @@ fn no_command_is_offered_where_a_rule_would_be_no_cure_or_too_wide() {
 fn each_kind_of_name_becomes_its_narrowest_line() {
     let home = Home::with_compartments("  hosts:\n  remotes:\n  env:\n  private:");
     for (args, lines) in [
-        (&["docs.example"][..], &[r#""docs.example": {level: CONFIDENTIAL, kind: read}"#][..]),
+        (&["docs.example"][..], &[r#""docs.example:443": {level: CONFIDENTIAL, kind: read}"#][..]),
         (
             &["https://b.example/x", "internal"],
             &[r#""b.example:443": {level: INTERNAL, kind: read}"#],
@@ -119,7 +119,10 @@ fn each_kind_of_name_becomes_its_narrowest_line() {
             &["--kind", "any", "c.example:81"],
             &[r#""c.example:81": {level: CONFIDENTIAL, kind: any}"#],
         ),
-        (&["docs.example", "restricted"], &[r#""docs.example": {level: RESTRICTED, kind: read}"#]),
+        (
+            &["docs.example", "restricted"],
+            &[r#""docs.example:443": {level: RESTRICTED, kind: read}"#],
+        ),
         (&["pypi"], &[r#""pypi.org": CONFIDENTIAL"#, r#""files.pythonhosted.org": CONFIDENTIAL"#]),
         (&["pypi"], &[]),
         (
@@ -153,6 +156,59 @@ fn a_refused_host_is_offered_by_its_kind() {
         home.outside(APP, &format!("{} --yes", command_in(&cure))).ok();
         assert_has(&home.policy(), line);
     }
+}
+
+#[test]
+fn a_registrys_name_lowers_no_host_and_a_hosts_own_name_warns() {
+    let keyed = "{level: RESTRICTED, kind: npm, key: \"env:KEY\"}";
+    let home = Home::with_compartments(&format!(
+        "  hosts:\n    registry.npmjs.org: {keyed}\n    nexus.example: {keyed}"
+    ));
+    home.write(".config/pip/pip.conf", "[global]\nindex-url = https://nexus.example/pypi/simple\n");
+    assert_eq!(home.added_by(APP, &["npm", "internal"]), [r#""registry.yarnpkg.com": INTERNAL"#]);
+    assert_has(&home.allow(APP, &["pypi", "internal"]).ok(), "already has that");
+    assert_eq!(home.policy().matches(keyed).count(), 2);
+    let shown = home.allow(APP, &["nexus.example", "internal"]).ok();
+    assert_has(
+        &shown,
+        "lowers nexus.example from RESTRICTED. What its key fetches becomes INTERNAL",
+    );
+}
+
+#[test]
+fn an_entry_that_tls_does_not_protect_says_where_its_name_could_lead() {
+    let home =
+        Home::with_compartments("  hosts:\n    every-port.example: {level: PUBLIC, kind: read}");
+    for (args, warns) in [
+        (&["a.example"][..], false),
+        (&["host:b.example:443"], false),
+        (&["npm"], false),
+        (&["https://forge.example/a.git"], false),
+        (&["host:c.example:80"], true),
+        (&["https://d.example:8443/"], true),
+        (&["host:every-port.example:443"], true),
+        (&["--kind", "any", "e.example:443"], true),
+        (&["http://forge.example/b.git"], true),
+    ] {
+        let shown = home.allow(APP, args).ok();
+        let warning = "could point it at this machine or the local network";
+        assert_eq!(shown.contains(warning), warns, "{shown}");
+    }
+}
+
+#[test]
+fn no_entry_shadows_a_classified_host_outside_the_allowlist_or_on_another_port() {
+    let home = Home::with_compartments(
+        "web: {domains: {allowlist: [other.example], classifications: [\
+         {pattern: vault.example, classification: RESTRICTED}, \
+         {pattern: \"wiki.example:8443\", classification: RESTRICTED}]}}",
+    );
+    for args in [&["vault.example"][..], &["--kind", "any", "wiki.example"]] {
+        assert_has(&home.allow(APP, args).fails(), "classifications");
+    }
+    home.write(".npmrc", "registry=https://wiki.example/\n");
+    home.allow(APP, &["npm"]).ok();
+    assert_has(&home.policy(), r#""wiki.example:443": {level: CONFIDENTIAL, kind: npm}"#);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The questions that `init`, `enter`, `reset`, `apply` and `prune` put to an owner, and what `sessions` shows.
 
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
 
 use crate::allow::assert_has;
@@ -91,6 +92,61 @@ fn enter_offers_each_registry_and_remote_once_on_a_terminal_and_lists_none_witho
     assert_has(&owner.expect(PROMPT), "ran\r\n");
     assert!(!policy().contains(".example") && policy().matches(": CONFIDENTIAL").count() > 1);
     assert!(!owner.output("taintfs enter -- true").contains("Add it?"));
+}
+
+/// Only offers are made here. Nothing connects to the addresses.
+#[test]
+fn a_projects_files_get_no_offer_for_a_metadata_address_or_a_listed_host() {
+    let home = Home::new();
+    home.set_levels_and(
+        "CONFIDENTIAL",
+        "taintfs:\n  hosts:\n    low.example: {level: PUBLIC, kind: read}",
+    );
+    home.write(".npmrc", "registry=https://nexus.example/npm/\n");
+    let npmrc = "@a:registry=http://169.254.169.254/a/\n@b:registry=https://low.example/\n";
+    let pom = "<project><repositories><repository><id>a</id><url>https://nexus.example/other/</url>\
+               </repository></repositories></project>";
+    for (name, text) in [("package.json", "{}"), (".npmrc", npmrc), ("pom.xml", pom)] {
+        home.write(&format!("{APP}/{name}"), text);
+    }
+    home.outside(APP, "git remote add a http://169.254.169.254/a.git").ok();
+    let mut owner = owner_in(&home, APP);
+    owner.enter("taintfs enter -- echo ran");
+    assert_has(&answer(&mut owner, "[y/N] ", "y"), "{\"/npm/\": npm}");
+    assert_has(&answer(&mut owner, "[y/N] ", "y"), "repo.maven.apache.org");
+    assert_eq!(owner.expect(PROMPT), "ran\r\n");
+}
+
+#[test]
+fn a_question_is_legible_and_takes_no_answer_that_was_typed_before_it() {
+    let home = Home::new();
+    home.write(&format!("{APP}/package.json"), "{}");
+    home.write(&format!("{APP}/.npmrc"), "registry=https://packages.example/\n");
+    let mut owner = owner_in(&home, APP);
+    owner.enter(r"printf '\33[8m'; taintfs enter -- true");
+    let shown = owner.expect("[y/N] ");
+    assert_has(shown.split_once("\x1b[0m").unwrap().1, "This project installs");
+    owner.keys("y\ry\r");
+    assert_has(&answer(&mut owner, "[y/N] ", "n"), "packages.example");
+    owner.expect(PROMPT);
+    let policy = fs::read_to_string(home.0.policy()).unwrap();
+    assert!(policy.contains("registry.npmjs.org") && !policy.contains("packages.example"));
+}
+
+#[test]
+fn a_session_whose_held_changes_cannot_be_listed_is_not_taken_to_have_none() {
+    let mut home = Home::new();
+    home.0.set_env("TAINTFS_IDLE_SECONDS", "0");
+    home.enter(APP, "echo x > .git/hooks/pre-commit").ok();
+    home.0.await_server_exit(&home.session(APP));
+    let session = home.0.state().join("sessions").join(home.session(APP));
+    fs::rename(session.join("private"), session.join("moved")).unwrap();
+    symlink("moved", session.join("private")).unwrap();
+    assert_has(&home.0.ok(&["prune", "--older-than", "0s", "--yes"]), "kept, as its held changes");
+    let mut owner = owner_in(&home, APP);
+    owner.enter("taintfs reset");
+    assert_has(&answer(&mut owner, "[y/N] ", "n"), "any held changes, which cannot be listed");
+    owner.expect(PROMPT);
 }
 
 #[test]

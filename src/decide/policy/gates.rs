@@ -41,6 +41,20 @@ impl Tables {
         let listed = self.hosts.iter().map(|host| &host.pattern);
         listed.chain(self.domains.iter().map(|(pattern, _)| pattern)).chain(&self.allowlist)
     }
+
+    /// The entry of `web.domains.classifications` that puts a host above PUBLIC, whatever the allowlist
+    /// says, at `port` or else at any port. Ports that `taintfs.hosts` has taken over do not count.
+    pub fn classification(&self, name: &str, port: Option<u16>) -> Option<&HostPattern> {
+        let name = canonical_host(name);
+        // Port 0 stands for all those that no pattern names.
+        let ports = self.admitted().filter_map(HostPattern::port).chain([0]);
+        let ports: Vec<_> = port.map_or_else(|| ports.collect(), |port| vec![port]);
+        let is_unlisted =
+            |port: &u16| !self.hosts.iter().any(|host| host.pattern.matches(&name, *port));
+        let entry = |port| most_specific(&self.domains, |(pattern, _)| pattern, &name, port);
+        let mut entries = ports.into_iter().filter(is_unlisted).filter_map(entry);
+        entries.find(|(_, level)| *level > Level::Public).map(|(pattern, _)| pattern)
+    }
 }
 
 /// A command that runs outside the confinement.

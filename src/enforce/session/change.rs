@@ -83,7 +83,7 @@ impl Session {
         self.notify(|attachment| attachment.resetting());
         // A request of a process that has just ended may still be writing a private file.
         self.await_requests();
-        let held = held_changes(&self.dir);
+        let held = held_changes(&self.dir).unwrap_or_default();
         {
             let _storing = self.storing.lock();
             let cleared = clear(&self.dir, &self.log, pid, self.subject())?;
@@ -126,16 +126,15 @@ impl Session {
 
 /// Resets a session that has no server. Its state need not be readable.
 pub fn reset_stopped(dir: &SessionDir, log: &Log, pid: u32) -> Result<Listing, Error> {
-    let held = held_changes(dir);
+    let held = held_changes(dir).unwrap_or_default();
     let taint = dir.load().map_or(Label::TOP.level.into(), |stored| stored.taint);
     clear(dir, log, pid, Subject { taint, ceiling: Ceiling::NONE })?;
     Ok(held)
 }
 
-/// A reset is how a damaged session is repaired, so an upper layer that cannot be read does not stop it.
-pub fn held_changes(dir: &SessionDir) -> Listing {
-    let changes = Layers::open(dir).and_then(|layers| scan(&layers, Scope::held(&["/".into()])));
-    Listing::of(&changes.unwrap_or_default())
+/// A reset is how a damaged session is repaired, so an error here does not stop one.
+pub fn held_changes(dir: &SessionDir) -> io::Result<Listing> {
+    Ok(Listing::of(&scan(&Layers::open(dir)?, Scope::held(&["/".into()]))?))
 }
 
 /// The private files go first: a crash must not leave them behind a PUBLIC taint.

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::enforce::changes::{self, Change, Kind, Layers, Listing, Scope, scan};
+use super::change::held_changes;
+use crate::enforce::changes::{self, Change, Kind, Layers, Scope, scan};
 use crate::enforce::state::{Marker, SessionDir, Store};
 
 pub const WHOLE_KEPT: usize = 5;
@@ -51,10 +52,9 @@ pub fn expiring(store: &Store) -> io::Result<Vec<Expiring>> {
     for name in store.newest_first(Marker::Trimmed)?.into_iter().skip(TRIMMED_KEPT) {
         let Ok(Some(dir)) = store.find(&name) else { continue };
         if dir.try_lock()?.is_some() {
-            let held = scan(&Layers::open(&dir)?, Scope::held(&["/".into()]))?;
             expiring.push(Expiring {
                 session: name.to_string(),
-                has_held_changes: Listing::of(&held).count > 0,
+                has_held_changes: held_changes(&dir)?.count > 0,
             });
         }
     }

@@ -15,7 +15,7 @@ pub use what::{What, absolute};
 
 use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
-use crate::decide::policy::{HostKind, Policy, RemoteUrl};
+use crate::decide::policy::{HostKind, Policy, RemoteUrl, Scheme};
 use crate::load::config::{Entry, NewValue};
 use crate::load::registries::Owner;
 use crate::os::text::printable;
@@ -103,7 +103,9 @@ impl Wish<'_> {
             ),
         };
         let now = listed.map(|remote| format!("this takes the place of {}.", remote.rule));
-        Proposal::new(entry, opens).warn(Some(warning)).warn(now)
+        let is_plain = matches!(url.scheme, Scheme::Http | Scheme::Git);
+        let moved = is_plain.then(|| hosts::unverified(&url.host));
+        Proposal::new(entry, opens).warn(Some(warning)).warn(moved).warn(now)
     }
 
     fn variable(self, name: &str) -> Proposal {

@@ -113,6 +113,7 @@ fn last_refusal(
     let (refusal, cure) = why.refusal.as_ref().zip(why.cure.as_ref()).with_context(|| {
         format!("session {session} has been refused nothing; name what to allow, or a --session")
     })?;
+    ask::make_legible()?;
     writeln!(io::stdout(), "{}", why::Described("Refused", refusal))?;
     let advice = advice::of(cure, session.as_str());
     let Cure::Allow { what, level } = cure else { bail!("{advice}") };

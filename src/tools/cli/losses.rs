@@ -1,7 +1,7 @@
 //! What the owner loses with a session's private files, for `reset` and `prune` to say beforehand.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
 use anyhow::Result;
 
@@ -15,7 +15,7 @@ use crate::tools::words::{bytes, counted};
 pub struct Losses {
     /// Each agent that has files in the session, and how many.
     agents: Vec<(&'static str, u64)>,
-    pub held: Listing,
+    pub held: io::Result<Listing>,
     /// Of all the private files.
     files: u64,
     bytes: u64,
@@ -41,7 +41,7 @@ impl Losses {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.files == 0 && self.held.count == 0
+        self.files == 0 && self.held.as_ref().is_ok_and(|held| held.count == 0)
     }
 }
 
@@ -51,9 +51,13 @@ impl fmt::Display for Losses {
         for &(agent, files) in &self.agents {
             writeln!(f, "  {agent}'s conversations and memory there ({})", counted(files, "file"))?;
         }
-        if self.held.count > 0 {
-            let paths = self.held.to_string().replace('\n', "\n  ");
-            writeln!(f, "  {}, not yet applied:{paths}", self.held.counted("held change"))?;
+        match &self.held {
+            Ok(held) if held.count == 0 => {}
+            Ok(held) => {
+                let paths = held.to_string().replace('\n', "\n  ");
+                writeln!(f, "  {}, not yet applied:{paths}", held.counted("held change"))?;
+            }
+            Err(error) => writeln!(f, "  any held changes, which cannot be listed: {error}")?,
         }
         let (files, size) = (counted(self.files, "file"), bytes(self.bytes));
         writeln!(f, "  all its private files ({files}, {size}), and its /tmp")

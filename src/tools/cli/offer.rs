@@ -9,6 +9,7 @@ use rustix::termios::tcgetpgrp;
 
 use super::policy_file::PolicyFile;
 use super::{Context, ask, report};
+use crate::decide::policy::Policy;
 use crate::enforce::state::Offers;
 use crate::load::config::Sources;
 use crate::os::text::printable;
@@ -29,9 +30,11 @@ pub fn needs_of(project: &Path, sources: &Sources, context: &Context) {
 fn offer(project: &Path, sources: &Sources, context: &Context) -> Result<()> {
     let mut file = PolicyFile::open(sources.clone())?;
     let here = file.policy.classify_entry(project, true).label();
-    let needs = Wish { policy: &file.policy, given: None, here, kind: None }.needs_of(project);
-    let offers = Offers::open(sources.state_dir())?;
-    for (why, proposal) in needs {
+    let needs_by = |policy: &Policy| {
+        Wish { policy, given: None, here, kind: None }.needs_of(project).into_iter()
+    };
+    let (mut needs, offers) = (needs_by(&file.policy), Offers::open(sources.state_dir())?);
+    while let Some((why, proposal)) = needs.next() {
         let lines: String = proposal.entries.iter().map(|entry| format!("{entry}\n")).collect();
         if offers.has(project, &lines) {
             continue;
@@ -41,6 +44,7 @@ fn offer(project: &Path, sources: &Sources, context: &Context) -> Result<()> {
         offers.add(project, &lines)?;
         if is_wanted {
             file.add(&proposal, &context.store()?)?;
+            needs = needs_by(&file.policy);
         } else {
             writeln!(io::stderr(), "Not added. `taintfs allow` can add it later.")?;
         }

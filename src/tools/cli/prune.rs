@@ -12,7 +12,7 @@ use super::{Context, ask, report};
 use crate::enforce::session::retention;
 use crate::enforce::state::SessionDir;
 use crate::load::config::{self, Sources};
-use crate::tools::words::{bytes, counted};
+use crate::tools::words::bytes;
 
 /// Free the disk space that sessions take
 ///
@@ -43,6 +43,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         sessions.extend(store.find(&name)?.filter(|dir| is_unused_since(dir, cutoff)));
     }
     if cutoff.is_some() {
+        ask::make_legible()?;
         sessions = announce(sessions, &sources)?;
         if !sessions.is_empty() && !args.yes {
             ensure!(
@@ -93,17 +94,21 @@ fn announce(sessions: Vec<SessionDir>, sources: &Sources) -> Result<Vec<SessionD
     let (mut out, mut doomed) = (io::stdout(), Vec::new());
     for dir in sessions {
         let (losses, name) = (Losses::of(&dir, sources)?, dir.name());
-        if dir.try_lock()?.is_none() {
-            writeln!(out, "session {name}: in use")?;
-        } else if losses.held.count > 0 {
-            let held = counted(losses.held.count as u64, "held change");
-            writeln!(
+        match &losses.held {
+            _ if dir.try_lock()?.is_none() => writeln!(out, "session {name}: in use")?,
+            Err(error) => writeln!(
                 out,
-                "session {name}: kept for its {held}; see `taintfs diff --session {name}`"
-            )?;
-        } else {
-            write!(out, "Session {name} loses:\n{losses}")?;
-            doomed.push(dir);
+                "session {name}: kept, as its held changes cannot be listed: {error}"
+            )?,
+            Ok(held) if held.count > 0 => writeln!(
+                out,
+                "session {name}: kept for its {}; see `taintfs diff --session {name}`",
+                held.counted("held change")
+            )?,
+            Ok(_) => {
+                write!(out, "Session {name} loses:\n{losses}")?;
+                doomed.push(dir);
+            }
         }
     }
     Ok(doomed)

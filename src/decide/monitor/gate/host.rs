@@ -55,13 +55,17 @@ pub fn changed_kind_rule(
 /// Whoever controls one name under a wildcard could point it at this machine or at a cloud's
 /// metadata service, so a wildcard opens private networks only. One that spells loopback
 /// addresses, such as `127.*` or `*.localhost`, opens those too.
+///
+/// A host with a kind may have been listed at a session's request, and no provider, registry or
+/// documentation is at a metadata address. So its name never leads there.
 pub fn reach(policy: &Policy, target: &Target) -> Scope {
     let (host, port) = (target.host(), target.port());
     let is_exact = |pattern: &HostPattern| pattern.host() == host && pattern.matches(host, port);
     if !policy.host(host, port).named {
         Scope::Internet
     } else if policy.gates().admitted().any(is_exact) {
-        Scope::Platform
+        let is_name_with_kind = target.literal().is_none() && kind(policy, target) != HostKind::Any;
+        if is_name_with_kind { Scope::Loopback } else { Scope::Platform }
     } else if target.literal().is_some() || target.is_loopback() {
         Scope::Loopback
     } else {
@@ -210,6 +214,24 @@ mod tests {
                     "{pattern} {ip}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn the_name_of_a_host_with_a_kind_reaches_all_but_metadata_services() {
+        for (_, kind) in HostKind::NAMED {
+            let mut builder = Policy::builder(Level::Internal, "/home/a");
+            let pattern = |host| HostPattern::new(host, None, String::new());
+            for host in ["a.example", "*.wild.example", "100.100.100.200"] {
+                let entry = ListedHost::new(pattern(host), Level::Internal);
+                builder.gates().hosts.push(ListedHost { kind, ..entry });
+            }
+            builder.gates().allowlist.push(pattern("b.wild.example"));
+            let policy = builder.build();
+            let reached = |host| reach(&policy, &Target::new(host, 80).unwrap());
+            let by_name = if kind == HostKind::Any { Scope::Platform } else { Scope::Loopback };
+            assert_eq!(["a.example", "b.wild.example"].map(reached), [by_name; 2], "{kind}");
+            assert_eq!(reached("100.100.100.200"), Scope::Platform, "{kind}");
         }
     }
 

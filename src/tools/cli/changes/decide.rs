@@ -56,6 +56,7 @@ pub fn apply(args: ApplyArgs, context: &Context) -> Result<ExitCode> {
     let mut outdated = scan(&layers, Scope::all(&paths))?;
     outdated.retain(|change| layers.is_outdated(&change.path));
     if !outdated.is_empty() {
+        ask::make_legible()?;
         writeln!(
             io::stderr(),
             "taintfs: warning: you changed these after the session copied them, and applying undoes that:{}",
