@@ -44,6 +44,24 @@ build_tests() {
         [[ $(area_of "$program") != run ]] || command -v npm >/dev/null || packages+=(nodejs npm)
     done
     need_packages "${packages[@]}"
+    [[ ${programs[*]} != */gates-* ]] || need_sshd
+}
+
+# Installing OpenSSH's server would start it, so it is only unpacked, into TAINTFS_TEST_SSHD.
+need_sshd() {
+    local draft libraries
+    [[ ! -x /usr/sbin/sshd ]] || return 0
+    command -v apt-get >/dev/null || die "the tests of the gates need OpenSSH's /usr/sbin/sshd"
+    TAINTFS_TEST_SSHD=$(target_dir)/sshd
+    [[ -d $TAINTFS_TEST_SSHD ]] || as_root apt-get update -qq
+    mapfile -t libraries < <(apt-cache depends --important openssh-server | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    need_packages "${libraries[@]}"
+    [[ ! -d $TAINTFS_TEST_SSHD ]] || return 0
+    draft=$(mktemp -d)
+    chmod 755 "$draft"
+    (cd "$draft" && apt-get download -qq openssh-server && dpkg -x ./*.deb tree)
+    mv "$draft/tree" "$TAINTFS_TEST_SSHD"
+    rm -r "$draft"
 }
 
 # Sets the array `variables` to the environment that the tests get.

@@ -4,11 +4,11 @@
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
-use std::fs;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use super::world::serve;
 use crate::common::{Background, Run, Workspace, eventually, is_root};
@@ -22,19 +22,28 @@ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost \
     -CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost \
     -addext basicConstraints=CA:FALSE -keyout tls.key -out tls.pem
-echo "forge $(dropbearkey -t ed25519 -f host.key | grep ^ssh-)" >~/.ssh/known_hosts
+ssh-keygen -qt ed25519 -N '' -f host.key; echo "forge $(cat host.key.pub)" >~/.ssh/known_hosts
 ssh-keygen -qt ed25519 -N '' -C owner -f owner; mv owner.pub ~/.ssh/forge.pub
 echo "command=\"sh $PWD/shell\" $(cat ~/.ssh/forge.pub)" >.ssh/authorized_keys
-echo "git:x:$(id -u):$(id -g)::$PWD:/bin/sh" >passwd
+printf '%s\n' "git:x:$(id -u):$(id -g)::$PWD:/bin/sh" sshd:x:65534:65534::/:/bin/false >passwd
+printf '%s\n' "HostKey $PWD/host.key" 'StrictModes no' 'AcceptEnv GIT_PROTOCOL' \
+    'AuthenticationMethods publickey' 'KexAlgorithms curve25519-sha256' >sshd_config
 cat >shell <<'END'
 echo "ssh $SSH_ORIGINAL_COMMAND" >>received
+test ! -e old || unset GIT_PROTOCOL
 mkfifo in.$$; exec 3<&0; tee in.$$ <&3 >>received 2>/dev/null 3<&- &
 eval "$(echo "$SSH_ORIGINAL_COMMAND" | sed "s,'/,',")" <in.$$
 END
 "#;
 
-/// Dropbear takes its one user's home from `/etc/passwd`, so it is shown another.
-const DROPBEAR: &str = "mount --bind passwd /etc/passwd; exec /usr/sbin/dropbear -ir host.key";
+/// OpenSSH's server in inetd mode, from the tree `$1`. It is shown its own accounts, and the empty
+/// directory that it needs as root. Since version 9.8 it has further programs.
+const SSHD: &str = r#"mount --bind passwd /etc/passwd; mount -t tmpfs tmpfs /run; mkdir -m 755 /run/sshd
+for part in session auth; do
+    program=$1/usr/lib/openssh/sshd-$part
+    test ! -e "$program" || set -- "$@" -o "Sshd${part}Path=$program"
+done
+tree=$1; shift; exec "$tree/usr/sbin/sshd" -i -f "$PWD/sshd_config" -E "$PWD/sshd.log" "$@""#;
 
 pub struct Forge {
     dir: PathBuf,
@@ -63,7 +72,8 @@ impl Forge {
             server.args(
                 (!is_root()).then_some(["--map-current-user", "--keep-caps"]).iter().flatten(),
             );
-            server.args(["--mount", "sh", "-ec", DROPBEAR]).current_dir(&home);
+            server.args(["--mount", "sh", "-ec", SSHD, "sh"]).current_dir(&home);
+            server.arg(env::var_os("TAINTFS_TEST_SSHD").unwrap_or_default());
             server.stdin(OwnedFd::from(stream.try_clone().unwrap())).stdout(OwnedFd::from(stream));
             server.status().ok();
         });
