@@ -69,6 +69,15 @@ impl Developer {
         self.ws.sh(&format!("cd ~/{dir}; {script}")).ok()
     }
 
+    /// The first party of this kind in the report of the project at `dir`, or null.
+    #[track_caller]
+    pub fn contact(&self, dir: &str, kind: &str) -> serde_json::Value {
+        let report: serde_json::Value =
+            serde_json::from_str(&self.outside(dir, "taintfs report --json")).unwrap();
+        let contacts = report["contacts"].as_array().unwrap();
+        contacts.iter().find(|contact| contact["kind"] == kind).cloned().unwrap_or_default()
+    }
+
     /// The last refusal in the project at `dir`, as its operation and target.
     #[track_caller]
     pub fn refusal(&self, dir: &str) -> String {

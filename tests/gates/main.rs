@@ -27,6 +27,8 @@ mod providers;
 mod registries;
 mod registry;
 mod remotes;
+mod remotes_ending;
+mod remotes_limits;
 mod report;
 mod secrets;
 mod signing;

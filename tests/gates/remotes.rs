@@ -1,7 +1,7 @@
 //! Fetching and pushing through the gate, judged by what the forge received.
 
 use crate::client::{assert_has, assert_lacks};
-use crate::common::{Level, Run, eventually};
+use crate::common::Run;
 use crate::developer::{APP, Developer, LIB, Transport};
 use crate::forge::{Forge, SIGN_BY_SSH, TOKEN};
 use crate::world::in_world;
@@ -30,6 +30,8 @@ over_both!(
     a_session_below_a_remote_rises_to_it_or_learns_nothing,
     a_raise_ends_a_push_under_way,
     the_sessions_settings_do_not_reach_the_program_outside,
+    a_server_without_version_2_is_fetched_from,
+    a_push_that_the_owners_rewrite_leads_to_another_label_is_refused,
 );
 
 fn a_project_pulls_and_pushes_with_every_key_restricted(url: Transport) {
@@ -123,7 +125,8 @@ fn a_raise_ends_a_push_under_way(url: Transport) {
     let script =
         "mkdir /tmp/hooks; echo 'cat ~/legal/will' >/tmp/hooks/pre-push; chmod +x /tmp/hooks/*
                   git -c core.hooksPath=/tmp/hooks push origin HEAD:refs/heads/MARK";
-    assert_has(&dev.run(APP, script).fails(), "taint is RESTRICTED");
+    let said = dev.run(APP, script).fails();
+    assert_eq!(said.matches("taint is RESTRICTED").count(), 1, "{said}");
     let received = dev.forge.take_received();
     assert_has(&received, "git-receive-pack");
     assert_lacks(&received, "MARK");
@@ -202,25 +205,29 @@ fn the_report_has_each_fetch_push_and_signature() {
     let work =
         "git commit -q --allow-empty -m ours; git push -q origin main main:copy; git push -q";
     dev.enter(APP, &format!("{work}; git fetch -q {}", dev.lib)).ok();
-    let report: serde_json::Value =
-        serde_json::from_str(&dev.outside(APP, "taintfs report --json")).unwrap();
-    let contact = |kind: &str| {
-        let contacts = report["contacts"].as_array().unwrap();
-        contacts.iter().find(|contact| contact["kind"] == kind).expect(kind)
-    };
-    let (push, fetch) = (contact("push"), contact("fetch"));
+    let (push, fetch) = (dev.contact(APP, "push"), dev.contact(APP, "fetch"));
     assert!(
-        push["name"] == dev.app && push["calls"] == 1 && push["sent"].as_u64() > Some(500),
+        push["name"] == dev.app && push["calls"] == 2 && push["sent"].as_u64() > Some(500),
         "{push}"
     );
-    assert_has(&push["details"].to_string(), "refs/heads/main refs/heads/copy");
+    let refs = Vec::from_iter(push["details"].as_object().unwrap().keys());
+    assert_eq!(refs, ["refs/heads/copy", "refs/heads/main"]);
     assert!(fetch["name"] == dev.lib && fetch["sent"] == 0 && fetch["received"] != 0, "{fetch}");
-    assert_eq!(contact("signature")["calls"], 1);
+    assert_eq!(dev.contact(APP, "signature")["calls"], 1);
 }
 
-#[test]
-fn a_server_without_version_2_is_fetched_through_a_mirror() {
-    let dev = Developer::new(Forge::https_url);
+fn a_push_that_the_owners_rewrite_leads_to_another_label_is_refused(url: Transport) {
+    let dev = Developer::new(url);
+    dev.outside("", &format!("git config --global url.{}.pushInsteadOf {}", dev.lib, dev.app));
+    let spelling = dev.app.trim_end_matches(".git");
+    dev.enter(APP, &format!("git push {spelling} HEAD:refs/heads/leak")).fails();
+    assert_eq!(dev.refusal(APP), format!("push {}", dev.app));
+    assert_eq!(dev.forge.take_received(), "");
+    dev.enter(APP, &format!("git fetch {spelling}")).ok();
+}
+
+fn a_server_without_version_2_is_fetched_from(url: Transport) {
+    let dev = Developer::new(url);
     dev.ws.write(dev.ws.root().join("forge/old"), "");
     dev.forge.commit("acme/app", "theirs");
     assert_eq!(dev.enter(APP, "git pull -q; cat README").ok(), "theirs\n");
@@ -259,6 +266,20 @@ fn an_ssh_command_that_a_session_could_rewrite_is_not_run() {
 }
 
 #[test]
+fn an_ssh_command_may_name_a_missing_file_that_no_session_could_create() {
+    let dev = Developer::new(Forge::ssh_url);
+    dev.outside("", "ln -s ~/clients/acme/app/missing .ssh/link");
+    let fetch_with = |path: &str| {
+        let ssh = format!("ssh -F ~/.ssh/config -o ControlPath={path}");
+        dev.command(APP, &["enter"], "git fetch").env("GIT_SSH_COMMAND", ssh).outcome()
+    };
+    fetch_with("~/.ssh/cm-%C").ok();
+    for path in ["~/clients/acme/app/cm-%C", "~/.ssh/link"] {
+        assert_has(&fetch_with(path).fails(), "a session could change");
+    }
+}
+
+#[test]
 fn an_unlisted_remote_gets_no_login_and_has_its_hosts_level() {
     let dev = Developer::new(Forge::https_url);
     dev.set_policy(&format!("  hosts: {{\"{}\": PUBLIC}}", dev.forge.https_host()));
@@ -266,7 +287,7 @@ fn an_unlisted_remote_gets_no_login_and_has_its_hosts_level() {
     let clone = |name: &str| {
         dev.forge.create(name);
         let url = dev.forge.https_url(name);
-        dev.enter(LIB, &format!("GIT_SSL_CAINFO=../ca.pem git clone -q {url} /tmp/{name}"))
+        dev.enter(LIB, &format!("git -c http.sslCAInfo=../ca.pem clone -q {url} /tmp/{name}"))
     };
     clone("oss/other").ok();
     clone("acme/other").fails();
@@ -312,19 +333,6 @@ fn a_remote_lands_only_if_the_session_could_push_there() {
     dev.enter(APP, &format!("git remote add again {}", dev.app)).ok();
     dev.enter(APP, &format!("git remote add open {}; git fetch -q open", dev.lib)).ok();
     assert_eq!(dev.outside(APP, "git remote"), "again\norigin\n");
-}
-
-#[test]
-fn a_reset_ends_a_transfer_that_waits_outside() {
-    let dev = Developer::new(Forge::ssh_url);
-    dev.outside("", "git config --global core.sshCommand 'echo $$ >~/pid; exec sleep 600 #'");
-    let script = format!("git fetch {} 2>&1", dev.lib);
-    let _run = dev.command(APP, &["run", "--session", "agent"], &script).background();
-    let pid = || dev.ws.sh("cat ~/pid").stdout.trim().parse().ok();
-    eventually("the program starts", || pid().is_some());
-    dev.ws.reset("agent");
-    eventually("the program ends", || !crate::common::is_alive(pid().unwrap()));
-    assert_eq!(dev.ws.taint("agent"), Level::Public);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Commits and tags that are signed outside the run, judged by the owner's git.
 
 use crate::client::{assert_has, assert_lacks};
+use crate::common::Run;
 use crate::developer::{APP, Developer, LIB};
 use crate::forge::{Forge, SIGN_BY_SSH};
 
@@ -125,14 +126,28 @@ fn a_locked_key_fails_without_a_prompt() {
 }
 
 #[test]
-fn a_public_project_still_commits_where_the_gate_cannot_sign() {
+fn a_way_of_signing_that_the_gate_lacks_fails_and_says_so() {
     let dev = developer("git config --global commit.gpgSign true");
-    for settings in [
-        "gpg.format x509",
-        "gpg.ssh.defaultKeyCommand 'ssh-add -L'; git config --global gpg.format ssh",
+    for (settings, message) in [
+        ("gpg.format x509", "cannot sign with the owner's X.509 key"),
+        (
+            "gpg.ssh.defaultKeyCommand 'ssh-add -L'; git config --global gpg.format ssh",
+            "can name it in user.signingKey",
+        ),
     ] {
         dev.outside("", &format!("git config --global {settings}"));
-        let commit = dev.enter(LIB, "git commit -q --allow-empty -m x; git cat-file commit HEAD");
-        assert_lacks(&commit.ok(), "gpgsig");
+        for project in [APP, LIB] {
+            assert_has(&dev.enter(project, "git commit --allow-empty -m x").fails(), message);
+            assert_eq!(dev.outside(project, "git log --format=%s"), "first\n");
+        }
     }
+    dev.enter(LIB, "git commit -q --allow-empty --no-gpg-sign -m x").ok();
+}
+
+#[test]
+fn an_ssh_command_that_a_session_could_rewrite_does_not_stop_signing_or_https() {
+    let dev = developer(SIGN_BY_SSH);
+    let mut command = dev.command(APP, &["enter"], &format!("{SIGN}; git push -q"));
+    command.env("GIT_SSH_COMMAND", "~/clients/acme/app/ssh.sh").outcome().ok();
+    assert_eq!(dev.forge.subjects("acme/app"), "signed first");
 }

@@ -16,7 +16,8 @@ pub enum Peer {
     Package,
     /// The name is the remote's URL, without credentials.
     Fetch,
-    /// The name is the remote's URL, without credentials, and the detail lists the refs.
+    /// The name is the remote's URL, without credentials, and the detail is one ref. The calls and the
+    /// bytes have no detail.
     Push,
     /// The name is the key, and the detail is `commit` or `tag`.
     Signature,

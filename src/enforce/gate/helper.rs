@@ -131,6 +131,15 @@ impl Helper {
         self.child.lock().wait()
     }
 
+    /// Kills the helper and its process group, with no time to finish anything. It does not wait.
+    pub fn kill(&self) {
+        let child = self.child.lock();
+        if rustix::process::pidfd_send_signal(&self.exited, Signal::STOP).is_ok() {
+            kill_process_group(Pid::from_child(&child), Signal::KILL).ok();
+            rustix::process::pidfd_send_signal(&self.exited, Signal::KILL).ok();
+        }
+    }
+
     /// Ends the helper and its process group.
     pub fn end(&self) -> io::Result<ExitStatus> {
         let mut child = self.child.lock();

@@ -72,6 +72,11 @@ impl Pass {
         self.session.allows_crossing(flow, outlet) && self.is_valid()
     }
 
+    /// Whether [`Self::judge`] would allow it at once, with no raise.
+    pub(super) fn allows(&self, rule: impl Fn(Subject) -> Verdict) -> bool {
+        self.session.allows(rule) && self.is_valid()
+    }
+
     /// As [`Session::record`].
     pub fn record(&self, contact: Contact, traffic: Traffic) {
         self.session.record(contact, traffic);

@@ -50,7 +50,7 @@ const SCRATCH: [(&str, u32, &str); 6] = [
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const LINKS: [(&str, &str); 12] = [
+const LINKS: [(&str, &str); 14] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
@@ -62,6 +62,8 @@ const LINKS: [(&str, &str); 12] = [
     ("/dev/.taintfs/git/taintfs-ssh", EXECUTABLE),
     ("/dev/.taintfs/git/taintfs-gpg", EXECUTABLE),
     ("/dev/.taintfs/git/taintfs-ssh-keygen", EXECUTABLE),
+    ("/dev/.taintfs/git/taintfs-gpgsm", EXECUTABLE),
+    ("/dev/.taintfs/git/taintfs-default-key", EXECUTABLE),
     // It makes a run's `GIT_EXEC_PATH`, which is a list of two directories, a path to the second.
     ("/dev/.taintfs/git:", "/"),
 ];

@@ -126,7 +126,12 @@ impl Session {
 
     /// Whether [`Self::cross`] would allow the data at once, with no raise.
     pub fn allows_crossing(&self, flow: Flow, outlet: &Outlet) -> bool {
-        self.verdict(|subject| subject.cross(flow, outlet)).1.is_ok()
+        self.allows(|subject| subject.cross(flow, outlet))
+    }
+
+    /// Whether [`Self::judge`] would allow it at once, with no raise.
+    pub fn allows(&self, rule: impl Fn(Subject) -> Verdict) -> bool {
+        self.verdict(rule).1.is_ok()
     }
 
     /// What is allowed must be allowed after a raise that is under way, too.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use gix_config::File;
 use gix_config::file::Metadata;
 
-use crate::decide::monitor::gate::signing;
 use crate::decide::monitor::{
     Setting, is_harmless_file, is_harmless_user_setting, placeholder_names,
 };
@@ -27,12 +26,7 @@ pub fn git_config(policy: &Policy, path: &Path, dir: &Path) -> Option<GitConfig>
     let git_dirs = work_tree_of(dir, home).map(git_dirs_of).unwrap_or_default();
     let git_dir = git_dirs.first().map(PathBuf::as_path);
 
-    let mut settings = config::with_includes(path, home, git_dir)?;
-    if signing::is_beyond_the_gate(&settings) {
-        // With these, every commit would fail.
-        settings.retain(|setting| !signing::is_signing_setting(&setting.key));
-    }
-
+    let settings = config::with_includes(path, home, git_dir)?;
     let (mut harmless, mut excludes) = (File::new(Metadata::api()), None);
     for Setting { key, value } in settings {
         let is_excludes = (key.section.as_str(), key.name.as_str()) == ("core", "excludesfile");

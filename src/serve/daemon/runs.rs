@@ -244,7 +244,7 @@ fn admit(
         }
     };
 
-    daemon.git.admit_run(Path::new(&run.workdir), &run.git);
+    let loan = daemon.git.admit_run(Path::new(&run.workdir), &run.git);
     let watch = |name: &String| ChannelWatch::attach(daemon, &shared, name, terms.ceiling);
     let channel = run.channel.as_ref().map(watch);
     let forward = |ports: &net::Ports| Forward::serve(*ports, shared.sockets());
@@ -268,7 +268,7 @@ fn admit(
             .map(Into::into),
     };
     let (descendants, tracker) = Descendants::track(Arc::clone(&shared.sandbox))?;
-    let ceiling = runs.ceilings.hold(member, descendants, &caller.link)?;
+    let ceiling = runs.ceilings.hold((member, loan), descendants, &caller.link)?;
     Ok((ActiveRun { shared, forwards, channel, ceiling }, Admission { admitted, tracker }))
 }
 

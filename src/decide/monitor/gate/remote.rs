@@ -67,22 +67,64 @@ pub fn find<'p>(
     readings.find_map(|url| policy.remote(&url).or_else(|| by_alias(&url)))
 }
 
+/// Refuses a remote that the owner's rewrites and aliases lead to a denied host, or to the repository of
+/// an entry with another label.
+pub fn follow(
+    policy: &Policy,
+    spellings: &Spellings,
+    remote: &Remote,
+    service: Service,
+) -> Verdict {
+    let readings = |remote: &Remote, is_push| {
+        let rewritten = spellings.rewrite(&remote.written, is_push).parse::<RemoteUrl>().ok();
+        rewritten.into_iter().flat_map(|url| [spellings.resolve(&url), url])
+    };
+    let label = in_force(policy, remote)?.label;
+    let reached: Vec<_> = readings(remote, service == Service::Push).collect();
+    reached.iter().try_for_each(|url| require_not_denied(policy, remote, url))?;
+    let is_reached = |other: &&Remote| {
+        let mut urls = readings(other, false).chain([spellings.resolve(&other.url)]);
+        urls.any(|url| reached.iter().any(|it| it.is_same_repository(&url)))
+    };
+    match policy.gates().remotes.iter().filter(|other| other.label != label).find(is_reached) {
+        Some(Remote { url, label, .. }) => Err(forbidden(
+            remote,
+            &format!(
+                "by the owner's insteadOf, pushInsteadOf or ssh alias it is {url}, which is {label}"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn forbidden(remote: &Remote, rule: &str) -> Objection {
+    let (object, label) = (remote.url.to_string(), remote.label);
+    Objection::Deny(Reason::Forbidden, Cause { object, label, rule: rule.to_owned() })
+}
+
+fn in_force<'p>(policy: &'p Policy, remote: &Remote) -> Result<&'p Remote, Objection> {
+    let now = policy.gates().remotes.iter().find(|now| now.written == remote.written);
+    now.ok_or_else(|| forbidden(remote, "no longer in taintfs.remotes"))
+}
+
+/// `url` is a way to `remote`. A forge's second name for ssh is denied with its first.
+fn require_not_denied(policy: &Policy, remote: &Remote, url: &RemoteUrl) -> Verdict {
+    let (hosts, port) = ([&url.repository().0, &url.host], url.port_or_usual());
+    let mut denylist = policy.gates().denylist.iter();
+    let entry = denylist.find(|entry| hosts.iter().any(|host| entry.matches(host, port)));
+    entry.map_or(Ok(()), |entry| Err(forbidden(remote, &entry.rule)))
+}
+
 impl Subject {
     /// `remote` was listed when the transfer began. It is judged by its entry in `policy`.
     pub fn cross_remote(self, policy: &Policy, remote: &Remote, flow: Flow) -> Verdict {
-        let cause = |label, rule: &str| Cause {
+        require_not_denied(policy, remote, &remote.url)?;
+        let now = in_force(policy, remote)?;
+        let cause = || Cause {
             object: remote.url.to_string(),
-            label,
-            rule: rule.to_owned(),
+            label: now.label,
+            rule: now.rule.to_string(),
         };
-        let forbidden = |rule| Objection::Deny(Reason::Forbidden, cause(remote.label, rule));
-        let (host, port) = (remote.url.repository().0, remote.url.port_or_usual());
-        if let Some(entry) = policy.gates().denylist.iter().find(|it| it.matches(&host, port)) {
-            return Err(forbidden(&entry.rule));
-        }
-        let now = policy.gates().remotes.iter().find(|now| now.written == remote.written);
-        let now = now.ok_or_else(|| forbidden("no longer in taintfs.remotes"))?;
-        let cause = || cause(now.label, &now.rule);
         if flow != Flow::Receive {
             self.write(now.label, cause)?;
         }
@@ -214,6 +256,36 @@ mod tests {
         assert_eq!(found("f:acme/other", Service::Fetch), None);
         assert_eq!(found(APP, Service::Fetch), Some(APP));
         assert_eq!(found(APP, Service::Push), Some(LIB));
+    }
+
+    #[test]
+    fn a_remote_is_refused_where_it_leads_to_another_label_or_a_denied_host() {
+        let policy = policy();
+        let alias = |pattern: &str, name: &str| SshHost {
+            patterns: vec![pattern.into()],
+            name: Some(name.into()),
+            ..SshHost::default()
+        };
+        for (to, expected) in [
+            ("https://forge.example/acme/app", "Ok(())"),
+            ("git@mirror.example:app", "Ok(())"),
+            (LIB, "Forbidden"),
+            ("work:oss/lib", "Forbidden"),
+            ("https://bad.example/app", "Forbidden"),
+            ("old:app", "Forbidden"),
+        ] {
+            let spellings = Spellings {
+                rewrites: vec![Rewrite { from: APP.into(), to: to.into(), is_for_push: true }],
+                ssh_hosts: vec![alias("work", "forge.example"), alias("old", "bad.example")],
+            };
+            let follow =
+                |service| outcome(follow(&policy, &spellings, &policy.gates().remotes[0], service));
+            assert_eq!(
+                [follow(Service::Push), follow(Service::Fetch)],
+                [expected, "Ok(())"],
+                "{to}"
+            );
+        }
     }
 
     #[test]

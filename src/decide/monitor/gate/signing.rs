@@ -51,13 +51,6 @@ pub fn owners_key(settings: &[Setting]) -> Option<(Format, String)> {
     (signs && format == Format::OpenPgp).then_some((format, identity))
 }
 
-/// Whether these settings have git sign in a way that the gate cannot.
-pub fn is_beyond_the_gate(settings: &[Setting]) -> bool {
-    let asks_a_command = settings.iter().any(|setting| setting.key.name == "defaultkeycommand")
-        && value_of(settings, "user", "signingkey").is_none();
-    asks_a_command || value_of(settings, "gpg", "format") == Some("x509")
-}
-
 /// The public key, if `user.signingKey` holds one itself rather than a path.
 pub fn literal_ssh_key(key: &str) -> Option<&str> {
     key.strip_prefix("key::").or(key.starts_with("ssh-").then_some(key))

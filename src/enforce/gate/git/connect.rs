@@ -83,7 +83,7 @@ fn ssh(
     service: Service,
     speaks_v2: bool,
 ) -> Result<Command, Error> {
-    let mut command = setup.command("sh")?;
+    let mut command = setup.command_for(url, "sh")?;
     command.args(["-c", r#"eval "$GIT_SSH_COMMAND" '"$@"'"#, "sh"]);
     if speaks_v2 && service == Service::Fetch {
         command.args(["-o", "SendEnv=GIT_PROTOCOL"]).env("GIT_PROTOCOL", "version=2");

@@ -8,13 +8,20 @@ use crate::enforce::gate::{Refusal, helper};
 pub enum Error {
     // The command line puts the program's name in front.
     #[error("{}", .0.to_string().trim_start_matches("taintfs "))]
-    Refused(#[from] Refusal),
+    Refused(Refusal),
     #[error("{what} failed outside the run: {cause}. {advice}", advice = helper::TO_SEE_OUTPUT)]
     Outside { what: String, cause: &'static str },
     #[error("{0}")]
     Other(String),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// With `#[from]` the refusal would be the error's source too, and be printed twice.
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
 }
 
 /// What the programs print, and what a session is told in its place.

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::connect::{self, Framing};
 use super::error::Error;
 use super::mirror::Mirrors;
-use super::outside::Programs;
-use super::owner::{Owner, Setup};
+use super::outside::{Condition, Programs};
+use super::owner::{Identity, Owner, Setup};
 use super::sign::{self, Sign};
 use super::transfer::{Ended, Transfer};
-use crate::decide::label::Label;
+
 use crate::decide::monitor::Subject;
 use crate::decide::monitor::gate::remote::{self, Service};
 use crate::enforce::activity::Traffic;
@@ -33,10 +33,16 @@ pub struct Connect {
     pub speaks_v2: bool,
 }
 
+/// A run's identity, which the gate uses until this is dropped.
+pub struct Loan {
+    workdir: PathBuf,
+    identity: Identity,
+}
+
 pub struct Gate {
     session: Arc<Session>,
-    /// The working directory of each run, with the environment that it was started in. The latest is last.
-    runs: Mutex<Vec<(PathBuf, Owner)>>,
+    /// The latest is last.
+    runs: Mutex<Vec<Weak<Loan>>>,
     programs: Programs,
     mirrors: Mirrors,
     /// Each request under way holds a clone.
@@ -56,14 +62,18 @@ impl Gate {
         gate
     }
 
-    pub fn admit_run(&self, workdir: &Path, owner: &Owner) {
+    /// Keep the loan until the run's last process has gone.
+    pub fn admit_run(&self, workdir: &Path, owner: &Owner) -> Arc<Loan> {
+        let identity = Identity::read(self.session.policy().home(), owner, workdir);
+        let loan = Arc::new(Loan { workdir: workdir.to_owned(), identity });
         let mut runs = self.runs.lock();
-        runs.retain(|(known, _)| known != workdir);
-        runs.push((workdir.to_owned(), owner.clone()));
+        runs.retain(|known| known.strong_count() > 0);
+        runs.push(Arc::downgrade(&loan));
+        loan
     }
 
     /// Calls `work` with the owner's set-up for the run that `cwd` lies in, or else for the latest. A
-    /// session can choose only among the places where the owner has started it.
+    /// session can choose only among its runs that have not ended.
     fn with_setup<T>(
         &self,
         cwd: &Path,
@@ -77,9 +87,12 @@ impl Gate {
             return Err(Error::Other(limit));
         }
         let depth = |dir: &Path| cwd.starts_with(dir).then(|| dir.components().count());
-        let run = self.runs.lock().iter().max_by_key(|(dir, _)| depth(dir)).cloned();
-        let (workdir, owner) = run.ok_or_else(|| Error::Other("the session has no run".into()))?;
-        work(&Setup::read(&self.session.policy(), &owner, &workdir))
+        let run =
+            self.runs.lock().iter().filter_map(Weak::upgrade).max_by_key(|run| depth(&run.workdir));
+        // A copy, so that a request which is kept open does not prolong the loan.
+        let identity = run.map(|run| run.identity.clone());
+        let identity = identity.ok_or_else(|| Error::Other("the session has no run".into()))?;
+        work(&Setup { policy: &self.session.policy(), identity })
     }
 
     /// Where the gate keeps its files. No run sees it, and a reset empties it.
@@ -117,9 +130,9 @@ impl Gate {
                 pass.judge(service.operation(), verdict)?;
                 return Err(Error::Other("the repository is not in `taintfs.remotes`".into()));
             };
-            let mut transfer = Transfer::new(pass, remote, service, run);
-            transfer.judge()?;
-            transfer.record(Traffic::CALL);
+            let mut transfer = Transfer::new(pass, (remote, spellings), service, run);
+            transfer.condition().judge()?;
+            transfer.record("", Traffic::CALL);
             let dir = self.dir()?;
             if !transfer.is_from_mirror() {
                 let (mut command, framing) =
@@ -131,8 +144,8 @@ impl Gate {
                 }
                 transfer.use_mirror();
             }
-            let mut server =
-                self.mirrors.update((setup, &self.programs), remote, speaks_v2, &dir)?;
+            let outside = (setup, &self.programs, &transfer.condition());
+            let mut server = self.mirrors.update(outside, remote, speaks_v2, &dir)?;
             transfer.relay(&self.programs, &mut server, Framing::Plain).map(drop)
         })
     }
@@ -148,23 +161,30 @@ impl Gate {
         self.with_setup(cwd, |setup| {
             let Some(key) = sign::owners_key(setup, request) else { return Ok(None) };
             let (payload, key) = (read()?, (request.format, key.as_str()));
-            pass.judge("sign", |_| Ok(()))?;
-            sign::sign((setup, &self.programs, pass), key, &payload, &self.dir()?).map(Some)
+            let condition =
+                Condition { pass: pass.clone(), operation: "sign", rule: Arc::new(|_, _| Ok(())) };
+            condition.judge()?;
+            sign::sign((setup, &self.programs, &condition), key, &payload, &self.dir()?).map(Some)
         })
     }
 }
 
 impl Attachment for Gate {
-    /// At once, since the order in which a session closed its transfers could spell a secret.
-    fn raised(&self, taint: Label) {
-        self.programs.cut(Some(taint));
+    /// Before the session has anything new, since how it ended a transfer could spell a secret.
+    fn rising(&self) {
+        self.programs.cut();
     }
 
     fn reloaded(&self) {
-        self.programs.cut(Some(self.session.subject().taint));
+        self.programs.cut();
     }
 
     fn resetting(&self) {
-        self.programs.cut(None);
+        self.runs.lock().clear();
+        self.programs.begin_reset();
+    }
+
+    fn lowered(&self) {
+        self.programs.end_reset();
     }
 }

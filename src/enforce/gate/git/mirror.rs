@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::connect::address;
 use super::error::Error;
-use super::outside::Programs;
+use super::outside::{Condition, Programs};
 use super::owner::{Setup, configure, without_configuration};
 use crate::decide::monitor::gate::remote::Service;
 use crate::decide::policy::Remote;
@@ -33,16 +33,17 @@ impl Mirrors {
     /// The update goes on if the session hangs up, since the moment at which it stopped would say something.
     pub fn update(
         &self,
-        (setup, programs): (&Setup, &Programs),
+        (setup, programs, condition): (&Setup, &Programs, &Condition),
         remote: &Remote,
         speaks_v2: bool,
         dir: &Path,
     ) -> Result<Command, Error> {
         let lock = Arc::clone(self.0.lock().entry(remote.written.clone()).or_default());
         let _alone = lock.lock();
+        condition.judge()?;
         let mirror = dir.join(hex::encode(Sha256::digest(&remote.written))).with_extension("git");
-        let (text, _) = address(setup, remote, Service::Fetch)?;
-        let mut git = setup.command("git")?;
+        let (text, url) = address(setup, remote, Service::Fetch)?;
+        let mut git = setup.command_for(&url, "git")?;
         // A clone stores its URL, which must not be one with a token.
         configure(&mut git, &format!("url.{text}.insteadOf"), &remote.written);
         configure(&mut git, "gc.autoDetach", "false");
@@ -50,12 +51,18 @@ impl Mirrors {
         let what = format!("the fetch from {}", remote.url);
         if mirror.exists() {
             git.arg("--git-dir").arg(&mirror).args(["fetch", "--quiet", "--prune", "--"]);
-            programs.run(git.arg(&remote.written).args(REFS), what, UPDATE_TIMEOUT)?;
+            let fetched =
+                programs.run(git.arg(&remote.written).args(REFS), what, condition, UPDATE_TIMEOUT);
+            if matches!(fetched, Err(Error::Refused(_))) {
+                // A git that was killed leaves its lock files.
+                fs::remove_dir_all(&mirror).ok();
+            }
+            fetched?;
         } else {
             let draft = mirror.with_extension("new");
             fs::remove_dir_all(&draft).ok();
             git.args(["clone", "--quiet", "--bare", "--template=", "--", &remote.written]);
-            programs.run(git.arg(&draft), what, UPDATE_TIMEOUT)?;
+            programs.run(git.arg(&draft), what, condition, UPDATE_TIMEOUT)?;
             fs::rename(draft, &mirror)?;
         }
 

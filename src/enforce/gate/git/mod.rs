@@ -16,6 +16,6 @@ mod sign;
 mod transfer;
 
 pub use error::Error;
-pub use gate::{Connect, Gate};
+pub use gate::{Connect, Gate, Loan};
 pub use owner::Owner;
 pub use sign::Sign;

@@ -5,56 +5,104 @@ use std::process::{ChildStdin, ChildStdout, Command};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::error::Error;
-use crate::decide::label::Label;
+use crate::decide::label::Ceiling;
+use crate::decide::monitor::{Objection, Subject, Verdict};
+use crate::decide::policy::Policy;
 use crate::enforce::gate::helper::{self, Helper};
+use crate::enforce::gate::{Pass, Refusal};
 
 const KEPT_DIAGNOSTICS: u64 = 64 << 10;
 /// A process that the program left behind may keep its diagnostics open.
 const DIAGNOSTICS_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Whether a program may go on when the session has this taint.
-pub type Condition = Box<dyn Fn(Label) -> bool + Send + Sync>;
+type Rule = dyn Fn(&Policy, Subject) -> Verdict + Send + Sync;
+
+/// What must hold for a program to start and to go on. None holds after a reset.
+#[derive(Clone)]
+pub struct Condition {
+    pub pass: Pass,
+    pub operation: &'static str,
+    pub rule: Arc<Rule>,
+}
+
+impl Condition {
+    pub fn judge(&self) -> Result<(), Error> {
+        Ok(self.pass.judge(self.operation, |subject| (self.rule)(&self.pass.policy(), subject))?)
+    }
+
+    /// Only the taint and the policy count. A raise that is due is left to the next block.
+    fn holds(&self) -> bool {
+        self.pass.allows(|subject| {
+            match (self.rule)(&self.pass.policy(), Subject { ceiling: Ceiling::NONE, ..subject }) {
+                denial @ Err(Objection::Deny(..)) => denial,
+                _ => Ok(()),
+            }
+        })
+    }
+}
 
 pub struct Program {
     pub helper: Helper,
     /// What it does, such as `the push to URL`.
     what: String,
     diagnostics: Mutex<mpsc::Receiver<Vec<u8>>>,
-    may_go_on: Condition,
+    condition: Condition,
 }
 
 #[derive(Default)]
-pub struct Programs(Mutex<Vec<Weak<Program>>>);
+pub struct Programs {
+    running: Mutex<Vec<Weak<Program>>>,
+    /// A start holds it until the program is in `running`.
+    is_resetting: RwLock<bool>,
+}
 
 impl Programs {
     pub fn start(
         &self,
         command: &mut Command,
         what: String,
-        may_go_on: Condition,
-    ) -> io::Result<(Arc<Program>, ChildStdin, ChildStdout)> {
+        condition: &Condition,
+    ) -> Result<(Arc<Program>, ChildStdin, ChildStdout), Error> {
+        let is_resetting = self.is_resetting.read();
+        if *is_resetting {
+            return Err(Refusal::BeforeReset.into());
+        }
+        condition.judge()?;
         let (helper, mut pipes) = Helper::start(command)?;
         let (report, diagnostics) = mpsc::channel();
-        let program =
-            Arc::new(Program { helper, what, diagnostics: diagnostics.into(), may_go_on });
+        let program = Arc::new(Program {
+            helper,
+            what,
+            diagnostics: diagnostics.into(),
+            condition: condition.clone(),
+        });
         crate::enforce::gate::spawn("gate-git-log", move || {
             let mut start = Vec::new();
             (&mut pipes.errors).take(KEPT_DIAGNOSTICS).read_to_end(&mut start).ok();
             report.send(start).ok();
             io::copy(&mut pipes.errors, &mut io::sink()).ok();
         })?;
-        let mut running = self.0.lock();
+        let mut running = self.running.lock();
         running.retain(|known| known.strong_count() > 0);
         running.push(Arc::downgrade(&program));
+        drop(running);
+        // A raise or a reload that came while the program started did not find it.
+        condition.judge().inspect_err(|_| program.helper.kill())?;
         Ok((program, pipes.input, pipes.output))
     }
 
     /// Runs a program that needs no input and prints next to nothing, to its end.
-    pub fn run(&self, command: &mut Command, what: String, limit: Duration) -> Result<(), Error> {
-        let (program, input, _output) = self.start(command, what, Box::new(|_| true))?;
+    pub fn run(
+        &self,
+        command: &mut Command,
+        what: String,
+        condition: &Condition,
+        limit: Duration,
+    ) -> Result<(), Error> {
+        let (program, input, _output) = self.start(command, what, condition)?;
         drop(input);
         if !program.helper.exits_within(limit) {
             let (what, limit) = (&program.what, limit.as_secs());
@@ -63,10 +111,27 @@ impl Programs {
         program.check(program.helper.status()?.success())
     }
 
-    /// Ends those that may not go on at `taint`, or all if it is `None`.
-    pub fn cut(&self, taint: Option<Label>) {
-        let running: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
-        for program in running.iter().filter(|it| !taint.is_some_and(&it.may_go_on)) {
+    /// Ends those whose condition no longer holds.
+    pub fn cut(&self) {
+        self.kill(|program| !program.condition.holds());
+    }
+
+    /// Ends them all, and starts none until [`Self::end_reset`].
+    pub fn begin_reset(&self) {
+        *self.is_resetting.write() = true;
+        self.kill(|_| true);
+    }
+
+    pub fn end_reset(&self) {
+        *self.is_resetting.write() = false;
+    }
+
+    /// All at once, since which of them a session had time to complete could spell a secret.
+    fn kill(&self, is_meant: impl Fn(&Program) -> bool) {
+        let mut meant: Vec<_> = self.running.lock().iter().filter_map(Weak::upgrade).collect();
+        meant.retain(|program| is_meant(program));
+        meant.iter().for_each(|program| program.helper.kill());
+        for program in meant {
             program.helper.end().ok();
         }
     }
@@ -78,6 +143,8 @@ impl Program {
         if has_succeeded {
             return Ok(());
         }
+        // A raise, a reload or a reset may have ended it.
+        self.condition.judge()?;
         let said = self.diagnostics.lock().recv_timeout(DIAGNOSTICS_TIMEOUT).unwrap_or_default();
         let error = Error::outside(self.what.clone(), &String::from_utf8_lossy(&said));
         helper::log_lines(&self.what, said.as_slice(), str::to_owned);

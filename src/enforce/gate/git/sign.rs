@@ -8,12 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
-use super::outside::Programs;
+use super::outside::{Condition, Programs};
 use super::owner::Setup;
 use crate::decide::monitor::Setting;
 use crate::decide::monitor::gate::signing::{self, Format, literal_ssh_key};
 use crate::enforce::activity::{Contact, Peer, Traffic};
-use crate::enforce::gate::Pass;
 
 /// Long enough for the owner to touch a hardware key.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -40,7 +39,7 @@ pub fn owners_key(setup: &Setup, request: &Sign) -> Option<String> {
 
 /// `dir` is the gate's own directory.
 pub fn sign(
-    (setup, programs, pass): (&Setup, &Programs, &Pass),
+    (setup, programs, condition): (&Setup, &Programs, &Condition),
     (format, key): (Format, &str),
     payload: &[u8],
     dir: &Path,
@@ -52,7 +51,7 @@ pub fn sign(
     let (file, signature) = (dir.path().join("payload"), dir.path().join("payload.sig"));
     fs::write(&file, payload)?;
 
-    let mut command = setup.command(setup.path(program(&setup.settings, format)))?;
+    let mut command = setup.command(setup.path(program(setup.settings(), format)))?;
     match (format, literal_ssh_key(key)) {
         (Format::OpenPgp, _) => {
             command.args(["--batch", "--no-tty", "--pinentry-mode=error", "--output"]);
@@ -69,10 +68,10 @@ pub fn sign(
             command.args(["-Y", "sign", "-n", "git", "-f"]).arg(setup.path(key));
         }
     }
-    programs.run(command.arg(file), format!("signing the {kind}"), TIMEOUT)?;
+    programs.run(command.arg(file), format!("signing the {kind}"), condition, TIMEOUT)?;
     let signature = fs::read_to_string(signature)?;
     let contact = Contact { peer: Peer::Signature, name: key, detail: kind, label: None };
-    pass.record(contact, Traffic::CALL);
+    condition.pass.record(contact, Traffic::CALL);
     Ok(signature)
 }
 

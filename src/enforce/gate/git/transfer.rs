@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::process::{ChildStdin, Command};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -13,17 +13,19 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::connect::Framing;
 use super::error::Error;
-use super::outside::{Program, Programs};
+use super::outside::{Condition, Program, Programs};
 use super::packet::{self, FLUSH, RESPONSE_END};
 use super::push::Commands;
-use crate::decide::label::Ceiling;
-use crate::decide::monitor::gate::remote::Service;
-use crate::decide::monitor::{Flow, Objection, Subject};
-use crate::decide::policy::Remote;
+use crate::decide::monitor::gate::remote::{Service, follow};
+use crate::decide::monitor::gate::spelling::Spellings;
+use crate::decide::monitor::{Flow, Subject};
+use crate::decide::policy::{Policy, Remote};
 use crate::enforce::activity::{Contact, Peer, Traffic};
 use crate::enforce::gate::Pass;
 
 const BLOCK: usize = 64 << 10;
+/// What one fetch may ask of a mirror, whose server keeps it in memory. Room for a million objects.
+const MAX_MIRROR_REQUESTS: usize = 64 << 20;
 /// How often a silent transfer looks whether the session's git is still there.
 const HANG_UP_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -42,14 +44,18 @@ pub struct Transfer<'a> {
     /// `Receive` if the other side is a mirror.
     flow: Flow,
     run: &'a UnixStream,
-    /// The refs of a push, once they are known.
-    refs: OnceLock<String>,
+    spellings: Arc<Spellings>,
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(pass: &'a Pass, remote: &'a Remote, service: Service, run: &'a UnixStream) -> Self {
+    pub fn new(
+        pass: &'a Pass,
+        (remote, spellings): (&'a Remote, Spellings),
+        service: Service,
+        run: &'a UnixStream,
+    ) -> Self {
         let (name, flow) = (remote.url.to_string(), service.flow(pass.taint(), remote));
-        Self { pass, remote, name, service, flow, run, refs: OnceLock::new() }
+        Self { pass, remote, name, service, flow, run, spellings: Arc::new(spellings) }
     }
 
     pub fn is_from_mirror(&self) -> bool {
@@ -60,19 +66,28 @@ impl<'a> Transfer<'a> {
         self.flow = Flow::Receive;
     }
 
-    pub fn judge(&self) -> Result<(), Error> {
+    /// What the transfer's programs run under: the rule for each block, and where the URL leads.
+    pub fn condition(&self) -> Condition {
+        let (remote, spellings) = (self.remote.clone(), Arc::clone(&self.spellings));
+        let (service, flow) = (self.service, self.flow);
+        let rule = move |policy: &Policy, subject: Subject| {
+            follow(policy, &spellings, &remote, service)?;
+            subject.cross_remote(policy, &remote, flow)
+        };
+        Condition { pass: self.pass.clone(), operation: service.operation(), rule: Arc::new(rule) }
+    }
+
+    fn judge(&self) -> Result<(), Error> {
         let verdict =
             |subject: Subject| subject.cross_remote(&self.pass.policy(), self.remote, self.flow);
         Ok(self.pass.judge(self.service.operation(), verdict)?)
     }
 
-    pub fn record(&self, traffic: Traffic) {
+    /// `detail` is a ref that is pushed, or empty.
+    pub fn record(&self, detail: &str, traffic: Traffic) {
         let peer = if self.service == Service::Push { Peer::Push } else { Peer::Fetch };
-        let (detail, label) = (self.refs.get().map_or("", String::as_str), Some(self.remote.label));
-        // A push is recorded under its refs, so what comes before them is left out.
-        if self.service == Service::Fetch || !detail.is_empty() {
-            self.pass.record(Contact { peer, name: &self.name, detail, label }, traffic);
-        }
+        let label = Some(self.remote.label);
+        self.pass.record(Contact { peer, name: &self.name, detail, label }, traffic);
     }
 
     pub fn relay(
@@ -81,16 +96,9 @@ impl<'a> Transfer<'a> {
         command: &mut Command,
         framing: Framing,
     ) -> Result<Ended, Error> {
-        let (pass, remote, flow) = (self.pass.clone(), self.remote.clone(), self.flow);
-        let may_go_on = move |taint| {
-            let subject = Subject { taint, ceiling: Ceiling::NONE };
-            !matches!(subject.cross_remote(&pass.policy(), &remote, flow), Err(Objection::Deny(..)))
-        };
         let direction = if self.service == Service::Push { "push to" } else { "fetch from" };
         let what = format!("the {direction} {}", self.name);
-        let (program, input, output) = programs.start(command, what, Box::new(may_go_on))?;
-        // A raise that came while the program started did not find it.
-        self.judge()?;
+        let (program, input, output) = programs.start(command, what, &self.condition())?;
 
         let failure = OnceLock::new();
         let end_on_error = |result: Result<(), Error>| match result {
@@ -99,7 +107,7 @@ impl<'a> Transfer<'a> {
                 if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {}
             Err(error) => {
                 failure.set(error).ok();
-                program.helper.end().ok();
+                program.helper.kill();
             }
             Ok(()) => {}
         };
@@ -112,7 +120,14 @@ impl<'a> Transfer<'a> {
                 return Ok((Ended::NeedsMirror, true));
             }
             if opened.is_ok() {
-                let send = || end_on_error(self.send(input, framing));
+                let send = || {
+                    let mut input = input;
+                    end_on_error(self.send(&mut input, framing));
+                    // The end of its input can complete a push, so that is judged too, however it came.
+                    if failure.get().is_none() {
+                        end_on_error(self.judge());
+                    }
+                };
                 let sender = thread::Builder::new().spawn_scoped(scope, send);
                 let received =
                     sender.map_err(Error::from).and_then(|_| self.receive(output, framing));
@@ -126,10 +141,6 @@ impl<'a> Transfer<'a> {
         })?;
         if let Some(error) = failure.into_inner() {
             return Err(error);
-        }
-        if !has_succeeded {
-            // A raise or a reload may have ended it.
-            self.judge()?;
         }
         program.check(has_succeeded).map(|()| ended)
     }
@@ -145,15 +156,22 @@ impl<'a> Transfer<'a> {
     }
 
     /// From the run.
-    fn send(&self, mut to: ChildStdin, framing: Framing) -> Result<(), Error> {
+    fn send(&self, to: &mut ChildStdin, framing: Framing) -> Result<(), Error> {
         let mut from = BufReader::with_capacity(BLOCK, self.run);
+        let mut total = 0;
         let mut pass_on = |bytes: &[u8]| {
             self.judge()?;
+            total += bytes.len();
             if !self.is_from_mirror() {
-                self.record(Traffic::sent(bytes.len() as u64));
+                self.record("", Traffic::sent(bytes.len() as u64));
+            } else if total > MAX_MIRROR_REQUESTS {
+                let limit = MAX_MIRROR_REQUESTS >> 20;
+                return Err(Error::Other(format!(
+                    "the requests of this fetch are over {limit} MiB"
+                )));
             }
             match framing {
-                Framing::HttpPush => Ok(packet::write(&mut to, bytes)?),
+                Framing::HttpPush => Ok(packet::write(to, bytes)?),
                 _ => Ok(to.write_all(bytes)?),
             }
         };
@@ -166,8 +184,7 @@ impl<'a> Transfer<'a> {
         let commands = Commands::read(&mut from)?;
         if !commands.refs.is_empty() {
             self.judge()?;
-            self.refs.set(commands.refs.join(" ")).ok();
-            self.record(Traffic::CALL);
+            commands.refs.iter().for_each(|name| self.record(name, Traffic::default()));
         }
         if !commands.refs.is_empty() || framing == Framing::Plain {
             pass_on(&commands.bytes)?;
@@ -176,6 +193,7 @@ impl<'a> Transfer<'a> {
             each_block(&mut from, pass_on)?;
         }
         if framing == Framing::HttpPush {
+            self.judge()?;
             // One ends the request, and the next says that no other follows.
             to.write_all(&FLUSH.repeat(if commands.refs.is_empty() { 1 } else { 2 }))?;
         }
@@ -186,7 +204,7 @@ impl<'a> Transfer<'a> {
     fn receive(&self, mut from: impl BufRead, framing: Framing) -> Result<(), Error> {
         let pass_on = |bytes: &[u8]| {
             self.judge()?;
-            self.record(Traffic::received(bytes.len() as u64));
+            self.record("", Traffic::received(bytes.len() as u64));
             Ok((&mut &*self.run).write_all(bytes)?)
         };
         if framing != Framing::HttpFetch {

@@ -33,7 +33,9 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
         set(name, url.clone().into());
     }
     set("NODE_USE_ENV_PROXY", "1".into());
-    for name in BUNDLE_VARIABLES {
+    // Git's variable outranks `http.sslCAInfo`, so it only takes the place of the owner's own.
+    let is_wanted = |name: &&str| *name != "GIT_SSL_CAINFO" || env::var_os(name).is_some();
+    for name in BUNDLE_VARIABLES.into_iter().filter(is_wanted) {
         set(name, format!("{GATE}/{BUNDLE}").into());
     }
     set(EXTRA_VARIABLE, format!("{GATE}/{EXTRA}").into());

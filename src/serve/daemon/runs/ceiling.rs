@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::enforce::gate::git::Loan;
 use crate::enforce::sandbox::Descendants;
 use crate::os::ipc::Link;
 use crate::serve::daemon::membership::Member;
@@ -15,9 +16,9 @@ use crate::serve::daemon::membership::Member;
 #[derive(Default)]
 pub(super) struct Ceilings(Mutex<Vec<Weak<Ceiling>>>);
 
-/// One run's ceiling, with the rest of its terms. Dropping it lifts it.
+/// One run's ceiling, with the rest of its terms and its identity for git. Dropping it lifts it.
 pub(super) struct Ceiling {
-    member: Mutex<Option<Member>>,
+    terms: Mutex<Option<(Member, Arc<Loan>)>>,
     descendants: Descendants,
     /// The connection to `run`, which relays output for as long as that is open.
     caller: OwnedFd,
@@ -26,12 +27,12 @@ pub(super) struct Ceiling {
 impl Ceilings {
     pub fn hold(
         &self,
-        member: Member,
+        terms: (Member, Arc<Loan>),
         descendants: Descendants,
         caller: &Link,
     ) -> io::Result<Arc<Ceiling>> {
         let caller = caller.as_fd().try_clone_to_owned()?;
-        let ceiling = Arc::new(Ceiling { member: Mutex::new(Some(member)), descendants, caller });
+        let ceiling = Arc::new(Ceiling { terms: Mutex::new(Some(terms)), descendants, caller });
         let mut all = self.0.lock();
         all.retain(|known| known.strong_count() > 0);
         all.push(Arc::downgrade(&ceiling));
@@ -50,14 +51,14 @@ impl Ceiling {
     /// Call it only once `run` has stopped relaying.
     pub fn lift_if_gone(&self) {
         if self.descendants.are_gone() {
-            *self.member.lock() = None;
+            *self.terms.lock() = None;
         }
     }
 
     /// As above, and it waits for the processes.
     pub fn lift_when_gone(&self) {
         self.descendants.wait();
-        *self.member.lock() = None;
+        *self.terms.lock() = None;
     }
 
     fn has_no_caller(&self) -> bool {

@@ -31,7 +31,12 @@ pub fn environment() -> Vec<(OsString, OsString)> {
     // This is what `git -c` sets. `GIT_CONFIG_COUNT` would not do: agents keep variables with `KEY` in
     // their names from the commands that they run, and every git would then fail.
     let mut settings = env::var_os("GIT_CONFIG_PARAMETERS").unwrap_or_default();
-    for (key, name) in [("gpg.program", "taintfs-gpg"), ("gpg.ssh.program", "taintfs-ssh-keygen")] {
+    for (key, name) in [
+        ("gpg.program", "taintfs-gpg"),
+        ("gpg.ssh.program", "taintfs-ssh-keygen"),
+        ("gpg.x509.program", "taintfs-gpgsm"),
+        ("gpg.ssh.defaultKeyCommand", "taintfs-default-key"),
+    ] {
         let space = if settings.is_empty() { "" } else { " " };
         settings.push(format!("{space}'{key}={GIT_PROGRAMS}/{name}'"));
     }

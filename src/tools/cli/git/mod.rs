@@ -31,6 +31,8 @@ pub fn run() -> Option<Result<ExitCode>> {
         "taintfs-ssh" => remote::ssh(&args),
         "taintfs-gpg" => sign::run(Format::OpenPgp, &args),
         "taintfs-ssh-keygen" => sign::run(Format::Ssh, &args),
+        "taintfs-gpgsm" => sign::x509(&args),
+        "taintfs-default-key" => sign::default_key(),
         _ => return None,
     })
 }

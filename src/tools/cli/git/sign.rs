@@ -1,4 +1,4 @@
-//! Git's `gpg.program` and `gpg.ssh.program`.
+//! The programs that git signs with.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::ask::{self, configured, exit_code};
 use crate::decide::monitor::gate::signing::{Format, MAX_PAYLOAD};
@@ -48,6 +48,33 @@ pub fn run(format: Format, args: &[OsString]) -> Result<ExitCode> {
                 .context("cannot start git's signer");
         }
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `gpg.x509.program`. The gate has no part in it, so it has only the keys that the session can read.
+pub fn x509(args: &[OsString]) -> Result<ExitCode> {
+    let mut program =
+        Command::new(configured(r"^gpg\.x509\.program$").unwrap_or_else(|| "gpgsm".into()));
+    if !args.iter().any(|arg| arg == "-bsau") {
+        return Err(program.args(args).exec()).context("cannot start git's signer");
+    }
+    ensure!(
+        program.args(args).status().is_ok_and(|status| status.success()),
+        "a run cannot sign with the owner's X.509 key. The owner can sign outside the run, or set up \
+         signing by ssh or gpg"
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `gpg.ssh.defaultKeyCommand`. The gate has no part in this either.
+pub fn default_key() -> Result<ExitCode> {
+    let run = |script| Command::new("sh").arg("-c").arg(script).status();
+    let status = configured(r"^gpg\.ssh\.defaultkeycommand$").map(run).transpose()?;
+    ensure!(
+        status.is_some_and(|status| status.success()),
+        "a run cannot find the owner's key by gpg.ssh.defaultKeyCommand. The owner can name it in \
+         user.signingKey"
+    );
     Ok(ExitCode::SUCCESS)
 }
 
