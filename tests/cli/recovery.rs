@@ -181,12 +181,20 @@ fn thread_states(pid: u32) -> String {
 /// Kills the server while one of its threads is inside a notification that waits for a page, which a
 /// request holds that no thread is left to answer. Readers of `public/large` must be at work.
 ///
-/// The warden is stopped at first, to show that the server is stuck without it.
+/// Older kernels leave that thread stuck until the warden acts. Newer ones let it die, and only the callers
+/// wait. So it is before the kill, with the server stopped, that the thread must be seen there.
 fn kill_inside_a_notification(ws: &Workspace, session: &str) {
     let server = server_pid(ws, session);
     let warden = warden_of(server);
+    signal(warden, Signal::STOP);
+    eventually("the warden stops", || thread_states(warden) == "T");
+
     let file = fs::File::options().write(true).open(ws.real("public/large")).unwrap();
     let all_are = |states: &str| thread_states(server).chars().all(|state| states.contains(state));
+    let is_notifying = |task: fs::DirEntry| {
+        let stat = fs::read_to_string(task.path().join("stat"));
+        stat.is_ok_and(|stat| stat.contains(" (coherence) D "))
+    };
     let is_caught = || {
         signal(server, Signal::CONT);
         // Each write from outside makes the server invalidate the file's pages.
@@ -196,17 +204,16 @@ fn kill_inside_a_notification(ws: &Workspace, session: &str) {
         }
         signal(server, Signal::STOP);
         // A thread that only waits for the disk stops in the end.
-        !within(Duration::from_secs(1), || all_are("T")) && all_are("TD")
+        !within(Duration::from_secs(1), || all_are("T"))
+            && all_are("TD")
+            && fs::read_dir(format!("/proc/{server}/task")).unwrap().flatten().any(is_notifying)
     };
     assert!(within(Duration::from_secs(120), is_caught), "it was never inside a notification");
 
-    signal(warden, Signal::STOP);
-    eventually("the warden stops", || thread_states(warden) == "T");
     kill(server);
-    let is_stuck = within(Duration::from_secs(20), || all_are("ZD")) && !all_are("Z");
+    eventually("every thread that can die does", || all_are("ZD"));
     signal(warden, Signal::CONT);
-    assert!(is_stuck, "the kill did not land inside a notification");
-    eventually("the warden releases the server", || all_are("Z"));
+    eventually("the server is gone", || all_are("Z"));
 }
 
 /// Large enough that readers spend most of their time with requests under way.
