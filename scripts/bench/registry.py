@@ -31,13 +31,12 @@ PACKAGES = 500
 ARCHIVE_SIZE = 40_000
 # npm's own number
 CONNECTIONS = 15
-# A run would not send 127.0.0.1 to its proxy.
-ADDRESS = "127.0.0.2"
 
 INSTALL = """dir=$(mktemp -d); trap 'rm -r "$dir"' EXIT; cp package.json "$dir"; cd "$dir"
-npm install --silent --no-audit --no-fund --no-update-notifier --cache cache --registry "$REGISTRY"
+export npm_config_loglevel=error npm_config_fetch_retries=0 npm_config_update_notifier=false
+npm install --no-audit --no-fund --cache cache --registry "$REGISTRY" >/dev/null
 test -f node_modules/package-0/data"""
-FETCH = f"curl -sSf --compressed -Z --parallel-max {CONNECTIONS} -K urls >/dev/null"
+FETCH = f"curl -f --no-progress-meter --compressed -Z --parallel-max {CONNECTIONS} -K urls >/dev/null"
 # The command is timed where it runs, which leaves out the start of the session.
 TIMED = 'start=$(date +%s%N); (\n{}\n); echo $(($(date +%s%N) - start))'
 
@@ -85,11 +84,11 @@ def certify(name: str, *more: str) -> None:
 def serve() -> int:
     certify("authority")
     signed = ["-CA", "authority.pem", "-CAkey", "authority.key"]
-    extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=IP:{ADDRESS}"]
+    extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=DNS:localhost"]
     certify("host", *signed, *extensions)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("host.pem", "host.key")
-    server = ThreadingHTTPServer((ADDRESS, 0), Registry)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Registry)
     server.socket.listen(128)
     server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -97,7 +96,7 @@ def serve() -> int:
 
 
 def compare(taintfs: str, top: Path, rounds: int) -> None:
-    host = f"{ADDRESS}:{serve()}"
+    host = f"localhost:{serve()}"
     origin, names = f"https://{host}", [f"package-{index}" for index in range(PACKAGES)]
     for name in names:
         publish(name, origin)
@@ -110,13 +109,16 @@ def compare(taintfs: str, top: Path, rounds: int) -> None:
         sections = {"filesystem": {"default": "PUBLIC"}, "taintfs": {"hosts": hosts}}
         policy.write_text(json.dumps(sections))
         sides.append([taintfs, "--config", str(policy), "run", "--"])
+        # Clients parse every root, so each side gets the system's too.
+    roots, system = top / "roots.pem", ssl.get_default_verify_paths().cafile
+    roots.write_text("".join(Path(it).read_text() for it in ("authority.pem", system) if it))
     variables = {
         "PATH": os.environ["PATH"],
         "HOME": str(top / "home"),
         "TAINTFS_STATE_DIR": str(top / "state"),
         "TAINTFS_IDLE_SECONDS": "0",
         "REGISTRY": origin,
-        **dict.fromkeys(["CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"], str(top / "work/authority.pem")),
+        **dict.fromkeys(["CURL_CA_BUNDLE", "npm_config_cafile"], str(roots)),
     }
 
     def seconds(prefix: list[str], script: str) -> float:

@@ -63,11 +63,10 @@ fn listed<'p>(policy: &'p Policy, url: &Url) -> Option<&'p ListedHost> {
 }
 
 fn is_secret(name: &str, value: Option<&str>) -> bool {
-    let looks_secret = value.is_some_and(|it| is_secret_variable(name.as_bytes(), it.as_bytes()));
-    let name = name.to_ascii_lowercase();
     // A scope or a URL may have any word in it.
-    let is_setting = !name.ends_with(":registry") && !name.contains("://");
-    looks_secret || (is_setting && SECRET_WORDS.iter().any(|word| name.contains(word)))
+    let name = if name.ends_with(":registry") || name.contains("://") { "" } else { name };
+    SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
+        || value.is_some_and(|value| is_secret_variable(name.as_bytes(), value.as_bytes()))
 }
 
 fn lines(text: &str) -> String {

@@ -159,6 +159,13 @@ fn a_project_that_may_read_settings_gets_all_but_their_credentials() {
 }
 
 #[test]
+fn a_scope_that_is_named_like_a_secret_keeps_its_registry() {
+    let (format, text) = (Format::Npmrc, "@secret:registry=https://m.example/r\n");
+    let shown = without_credentials(&policy(format, "m.example", "/r"), format, text.as_bytes());
+    assert_eq!(shown.unwrap(), text);
+}
+
+#[test]
 fn any_other_project_gets_only_the_addresses_that_the_policy_lists() {
     for (key, text) in &SETTINGS[..9] {
         let format = format_of(key);
