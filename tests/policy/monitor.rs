@@ -6,9 +6,11 @@ mod files;
 mod gates;
 mod git;
 mod held;
+mod hosts;
 mod links;
 mod project;
 mod start;
+mod system;
 mod world;
 
 use std::path::{Path, PathBuf};

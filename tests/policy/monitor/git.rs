@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use taintfs::decide::level::Level::Internal;
 use taintfs::decide::monitor::{self, Key, Monitor, Setting};
+use taintfs::decide::policy::{Policy, Project};
 
 use super::world::check;
 
@@ -211,4 +213,29 @@ fn pointers_indexes_and_steps() {
         todo pick_1234|#_exec||__fixup_5678| => true
         todo pick_1234|__exec_ls| => false";
     check(table, ask);
+}
+
+#[test]
+fn a_url_with_a_password_does_not_land() {
+    let table = "
+        run PUBLIC:
+        url /w/r/.git https://me@git.example/r => true
+        url /w/r/.git https://me:secret@git.example/r => false";
+    check(table, ask);
+}
+
+#[test]
+fn a_project_cannot_choose_its_own_git_directory() {
+    let mut builder = Policy::builder(Internal, "/h");
+    builder.set_project(Project {
+        root: "/w/p".into(),
+        label: Internal.into(),
+        places: vec!["/w/p".into(), "/w/r".into()],
+    });
+    let policy = &builder.build();
+    let table = "
+        run INTERNAL:
+        pointer /w/p/.git gitdir:_/w/r/.git/worktrees/a| => false
+        pointer /w/p/sub/.git gitdir:_/w/r/.git/worktrees/a| => true";
+    check(table, |monitor, words| ask(&Monitor { policy, ..*monitor }, words));
 }

@@ -228,3 +228,19 @@ fn a_tree_of_which_only_names_are_known() {
     assert!(!NoLayout.is_directory(path("/r")) && !NoLayout.any_program_dir(&|_| true));
     assert!(!NoLayout.has_obeyed_files(path("/r"), path("/r/.git")));
 }
+
+#[test]
+fn a_file_that_the_owners_shell_sources() {
+    let table = "
+        run PUBLIC:
+        held /h/dots/aliases.sh => true
+        held /h/dots/notes => false
+        held @/h/dots => true
+        held @/h/notes => false
+        renames-whole /h/dots /h/old => false
+        renames-whole /h/notes /h/old => true
+        mount PUBLIC:
+        held /h/dots/aliases.sh => false
+        renames-whole /h/dots /h/old => true";
+    check(table, ask);
+}

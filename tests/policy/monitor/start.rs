@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use taintfs::decide::level::Level::{Confidential, Internal};
 use taintfs::decide::monitor::gate::Variable;
 use taintfs::decide::monitor::{Links, Monitor};
-use taintfs::decide::policy::{Area, HostPattern, Origin, Policy, Rule};
+use taintfs::decide::policy::{Area, HostKind, HostPattern, ListedHost, Origin, Policy, Rule};
 
 use super::world::{check, place, shown};
 
@@ -15,6 +15,7 @@ fn policy() -> Policy {
         .rule("/w/secret", Confidential)
         .rule("/tmp/named", Internal)
         .area("/tmp/cache", Area::Private);
+    builder.add_compartment_parent(&"/tmp/clients".into());
     let environment = builder.environment();
     environment
         .variables
@@ -22,12 +23,11 @@ fn policy() -> Policy {
     environment.start_up_paths.insert("/tmp/h/.bashrc".into());
     let (gates, pattern) = (builder.gates(), |host| HostPattern::new(host, None, String::new()));
     for host in ["api.anthropic.com", "gateway.example"] {
-        gates.hosts.push(taintfs::decide::policy::ListedHost::new(pattern(host), Confidential));
+        gates.hosts.push(ListedHost::new(pattern(host), Confidential));
     }
-    gates.hosts.push(taintfs::decide::policy::ListedHost::new(
-        HostPattern::new("*", Some(8080), String::new()),
-        Confidential,
-    ));
+    gates
+        .hosts
+        .push(ListedHost::new(HostPattern::new("*", Some(8080), String::new()), Confidential));
     gates.domains.push((pattern("web.example"), Confidential));
     builder.build()
 }
@@ -111,6 +111,7 @@ fn streams_that_are_files() {
         input /tmp/h/f => raise INTERNAL
         input /tmp/named/f => raise INTERNAL
         input /tmp/cache/f => raise INTERNAL
+        input /tmp/clients/acme/f => raise INTERNAL{acme}
         output /tmp/h/.profile => ok
         run CONFIDENTIAL:
         output /tmp/f => ok
@@ -128,5 +129,16 @@ fn a_temporary_directory_below_home_is_still_the_owners() {
         let links =
             Links { place: place(words[1]), last_seen: None, others: &[], incomplete: false };
         shown(Monitor { policy, ..*monitor }.read_stream(links))
+    });
+}
+
+#[test]
+fn a_provider_that_is_a_tunnel_needs_its_real_key() {
+    let mut builder = Policy::builder(Internal, "/h");
+    let host = ListedHost::new(HostPattern::new("api.openai.com", None, String::new()), Internal);
+    builder.gates().hosts.push(ListedHost { kind: HostKind::Any, ..host });
+    let policy = &builder.build();
+    check("run PUBLIC:\nOPENAI_API_KEY secret => false", |monitor, words| {
+        Monitor { policy, ..*monitor }.withholds(&variable(words)).to_string()
     });
 }

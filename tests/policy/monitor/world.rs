@@ -39,6 +39,7 @@ fn policy() -> Policy {
         Rule::new("", Restricted, Origin::BuiltIn),
     );
     builder.freeze_inode(1, 2);
+    builder.environment().start_up_paths.insert("/h/dots/aliases.sh".into());
     let gates = builder.gates();
     for (host, level) in
         [("git.example", Internal), ("forge", Internal), ("high.example", Confidential)]

@@ -32,7 +32,7 @@ pub fn outlet<'a>(
     operation: &'a str,
 ) -> Outlet<'a> {
     let host = policy.host(target.host(), target.port());
-    let is_shared = host.listed.is_some() || policy.is_shared_host(target.host(), target.port());
+    let is_shared = policy.is_shared_host(target.host(), target.port());
     Outlet { operation, target: name, level: host.level, is_shared, rule: host.rule }
 }
 
