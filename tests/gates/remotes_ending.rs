@@ -24,7 +24,7 @@ fn no_push_can_be_completed_after_a_raise() {
     };
     assert_eq!(stage("true"), "4\n");
     // The first reader waits for the raise, and the second finds it made.
-    assert_eq!(stage("cat ~/legal/will & sleep .3; cat ~/legal/will"), "0\n");
+    assert_eq!(stage("cat ~/legal/will & sleep .3; cat ~/.ssh/config"), "0\n");
 }
 
 /// One update of a mirror hangs, and another waits for it. `change` must end both.
