@@ -9,9 +9,9 @@ from report import Results
 
 CONTENDERS = [NATIVE, MOUNT, RUN, ENTER]
 GIT = "git -c gc.auto=0 -c user.name=bench -c user.email=bench@localhost"
-# The files go into one pack, as in a clone.
+# The files go into one pack, as in a clone. Debian's .gitignore ignores everything.
 PREPARE = f"""
-tar --strip-components=1 -xf "$0"; git init -q; tar -cf .git/arch.tar arch
+tar --strip-components=1 -xf "$0"; sed -i '/^[/][*]$/d' .gitignore; git init -q; tar -cf .git/arch.tar arch
 {GIT} -c core.bigFileThreshold=0 -c core.compression=0 add -f .; {GIT} commit -qm all; git tag base
 git status >/dev/null; git ls-files | wc -l; sync
 """
@@ -21,7 +21,7 @@ SEARCH = "rg --no-ignore --no-messages -c 'no such text' || [[ $? == 1 ]]"
 UNPACK = "mkdir out/unpacked; tar -C out/unpacked -xf .git/arch.tar"
 # One small task, from finding the place to committing the change.
 AGENT = {
-    "search": """rg --no-ignore -l 'sort_r\\(' .; rg --no-ignore -n list_sort lib include fs
+    "search": """rg -l 'sort_r\\(' .; rg -n list_sort lib include fs
         grep -rn swap_func_t lib include/linux; find lib -name '*sort*'""",
     "read": "ls -l lib; cat lib/sort.c include/linux/sort.h; sed -n 1,200p lib/test_sort.c; head -50 lib/*.c",
     "edit": "sed -i 's/non-recursive/iterative/' lib/sort.c; echo '/* Sorted. */' >>lib/list_sort.c",
