@@ -104,7 +104,12 @@ impl Display for Described<'_> {
         if !event.rule.is_empty() {
             writeln!(f, "  rule     {}", event.rule)?;
         }
-        writeln!(f, "  process  {} (pid {}), {}", event.process, event.pid, local_time(event.time))
+        let time = local_time(event.time);
+        match event.process.as_str() {
+            // It had ended, or the gate does not know which program connected.
+            "" => writeln!(f, "  time     {time}"),
+            process => writeln!(f, "  process  {process} (pid {}), {time}", event.pid),
+        }
     }
 }
 

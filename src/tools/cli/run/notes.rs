@@ -60,7 +60,10 @@ fn refusal_note(summary: &RunSummary, session: &Name) -> Option<String> {
     };
     let reason = refusal.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     let cause = summary.cause.as_ref().and_then(|cause| {
-        Some(format!("{} {} made the session {}. ", cause.operation, cause.path, cause.label?))
+        Some(match cause.operation.as_str() {
+            "run" => format!("The session started at {}. ", cause.label?),
+            operation => format!("{operation} {} made the session {}. ", cause.path, cause.label?),
+        })
     });
     let cure = summary.cure.as_ref().map(|cure| advice::of(cure, session.as_str()));
     let cure = cure.map(|cure| format!("\n         {cure}")).unwrap_or_default();
