@@ -44,7 +44,7 @@ build_tests() {
         [[ $(area_of "$program") != run ]] || command -v npm >/dev/null || packages+=(nodejs npm)
     done
     need_packages "${packages[@]}"
-    [[ ${programs[*]} != */gates-* ]] || need_sshd
+    [[ ${programs[*]} != */gates-* && ${programs[*]} != */enter-* ]] || need_sshd
 }
 
 # Installing OpenSSH's server would start it, so it is only unpacked, into TAINTFS_TEST_SSHD.

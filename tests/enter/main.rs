@@ -18,6 +18,7 @@ mod world;
 
 mod agents;
 mod allow;
+mod guide;
 mod home;
 mod owner;
 mod packages;
