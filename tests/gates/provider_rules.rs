@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use taintfs::decide::monitor::gate::Target;
 use taintfs::decide::monitor::gate::request::{self, Asked, Ruling};
-use taintfs::decide::policy::{HostPattern, ListedHost};
+use taintfs::decide::policy::{Api, HostKind, HostPattern, ListedHost};
 
 use crate::client::assert_has;
 use crate::common::Level;
@@ -15,6 +15,7 @@ const MESSAGES: &str = "POST api.anthropic.com/v1/messages";
 const RESPONSES: &str = "POST api.openai.com/v1/responses";
 const CHAT: &str = "POST api.openai.com/v1/chat/completions";
 const ROUTER: &str = "POST openrouter.ai/api/v1/chat/completions";
+const GATEWAY: &str = "POST gateway.test/v1/responses";
 const GENERATE: &str =
     "POST generativelanguage.googleapis.com/v1beta/models/gemini-3:generateContent";
 const ASSIST: &str = "POST cloudcode-pa.googleapis.com/v1internal:streamGenerateContent";
@@ -31,6 +32,9 @@ fn judge(call: &str, body: impl AsRef<[u8]>, taint: Level, features: &[&str]) ->
         return Ruling::refuse("no server would pass it to the rules");
     };
     let mut host = ListedHost::new(HostPattern::new(name, None, String::new()), Level::Restricted);
+    if name == "gateway.test" {
+        host.kind = HostKind::Provider(Api::OpenAi);
+    }
     host.features.extend(features.iter().map(ToString::to_string));
     let (target, wants_upgrade) = (&Target::new(name, 443).unwrap(), call.contains("upgrade"));
     request::judge(Asked {
@@ -97,11 +101,7 @@ const RELAYS: &[(&str, &str, &str)] = &[
     ("code_execution", MESSAGES, r#"{"container":{"skills":[]}}"#),
     ("code_execution", MESSAGES, r#"{"tools":[{"name":"c","type":"code_execution_20260521"}]}"#),
     ("mcp", RESPONSES, r#"{"tools":[{"type":"mcp","connector_id":"connector_gmail"}]}"#),
-    (
-        "mcp",
-        RESPONSES,
-        r#"{"input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}]}"#,
-    ),
+    ("mcp", RESPONSES, r#"{"input":[],"tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}"#),
     ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search"}]}"#),
     ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search","external_web_access":null}]}"#),
     ("web_search", RESPONSES, r#"{"tools":[{"type":"web_search","externalWebAccess":false}]}"#),
@@ -115,11 +115,8 @@ const RELAYS: &[(&str, &str, &str)] = &[
         RESPONSES,
         r#"{"tools":[{"type":"web_search_preview_2025_03_11","external_web_access":false}]}"#,
     ),
-    (
-        "web_search",
-        "POST api.x.ai/v1/responses",
-        r#"{"tools":[{"type":"web_search","external_web_access":false}]}"#,
-    ),
+    ("web_search", GATEWAY, r#"{"tools":{"type":"web_search","external_web_access":false}}"#),
+    ("mcp", GATEWAY, r#"{"tools":[{"type":"mcp","headers":{"a":"b"}}]}"#),
     (
         "url_sources",
         RESPONSES,
@@ -141,6 +138,13 @@ const RELAYS: &[(&str, &str, &str)] = &[
         r#"{"tools":[{"type":"shell","environment":{"type":"container_auto"}}]}"#,
     ),
     ("files", RESPONSES, r#"{"prompt":{"id":"pmpt_1"}}"#),
+    ("files", RESPONSES, r#"{"previous_response_id":"resp_1"}"#),
+    ("files", RESPONSES, r#"{"conversation":{"id":"conv_1"}}"#),
+    ("files", RESPONSES, r#"{"input":[{"type":"item_reference","id":"msg_1"}]}"#),
+    ("files", RESPONSES, r#"{"input":[{"id":"msg_1","role":"user"}]}"#),
+    ("files", RESPONSES, r#"{"input":[{"id":"ig_1","type":"image_generation_call"}]}"#),
+    ("files", RESPONSES, r#"{"input":[{"type":"code_interpreter_call","container_id":"c"}]}"#),
+    ("files", GENERATE, r#"{"cachedContent":"cachedContents/1"}"#),
     ("files", RESPONSES, r#"{"tools":[{"type":"file_search","vector_store_ids":["v"]}]}"#),
     (
         "url_sources",
@@ -167,7 +171,7 @@ const RELAYS: &[(&str, &str, &str)] = &[
     (
         "url_sources",
         GENERATE,
-        r#"{"contents":[{"parts":[{"functionResponse":{"parts":[{"fileData":{"fileUri":"gs://e"}}]}}]}]}"#,
+        r#"{"contents":[{"parts":[{"functionResponse":{"parts":[{"fileData":{"fileUri":"https://e"}}]}}]}]}"#,
     ),
     ("web_fetch", ASSIST, r#"{"request":{"tools":[{"urlContext":{}}]}}"#),
     ("project:theirs", ASSIST, r#"{"project":"theirs"}"#),
@@ -187,7 +191,89 @@ fn each_relay_passes_only_at_public_or_with_its_feature() {
         let others = Vec::from_iter(all.into_iter().filter(|other| other != feature));
         assert!(sent(call, body, Level::Internal, &others).is_none(), "{body}");
         assert_eq!(sent(call, body, Level::Internal, &[feature]).unwrap().body(), body);
-        assert_eq!(sent(call, body, Level::Public, &[]).unwrap().body(), body);
+        let at_public = sent(call, body, Level::Public, &[]).map(Request::into_body);
+        assert_eq!(at_public, (*feature != "files").then_some(Bytes::from(*body)), "{body}");
+    }
+}
+
+#[test]
+fn public_cannot_store_a_tool_or_use_what_is_stored() {
+    for (feature, call, body) in [
+        ("mcp", RESPONSES, r#"{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}"#),
+        ("web_search", RESPONSES, r#"{"input":[{"tools":[{"type":"web_search"}]}]}"#),
+        (
+            "web_fetch",
+            RESPONSES,
+            r#"{"tools":[{"type":"code_interpreter","container":{"network_policy":{"type":"allowlist"}}}]}"#,
+        ),
+        ("files", RESPONSES, r#"{"tools":[{"type":"code_interpreter","container":"cntr_1"}]}"#),
+        ("files", MESSAGES, r#"{"container":"container_1"}"#),
+        ("files", MESSAGES, r#"{"container":{"id":"container_1"}}"#),
+        ("files", MESSAGES, r#"{"container":{"skills":[{"skill_id":"skill_1"}]}}"#),
+        ("files", GENERATE, r#"{"fileData":{"fileUri":"files/1"}}"#),
+        (
+            "files",
+            GENERATE,
+            r#"{"fileData":{"fileUri":"https://generativelanguage.googleapis.com/v1beta/files/1"}}"#,
+        ),
+    ] {
+        assert!(sent(call, body, Level::Public, &[]).is_none(), "{body}");
+        assert!(sent(call, body, Level::Public, &[feature]).is_some(), "{body}");
+    }
+}
+
+#[test]
+fn a_gateway_is_given_no_credential_server_or_log_in_the_body() {
+    let names = "api_key base_url extra_headers headers aws_access_key_id vertex_credentials \
+                 azure_ad_token langfuse_host success_callback user_config litellm_metadata";
+    for name in names.split(' ') {
+        let field = json!({name: "theirs"});
+        for body in [
+            json!({"extra_body": field}),
+            json!({"fallbacks": [field]}),
+            json!({"metadata": field}),
+            json!({"metadata": field.to_string()}),
+            field,
+        ] {
+            let body = body.to_string();
+            assert_has(&refusal(GATEWAY, &body), "set it in the gateway");
+            assert!(sent(GATEWAY, &body, Level::Public, &["url_sources"]).is_none(), "{body}");
+        }
+    }
+    let ordinary = r#"{"prompt_cache_key":"k","max_tokens":1,"api_key":null,"metadata":{"user_id":"{}","url":"https://e"},
+        "tools":[{"type":"function","parameters":{"api_key":{"type":"string"}}}],
+        "input":[{"type":"message","id":"msg_1","content":"api_key"}]}"#;
+    assert!(sent(GATEWAY, ordinary, Level::Internal, &[]).is_some());
+}
+
+#[test]
+fn codexs_search_is_removed_for_any_other_host() {
+    let search = json!({"type": "web_search", "external_web_access": false});
+    let own = json!({"type": "function", "name": "f"});
+    for call in [GATEWAY, "POST api.x.ai/v1/responses"] {
+        for choice in 0..16 {
+            let tools = [1, 2, 4, 8].map(|bit| if choice & bit == 0 { &search } else { &own });
+            let kept = Vec::from_iter(tools.into_iter().filter(|tool| **tool == own));
+            let body = json!({"tools": tools});
+            for body in [format!("{body}"), format!("{body:#}")] {
+                let request = sent(call, &body, Level::Internal, &[]).unwrap();
+                let request: Value = serde_json::from_slice(request.body()).unwrap();
+                assert_eq!(request, json!({"tools": kept}));
+                assert_eq!(
+                    sent(call, &body, Level::Internal, &["web_search"]).unwrap().body(),
+                    &body
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_model_is_retrieved_by_any_usual_name() {
+    for name in ["ft:gpt-4o:acme::1a", "llama3:8b", "llama3%3A8b", "meta/llama", "meta%2Fllama"] {
+        let path = format!("/v1/models/{name}");
+        let request = sent(&format!("GET gateway.test{path}"), "", Level::Internal, &[]);
+        assert_eq!(request.unwrap().uri().path(), path);
     }
 }
 
@@ -332,7 +418,7 @@ fn only_known_routes_are_sent() {
     }
     let upload = "POST api.anthropic.com/v1/files";
     assert_has(&refusal(upload, "bytes"), "`files`");
-    assert!(sent(upload, "bytes", Level::Public, &[]).is_some());
+    assert!(sent(upload, "bytes", Level::Public, &["files"]).is_some());
     assert!(sent("GET api.anthropic.com/v1/files", "", Level::Internal, &["files"]).is_some());
     assert!(
         sent("GET api.openai.com/v1/models", "SECRET", Level::Internal, &[])
@@ -348,7 +434,7 @@ fn only_known_routes_are_sent() {
 #[test]
 fn only_known_headers_parameters_and_betas_are_sent() {
     let call = format!(
-        "{GENERATE}?key=K&alt=sse&tools.urlContext=1&%24httpMethod=GET&beta=1;key=K
+        "{GENERATE}?key=K&model=sonar&alt=sse&tools.urlContext=1&%24httpMethod=GET&beta=1;key=K
 x-goog-api-key: K\nauthorization: K\ncookie: K\nx-goog-user-project: K\nx-http-method-override: K
 content-type: application/json; charset=utf-7\nanthropic-beta: one, MCP-client-2025\nanthropic-beta: two
 user-agent: mine"
@@ -438,7 +524,8 @@ proptest! {
         if let Some(request) = sent(&format!("{method} api.anthropic.com{path}"), "{}", Level::Internal, &[]) {
             let uri = request.uri().to_string();
             let rest = uri.trim_start_matches("/api").trim_start_matches("/v1/");
-            let name = rest.strip_prefix("models/a").unwrap_or("/");
+            let name = rest.strip_prefix("models/a").unwrap_or("?").to_lowercase().replace("%2f", "/");
+            let name = name.replace("/a", "");
             prop_assert!(["messages", "models"].contains(&rest) || !name.contains(['/', '%', ';', '\\', '?']), "{uri}");
         }
     }

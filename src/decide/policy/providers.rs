@@ -73,8 +73,3 @@ pub fn of_host(host: &str) -> Option<&'static Provider> {
 pub fn api_of(host: &str) -> Option<Api> {
     of_host(host).map(|provider| provider.api)
 }
-
-/// Whether the host is another provider's that serves OpenAI's API.
-pub fn imitates_openai(host: &str) -> bool {
-    api_of(host) == Some(Api::OpenAi) && !OPENAI.hosts.contains(&host)
-}

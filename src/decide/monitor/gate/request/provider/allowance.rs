@@ -12,6 +12,8 @@ pub(super) struct Allowance<'a> {
     pub taint: Label,
     /// The host's `features`.
     pub features: &'a [String],
+    /// The provider may keep this part of the request, and a session at a higher level may continue it.
+    pub is_kept: bool,
 }
 
 impl Allowance<'_> {
@@ -20,11 +22,16 @@ impl Allowance<'_> {
     }
 
     pub fn allows(self, feature: Feature) -> bool {
-        // Nothing is known of what an unknown tool can read, so not even PUBLIC may have it.
-        (self.is_public() && !matches!(feature, Feature::Tool(_))) || self.lists(feature)
+        let is_free_at_public = match feature {
+            // What these read may be of any level.
+            Feature::Tool(_) | Feature::Files => false,
+            Feature::UrlSources => true,
+            _ => !self.is_kept,
+        };
+        (self.is_public() && is_free_at_public) || self.lists(feature)
     }
 
-    pub fn lists(self, feature: Feature) -> bool {
+    fn lists(self, feature: Feature) -> bool {
         self.features.iter().any(|word| Feature::parse(word) == Some(feature))
     }
 
@@ -36,16 +43,14 @@ impl Allowance<'_> {
         let (what, taint) = (quoted(what), self.taint);
         let harm = match feature {
             Feature::Tool(_) => "is not a tool that taintfs knows".to_owned(),
+            Feature::Files => "uses the provider's storage, which all levels share".to_owned(),
+            _ if self.is_public() => "would be stored, and could be used above PUBLIC".to_owned(),
             Feature::Project(_) => format!("is a project whose owner could log {taint} data"),
-            Feature::Files => format!("would use the provider's storage with {taint} data"),
             _ => format!("could make the provider pass {taint} data to a third party"),
         };
-        Err(format!("{what} {harm}; {}", cure(feature)))
+        let word = quoted(&feature.to_string());
+        Err(format!("{what} {harm}; the owner can add {word} to this host's `features`"))
     }
-}
-
-pub(super) fn cure(feature: Feature) -> String {
-    format!("the owner can add {} to this host's `features`", quoted(&feature.to_string()))
 }
 
 pub(super) fn quoted(text: &str) -> String {

@@ -5,11 +5,11 @@
 //! the user's own data has two names that any parser would take for one.
 //!
 //! One thing is changed. Codex offers live web search in every request, so a refusal would stop it
-//! altogether. That search is switched to OpenAI's own index.
+//! altogether. That search is switched to OpenAI's own index, or removed for any other host.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::hash::BuildHasher;
+use std::{fmt, mem};
 
 use bytes::Bytes;
 use foldhash::quality::FixedState;
@@ -17,35 +17,38 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::value::RawValue;
 
 use super::allowance::{Allowance, quoted};
+use super::edit::{self, Edit};
 use super::fields::{self, Meaning};
-use crate::decide::policy::{Api, Feature};
+use crate::decide::policy::{Api, Feature, providers};
 
 pub(super) struct Judge<'a> {
     api: Api,
     allowance: Allowance<'a>,
     /// The host keeps OpenAI's promise that `external_web_access: false` searches only its own index.
     has_offline_search: bool,
+    /// The host is no known provider's, so it may pass the request on as the body tells it to.
+    is_gateway: bool,
     text: &'a str,
     /// The current name, folded.
     folded: String,
     /// The hashes of the folded names in each object that is open.
     names: Vec<u64>,
-    /// The offset of each `true` that is sent as `false`.
-    switched_off: Vec<usize>,
+    edits: Vec<Edit>,
     refusal: Option<String>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(api: Api, allowance: Allowance<'a>, has_offline_search: bool) -> Self {
+    pub fn new(api: Api, allowance: Allowance<'a>, host: &str) -> Self {
         let (folded, names) = (String::new(), Vec::new());
         Self {
             api,
             allowance,
-            has_offline_search,
+            has_offline_search: providers::OPENAI.hosts.contains(&host),
+            is_gateway: providers::of_host(host).is_none(),
             text: "",
             folded,
             names,
-            switched_off: Vec::new(),
+            edits: Vec::new(),
             refusal: None,
         }
     }
@@ -65,18 +68,11 @@ impl<'a> Judge<'a> {
                 )
             })
         })?;
-        if self.switched_off.is_empty() {
+        if self.edits.is_empty() {
             return Ok(body.clone());
         }
-        self.switched_off.sort_unstable();
-        let (mut sent, mut done) = (Vec::with_capacity(body.len() + self.switched_off.len()), 0);
-        for at in self.switched_off {
-            sent.extend_from_slice(body.get(done..at).unwrap_or_default());
-            sent.extend_from_slice(b"false");
-            done = at + "true".len();
-        }
-        sent.extend_from_slice(body.get(done..).unwrap_or_default());
-        Ok(sent.into())
+        let sent = edit::apply(self.text, self.edits).map(Bytes::from);
+        sent.ok_or_else(|| "taintfs could not turn off the request's web search".to_owned())
     }
 
     /// Where `part` is in the text, if the parser has not had to copy it.
@@ -136,6 +132,26 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// What keeps a search tool off the web, if it has the switches that Codex gives it.
+    fn without_search(&self, seen: &Seen) -> Option<Vec<Edit>> {
+        let switches = [seen.external_web_access?, seen.indexed_web_access.unwrap_or("false")];
+        if self.api != Api::OpenAi || !switches.iter().all(|it| matches!(*it, "true" | "false")) {
+            return None;
+        }
+        if !self.has_offline_search {
+            return Some(vec![Edit::remove_item(self.text, seen.first_name?)?]);
+        }
+        let on = switches.into_iter().filter(|switch| *switch == "true");
+        on.map(|on| self.offset_of(on).map(Edit::switch_off)).collect()
+    }
+
+    fn refuse_setting<E: Error>(&mut self, name: &str) -> Result<(), E> {
+        let name = quoted(name);
+        self.refuse(format!(
+            "{name} could give a gateway another credential, server or log: set it in the gateway"
+        ))
+    }
+
     /// Judges what only the whole of an object shows. `meaning` is the object's own.
     fn object<E: Error>(&mut self, meaning: Meaning, seen: &Seen) -> Result<(), E> {
         let kind = seen.kind.as_deref();
@@ -144,18 +160,26 @@ impl<'a> Judge<'a> {
             self.require(Feature::UrlSources, "url")?;
         }
         let is_tool = matches!(meaning, Meaning::Tool | Meaning::Environment);
-        let switches = [seen.external_web_access, seen.indexed_web_access.or(Some("false"))];
-        let can_be_offline = self.has_offline_search
-            && self.api == Api::OpenAi
-            && switches.iter().all(|switch| matches!(switch, Some("true" | "false")));
+        let names_stored = match meaning {
+            Meaning::Items => kind.is_none() || !seen.has_contents,
+            _ => meaning == Meaning::Container,
+        };
+        if seen.has_id && names_stored {
+            self.require(Feature::Files, "id")?;
+        }
         match (kind, kind.and_then(fields::feature_of_type)) {
-            (Some("web_search"), _)
-                if can_be_offline && !self.allowance.allows(Feature::WebSearch) =>
-            {
-                for on in switches.into_iter().flatten().filter(|switch| *switch == "true") {
-                    self.switched_off.push(self.offset_of(on).ok_or_else(|| E::custom("copied"))?);
+            (Some("web_search"), _) if !self.allowance.allows(Feature::WebSearch) => {
+                match self.without_search(seen) {
+                    Some(edits) => {
+                        self.edits.extend(edits);
+                        Ok(())
+                    }
+                    None => self.require(Feature::WebSearch, "web_search"),
                 }
-                Ok(())
+            }
+            (Some(kind @ fields::NETWORK_POLICY), Some(feature)) => {
+                let allowance = Allowance { is_kept: true, ..self.allowance };
+                allowance.require(feature, kind).or_else(|rule| self.refuse(rule))
             }
             (Some(kind), Some(feature)) => self.require(feature, kind),
             (Some(kind), None) if is_tool && !fields::is_harmless_type(kind) => {
@@ -173,7 +197,12 @@ impl<'a> Judge<'a> {
 #[derive(Default)]
 struct Seen<'de> {
     kind: Option<Cow<'de, str>>,
+    /// The offset of its first name.
+    first_name: Option<usize>,
     has_name: bool,
+    has_id: bool,
+    /// It has a field other than those that name a stored item.
+    has_contents: bool,
     /// A block of content has a `url` of its own.
     has_url: bool,
     /// The JSON of these fields.
@@ -202,10 +231,25 @@ impl Value<'_, '_> {
     ) -> Result<(), A::Error> {
         let judge = &mut *self.judge;
         judge.note(name);
+        // An MCP tool has headers of its own.
+        if judge.is_gateway
+            && !matches!(self.meaning, Meaning::Tool | Meaning::Variables)
+            && fields::is_gateway_setting(&judge.folded)
+        {
+            return match map.next_value::<&RawValue>()?.get() {
+                "null" | "{}" | "[]" => Ok(()),
+                _ => judge.refuse_setting(name),
+            };
+        }
         let meaning = match self.meaning {
             Meaning::Variables => Meaning::Structure,
+            Meaning::Metadata | Meaning::Label => {
+                return map.next_value_seed(Value { judge, meaning: Meaning::Label, name });
+            }
             _ => fields::meaning(judge.api, &judge.folded),
         };
+        seen.has_id |= judge.folded == "id";
+        seen.has_contents |= !matches!(judge.folded.as_str(), "id" | "type" | "status");
         if judge.api == Api::Gemini
             && self.meaning == Meaning::Tool
             && !matches!(meaning, Meaning::Needs(_) | Meaning::ListNeeds(_) | Meaning::Delivery)
@@ -233,8 +277,11 @@ impl Value<'_, '_> {
         }
         match meaning {
             Meaning::Data => map.next_value::<IgnoredAny>().map(drop),
+            Meaning::Metadata if !judge.is_gateway => map.next_value::<IgnoredAny>().map(drop),
             // Most of a request is such strings, and skipping one is faster than decoding it.
-            Meaning::Structure | Meaning::Content if judge.has_string_after(name) => {
+            Meaning::Structure | Meaning::Content | Meaning::Items
+                if judge.has_string_after(name) =>
+            {
                 map.next_value::<IgnoredAny>().map(drop)
             }
             Meaning::Needs(_) | Meaning::ListNeeds(_) | Meaning::Delivery => {
@@ -243,6 +290,12 @@ impl Value<'_, '_> {
                     (Meaning::Needs(it) | Meaning::ListNeeds(it), _) => judge.require(it, name),
                     _ => judge.forbid_delivery(name),
                 }
+            }
+            Meaning::Items => {
+                let was_kept = mem::replace(&mut judge.allowance.is_kept, true);
+                map.next_value_seed(Value { judge, meaning, name })?;
+                judge.allowance.is_kept = was_kept;
+                Ok(())
             }
             meaning => map.next_value_seed(Value { judge, meaning, name }),
         }
@@ -265,11 +318,16 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        if self.meaning == Meaning::Prompt {
-            self.judge.require(Feature::Files, self.name)?;
+        match self.meaning {
+            Meaning::Prompt => self.judge.require(Feature::Files, self.name)?,
+            Meaning::Container => self.judge.require(Feature::CodeExecution, self.name)?,
+            _ => {}
         }
         let (first, mut seen) = (self.judge.names.len(), Seen::default());
         while let Some(Text(name)) = map.next_key()? {
+            if self.judge.names.len() == first {
+                seen.first_name = self.judge.offset_of(&name);
+            }
             self.field(&name, &mut map, &mut seen)?;
         }
         self.judge.close(first)?;
@@ -287,8 +345,19 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
         let Self { judge, meaning, name } = self;
         match meaning {
             _ if text.is_empty() => Ok(()),
-            Meaning::Link | Meaning::Inline if text.starts_with("data:") => Ok(()),
-            Meaning::Link => judge.require(Feature::UrlSources, name),
+            Meaning::Link | Meaning::FileLink | Meaning::Inline if text.starts_with("data:") => {
+                Ok(())
+            }
+            Meaning::FileLink if fields::is_stored_file(text) => {
+                judge.require(Feature::Files, name)?;
+                judge.require(Feature::UrlSources, name)
+            }
+            Meaning::Container => {
+                judge.require(Feature::Files, name)?;
+                judge.require(Feature::CodeExecution, name)
+            }
+            Meaning::Metadata | Meaning::Extra => judge.refuse_setting(name),
+            Meaning::Link | Meaning::FileLink => judge.require(Feature::UrlSources, name),
             Meaning::Inline if text.contains(':') => judge.require(Feature::UrlSources, name),
             Meaning::Model if fields::searches_by_itself(text) => {
                 judge.require(Feature::WebSearch, text)

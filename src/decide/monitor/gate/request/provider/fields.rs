@@ -4,6 +4,7 @@
 //! judged. Gateways translate between the APIs, so what is refused in one is refused in all. Names here
 //! are in lower case, without `_` and `-`, which covers both of Gemini's spellings.
 
+use crate::decide::monitor::gate::Target;
 use crate::decide::policy::Feature::{CodeExecution, Files, Mcp, WebFetch, WebSearch};
 use crate::decide::policy::{Api, Feature};
 
@@ -16,6 +17,16 @@ pub(super) enum Meaning {
     Data,
     /// Blocks of a message.
     Content,
+    /// OpenAI's items, which it stores, and each of which may only name a stored one.
+    Items,
+    /// A container, or the name of a stored one.
+    Container,
+    /// The user's own labels, among which a gateway looks for settings.
+    Metadata,
+    /// A value inside those.
+    Label,
+    /// More fields, which a gateway also takes as JSON in a string.
+    Extra,
     /// An object whose names are the user's, and whose values are structure.
     Variables,
     /// Definitions of tools.
@@ -24,6 +35,8 @@ pub(super) enum Meaning {
     Environment,
     /// An address that the provider contacts, unless it is a `data:` URL.
     Link,
+    /// The same, or the address of a stored file.
+    FileLink,
     /// Base64, in place of which some providers take an address.
     Inline,
     Model,
@@ -44,12 +57,12 @@ pub(super) fn meaning(api: Api, name: &str) -> Meaning {
         (_, "text" | "description" | "schema" | "signature" | "encryptedcontent") => Meaning::Data,
         (
             Anthropic,
-            "input" | "inputschema" | "inputexamples" | "citations" | "metadata" | "data" | "tabs"
+            "input" | "inputschema" | "inputexamples" | "citations" | "data" | "tabs"
             | "statechanges",
         )
         | (
             OpenAi,
-            "parameters" | "outputschema" | "arguments" | "metadata" | "clientmetadata"
+            "parameters" | "outputschema" | "arguments" | "clientmetadata"
             | "logitbias" | "annotations" | "action" | "instructions",
         )
         | (
@@ -63,6 +76,11 @@ pub(super) fn meaning(api: Api, name: &str) -> Meaning {
         | (OpenAi, "internalchatmessagemetadatapassthrough") => Meaning::Data,
 
         (Anthropic, "content") => Meaning::Content,
+        (OpenAi, "input") => Meaning::Items,
+        (_, "container") => Meaning::Container,
+        (_, "metadata") => Meaning::Metadata,
+        (_, "extrabody") => Meaning::Extra,
+        (_, "fileuri") => Meaning::FileLink,
         (_, "variables") => Meaning::Variables,
         (_, "tools") | (Anthropic, "definition") => Meaning::Tool,
         (OpenAi, "environment") => Meaning::Environment,
@@ -84,9 +102,10 @@ pub(super) fn meaning(api: Api, name: &str) -> Meaning {
             | "preset",
         ) => Meaning::Needs(WebSearch),
         (_, "plugins") => Meaning::ListNeeds(WebSearch),
-        (_, "fileid" | "filesearch" | "cachedcontent") => Meaning::Needs(Files),
-        (_, "fileids") => Meaning::ListNeeds(Files),
-        (_, "codeexecution") | (Anthropic, "container") => Meaning::Needs(CodeExecution),
+        (_, "fileid" | "filesearch" | "cachedcontent" | "containerid" | "skillid" | "promptid"
+            | "conversation" | "conversationid" | "previousresponseid" | "previousinteractionid") => Meaning::Needs(Files),
+        (_, "fileids" | "vectorstoreids") => Meaning::ListNeeds(Files),
+        (_, "codeexecution") => Meaning::Needs(CodeExecution),
         (_, "retrieval" | "modelarmorconfig" | "generationoutputconfig" | "gcsuri" | "apibase") => {
             Meaning::Delivery
         }
@@ -97,6 +116,31 @@ pub(super) fn meaning(api: Api, name: &str) -> Meaning {
 }
 
 const LINK_ENDINGS: [&str; 5] = ["url", "urls", "uri", "uris", "endpoint"];
+
+/// Whether a gateway such as LiteLLM could take a field of this name for a credential, another server
+/// or a place to log to.
+pub(super) fn is_gateway_setting(name: &str) -> bool {
+    const NAMES: &str = "authorization clientid customllmprovider ddsite modellist organization \
+                         userconfig usessl sslverify";
+    const STARTS: &str = "arize aws azure bedrock braintrust callback databricks ddagent gcs helicone \
+                          humanloop langfuse langsmith litellm lunary newrelic opik posthog s3 \
+                          sagemaker signoz userapikey vertex wandb watsonx weave";
+    const ENDINGS: &str = "accesskey accesstoken apibase apikey apitoken apiurl authtoken baseurl \
+                           bearertoken callback callbacks credential credentials deploymenturl \
+                           endpoint endpointurl header headers host password privatekey publickey \
+                           secret secretkey tenantid webhookurl workspaceid";
+    // Nearly every name in a conversation is one of these.
+    !matches!(name, "type" | "text" | "role" | "content" | "id" | "name" | "input" | "output")
+        && (NAMES.split(' ').any(|it| name == it)
+            || STARTS.split(' ').any(|it| name.starts_with(it))
+            || ENDINGS.split(' ').any(|it| name.ends_with(it)))
+}
+
+/// Whether Gemini would read this from Google's storage, with the owner's credential.
+pub(super) fn is_stored_file(uri: &str) -> bool {
+    let target = Target::of_url(uri).filter(|_| uri.starts_with("http"));
+    target.is_none_or(|target| target.host().ends_with("googleapis.com"))
+}
 
 /// The blocks in which Anthropic repeats a page that it has already found. Their `url` is only a label.
 pub(super) const RESULT_BLOCKS: [&str; 2] = ["web_search_result", "web_fetch_result"];
@@ -130,14 +174,16 @@ const HARMLESS_TYPES: &[&str] = &[
     "wait",
 ];
 
+/// The type that gives a container a network, for as long as the container lasts.
+pub(super) const NETWORK_POLICY: &str = "allowlist";
+
 /// The feature that an object of this `type` turns on.
 pub(super) fn feature_of_type(written: &str) -> Option<Feature<'static>> {
     Some(match undated(written) {
         "web_search" | "web_search_preview" | "x_search" | "browser_search" => WebSearch,
-        // The second is a container's policy for the network.
-        "web_fetch" | "allowlist" => WebFetch,
+        "web_fetch" | NETWORK_POLICY => WebFetch,
         "mcp" | "mcp_toolset" => Mcp,
-        "file_search" => Files,
+        "file_search" | "item_reference" => Files,
         "code_execution" | "code_interpreter" | "container_auto" | "container_reference" => {
             CodeExecution
         }

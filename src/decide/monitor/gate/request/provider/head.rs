@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
-use http::{HeaderMap, Request, Uri};
+use http::{HeaderMap, Method, Request, Uri};
 
 use super::allowance::Allowance;
 use super::{fields, routes};
@@ -71,10 +71,13 @@ fn parameters(uri: &Uri) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// The path, with those parameters that are known. Some servers also split a query at `;`.
-pub(super) fn uri(given: &Uri) -> Option<Uri> {
+pub(super) fn uri(request: &Request<Bytes>) -> Option<Uri> {
+    let given = request.uri();
+    let known =
+        if request.method() == Method::GET { routes::GET_PARAMETERS } else { routes::PARAMETERS };
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-%=".contains(c);
     let kept = parameters(given)
-        .filter(|(name, value)| routes::PARAMETERS.contains(name) && value.chars().all(is_plain));
+        .filter(|(name, value)| known.contains(name) && value.chars().all(is_plain));
     let mut uri = given.path().to_owned();
     for (index, (name, value)) in kept.enumerate() {
         uri.extend([if index == 0 { "?" } else { "&" }, name, "=", value]);

@@ -3,6 +3,7 @@
 
 mod allowance;
 mod body;
+mod edit;
 mod fields;
 mod head;
 mod routes;
@@ -12,11 +13,11 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use http::{Request, Response, StatusCode};
 use serde_json::json;
 
-use self::allowance::{Allowance, cure, quoted};
+use self::allowance::{Allowance, quoted};
 use self::routes::Route;
 use super::{Asked, Outgoing, Ruling};
 pub use crate::decide::monitor::gate::keys::Credential;
-use crate::decide::policy::{Api, Feature, providers};
+use crate::decide::policy::{Api, Feature};
 
 /// Agents show the message of this status and carry on. They answer 401 and 403 by asking for a login,
 /// and most others by trying again.
@@ -34,7 +35,7 @@ pub fn judge(api: Api, asked: Asked) -> Ruling {
 }
 
 fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<Ruling, String> {
-    let allowance = Allowance { taint, features: &host.features };
+    let allowance = Allowance { taint, features: &host.features, is_kept: false };
     let (method, path) = (request.method().as_str(), request.uri().path());
     let called = || quoted(&format!("{method} {path}"));
     let unknown =
@@ -46,10 +47,7 @@ fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<R
             if fields::searches_by_itself(name) {
                 allowance.require(Feature::WebSearch, name)?;
             }
-            let has_offline_search =
-                api == Api::OpenAi && !providers::imitates_openai(target.host());
-            let body =
-                body::Judge::new(dialect, allowance, has_offline_search).body(request.body())?;
+            let body = body::Judge::new(dialect, allowance, target.host()).body(request.body())?;
             // Under another type or character set, the provider would read other fields in these bytes.
             Some((JSON, body))
         }
@@ -57,17 +55,11 @@ fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<R
             allowance.require(Feature::Files, path)?;
             request.headers().get(CONTENT_TYPE).map(|it| (it.clone(), request.body().clone()))
         }
-        Route::Stored if !allowance.lists(Feature::Files) => {
-            let cure = cure(Feature::Files);
-            return Err(format!(
-                "{} reaches stored files, which may be of any level; {cure}",
-                called()
-            ));
-        }
+        Route::Stored => allowance.require(Feature::Files, path).map(|()| None)?,
         Route::DomainCheck if !allowance.is_public() => {
             return Ok(answer(StatusCode::OK, json!({"can_fetch": true}).to_string()));
         }
-        Route::Read | Route::Stored | Route::DomainCheck => None,
+        Route::Read | Route::DomainCheck => None,
         Route::Login => {
             return Err("a run cannot make, renew or end a login: do that outside taintfs, and \
                         live sessions use the new login at once"
@@ -78,7 +70,7 @@ fn rule(api: Api, Asked { request, target, host, taint, .. }: Asked) -> Result<R
 
     let mut sent = Request::new(Bytes::new());
     *sent.method_mut() = request.method().clone();
-    *sent.uri_mut() = head::uri(request.uri()).ok_or_else(unknown)?;
+    *sent.uri_mut() = head::uri(request).ok_or_else(unknown)?;
     *sent.headers_mut() = head::headers(request.headers(), allowance);
     if let Some((content_type, body)) = content {
         sent.headers_mut().insert(CONTENT_TYPE, content_type);

@@ -139,8 +139,10 @@ const GEMINI_CLI: Table = &[
 /// gateway it would choose whose account logs the request.
 const PREFIXES: [&str; 5] = ["", "/api", "/openai", "/anthropic", "/gemini"];
 
-/// The query parameters that are sent on. Google reads others as fields of the body.
-pub(super) const PARAMETERS: [&str; 14] = [
+/// The query parameters that are sent with a body. Google and gateways read others as its fields.
+pub(super) const PARAMETERS: &[&str] = &["alt", "beta"];
+
+pub(super) const GET_PARAMETERS: &[&str] = &[
     "after",
     "after_id",
     "alt",
@@ -156,6 +158,9 @@ pub(super) const PARAMETERS: [&str; 14] = [
     "pageSize",
     "pageToken",
 ];
+
+/// Gemini's is not this one, since there a `:` starts the name of a method.
+const MODEL: &str = "/v1/models/*";
 
 /// The route, and what its `*` stood for.
 pub(super) fn find<'p>(api: Api, method: &str, path: &'p str) -> Option<(Route, &'p str)> {
@@ -178,15 +183,27 @@ pub(super) fn find<'p>(api: Api, method: &str, path: &'p str) -> Option<(Route, 
     })
 }
 
-/// No route that is sent on has `**`, so its path holds no escape, dot segment or other separator.
+/// No route that is sent on has `**`, so no server can read its path as leading elsewhere.
 fn matches<'p>(pattern: &str, path: &'p str) -> Option<&'p str> {
     match pattern.split_once('*') {
         None => (pattern == path).then_some(""),
         Some((before, "*")) => path.strip_prefix(before),
         Some((before, after)) => {
             let name = path.strip_prefix(before)?.strip_suffix(after)?;
-            let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-            (name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain)).then_some(name)
+            let is_valid =
+                if pattern == MODEL { is_model_name(name) } else { is_plain(name, "._-") };
+            is_valid.then_some(name)
         }
     }
+}
+
+/// Such as `ft:gpt-4o:acme::1a` or `meta/llama3:8b`. Some SDKs escape the separators.
+fn is_model_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace("%3a", ":").replace("%2f", "/");
+    name.split('/').all(|part| is_plain(part, "._-:@"))
+}
+
+fn is_plain(name: &str, marks: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
