@@ -6,6 +6,7 @@ mod credentials;
 mod mask;
 mod name;
 mod pairs;
+mod settings;
 pub mod shell;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod value;
 
 pub use credentials::{is_secret_variable, shows_credential};
 pub use mask::{Listed, mask};
+pub use settings::mask_fields;
 
 /// Whether `value` holds a copy of a secret. One that could be an ordinary word does not count, nor
 /// does a part of a path: the password may be `postgres`, or the user's name.

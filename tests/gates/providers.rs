@@ -168,6 +168,131 @@ fn a_base_url_takes_the_key_to_a_listed_gateway() {
     });
 }
 
+const WITH_GATEWAY: &str =
+    "api.anthropic.com: CONFIDENTIAL, gateway.test: {level: CONFIDENTIAL, kind: anthropic}";
+
+/// Presents the placeholder of `source` to `host`.
+fn present(source: &str, host: &str) -> String {
+    format!(
+        "curl -sS https://{host}/v1/messages -H 'x-api-key: taintfs-placeholder-{source}' -d {{}}"
+    )
+}
+
+#[test]
+fn a_gateways_key_goes_only_there_and_a_login_only_if_it_has_none() {
+    with_hosts(WITH_GATEWAY, |mut ws, received| {
+        let login = json!({"claudeAiOauth": {"accessToken": "OWNERS-login"}});
+        ws.write(ws.home().join(".claude/.credentials.json"), login.to_string());
+        ws.set_env("CLAUDE_CODE_OAUTH_TOKEN", "OWNERS-login");
+        ws.set_env("ANTHROPIC_BASE_URL", "https://gateway.test");
+        let logins_sent = |ws: &Workspace, host| {
+            let script = ["claude-login", "CLAUDE_CODE_OAUTH_TOKEN"].map(|it| present(it, host));
+            received_from(ws, &received, &script.join("\n")).matches("owners-login").count()
+        };
+        assert_eq!(logins_sent(&ws, "gateway.test"), 0);
+        assert_eq!(logins_sent(&ws, "api.anthropic.com"), 2);
+        assert_eq!(
+            received_from(&ws, &received, &present("ANTHROPIC_API_KEY", "api.anthropic.com")),
+            ""
+        );
+
+        ws.unset_env("ANTHROPIC_API_KEY");
+        assert_eq!(logins_sent(&ws, "gateway.test"), 2);
+
+        let settings = json!({"env": {"ANTHROPIC_AUTH_TOKEN": "OWNERS-gateway"}});
+        ws.write(ws.home().join(".claude/settings.json"), settings.to_string());
+        assert_eq!(logins_sent(&ws, "gateway.test"), 0);
+        let sent = |host| received_from(&ws, &received, &present("claude-settings-token", host));
+        assert_has(&sent("gateway.test"), "owners-gateway");
+        assert_eq!(sent("api.anthropic.com"), "");
+    });
+}
+
+#[test]
+fn only_a_listed_tunnel_gets_a_run_a_real_key() {
+    with_hosts(WITH_GATEWAY, |ws, received| {
+        let provider = |name: &str| {
+            format!(
+                "[model_providers.{name}]\nbase_url = 'https://{name}.test/v1'\n\
+                 experimental_bearer_token = 'OWNERS-{name}'\n"
+            )
+        };
+        let tokens = json!({"access_token": "OWNERS-access", "refresh_token": "OWNERS-refresh"});
+        let lists = "model: mine\napi-key:\n- anthropic=OWNERS-aider\n- other=OWNERS\n\
+                     set-env: [AZURE_API_KEY=OWNERS, AZURE_API_VERSION=1]\n";
+        for (file, text) in [
+            (
+                ".codex/auth.json",
+                json!({"OPENAI_API_KEY": "OWNERS-key", "tokens": tokens}).to_string(),
+            ),
+            (
+                ".codex/config.toml",
+                format!("model = 'mine'\n{}{}", provider("other"), provider("gateway")),
+            ),
+            (
+                ".local/share/opencode/auth.json",
+                json!({"other": {"refresh": "OWNERS"}}).to_string(),
+            ),
+            (".aider.conf.yml", lists.to_owned()),
+        ] {
+            ws.write(ws.home().join(file), text);
+        }
+        let show = "cd; cat .codex/auth.json .codex/config.toml .local/share/opencode/auth.json .aider.conf.yml";
+        let mut enter = ws.taintfs(&["enter", "--", "sh", "-ec", show]);
+        for seen in [run(&ws, show), enter.current_dir(ws.path("confidential")).outcome().ok()] {
+            assert_lacks(&seen, "OWNERS");
+            for kept in [
+                "model = 'mine'",
+                "AZURE_API_VERSION=1",
+                "KEY=taintfs-placeholder-aider-env-anthropic",
+            ] {
+                assert_has(&seen, kept);
+            }
+        }
+        let sent = |source, host| received_from(&ws, &received, &present(source, host));
+        assert_has(&sent("codex-provider", "gateway.test"), "owners-gateway");
+        assert_eq!(sent("codex-provider", "api.anthropic.com"), "");
+        assert_has(&sent("aider-env-anthropic", "api.anthropic.com"), "owners-aider");
+
+        ws.extend_policy("taintfs:\n  hosts: {other.test: CONFIDENTIAL, '*': CONFIDENTIAL}");
+        let seen = run(&ws, show);
+        assert_has(&seen, "OWNERS-other");
+        assert_eq!(seen.matches("OWNERS").count(), 1, "{seen}");
+    });
+}
+
+#[test]
+fn a_key_that_is_added_during_a_run_is_crossed_out() {
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, _| {
+        // The key lies across the end of the kernel's first request.
+        let long = format!(
+            r#"{{"a": "{}", "primaryApiKey": "{}", "mine": 1}}"#,
+            "a".repeat(131_000),
+            "OWNERS".repeat(40)
+        );
+        let files = [
+            (".claude.json", long.as_str()),
+            (".claude.json.tmp.1", r#"{"primaryApiKey":"OWNERS","mine":null}"#),
+            (".claude/settings.json", r#"{"env": {"ANTHROPIC_API_KEY": "OWNERS"}, "mine": 1}"#),
+            (".codex/config.toml", "experimental_bearer_token = 'OWNERS'\r\n  mine = 1"),
+            (".aider.conf.yml", "api-key:\n  - gemini=OWNERS\n  - xai=OWNERS\nmodel: mine"),
+        ];
+        files.iter().for_each(|(file, _)| ws.write(ws.home().join(file), ""));
+        let names = files.map(|(file, _)| file).join(" ");
+        let script = format!(
+            "cd; echo ready; read line; cat {names} | tr -d '\\r\\n'
+             for file in {names}; do echo >>$file; done; cat {names} | tr -d '\\r\\n'; echo"
+        );
+        let mut session = ws.run_command(&["--start", "confidential"], &script).background();
+        assert_has(&session.hear(), "ready");
+        files.iter().for_each(|(file, text)| ws.write(ws.home().join(file), text));
+        session.say("");
+        let seen = session.hear().replace("aaaa", "");
+        assert_eq!(seen.matches("mine").count(), 2 * files.len(), "{seen}");
+        assert_lacks(&seen, "OWNERS");
+    });
+}
+
 #[test]
 fn a_key_in_an_agents_settings_is_a_placeholder_too() {
     with_hosts("api.anthropic.com: CONFIDENTIAL", |mut ws, received| {

@@ -149,8 +149,10 @@ impl<'a> InProject<'a> {
         if is_above && class.rule.is_for_name() && !self.may_read(object) {
             return Presence::Absent;
         }
-        let has_harmless_part =
-            || self.monitor.policy.environment().key_file_at(place.path).is_some();
+        let has_harmless_part = || {
+            let file = self.monitor.policy.environment().key_file_at(place.path);
+            file.is_some_and(|file| !file.harmless.is_empty())
+        };
         match self.purpose(object) {
             _ if self.is_passage(object) => Presence::Real,
             Purpose::History | Purpose::Incidental | Purpose::Keys => Presence::Absent,

@@ -39,14 +39,20 @@ impl Environment {
         self.key_files.iter().find(|(place, _)| place == path).map(|(_, file)| *file)
     }
 
+    /// The key file of which this is the path, a backup or a draft.
+    pub fn key_file_like(&self, path: &Path) -> Option<&'static KeyFile> {
+        self.key_files.iter().find(|(place, _)| extends(path, place)).map(|(_, file)| *file)
+    }
+
     pub fn is_start_up_file(&self, path: &Path, inode: Option<(u64, u64)>) -> bool {
-        let bytes = path.as_os_str().as_encoded_bytes();
-        let extends = |stem: &PathBuf| {
-            let rest = bytes.strip_prefix(stem.as_os_str().as_encoded_bytes());
-            rest.is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric))
-        };
         self.start_up_paths.contains(path)
             || inode.is_some_and(|inode| self.start_up_inodes.contains(&inode))
-            || self.start_up_stems.iter().any(extends)
+            || self.start_up_stems.iter().any(|stem| extends(path, stem))
     }
+}
+
+fn extends(path: &Path, stem: &Path) -> bool {
+    let rest =
+        path.as_os_str().as_encoded_bytes().strip_prefix(stem.as_os_str().as_encoded_bytes());
+    rest.is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric))
 }

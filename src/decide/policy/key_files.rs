@@ -1,6 +1,9 @@
 //! The files in which agents keep a login or a key, as data. Each field is named by a JSON pointer.
 
-use super::providers::{ANTHROPIC, GEMINI, OPENAI};
+use super::providers::{ANTHROPIC, GEMINI, OPENAI, is_login_variable};
+
+/// Claude Code's index grows to several megabytes.
+pub const MAX_SIZE: u64 = 64 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct KeyFile {
@@ -12,8 +15,22 @@ pub struct KeyFile {
     /// The fields that a session of any label gets.
     pub harmless: &'static [&'static str],
     pub keys: &'static [StoredKey],
+    /// The names of lists in which keys are assigned.
+    pub lists: &'static [&'static str],
     /// The directory in which the agent keeps older versions of it.
     pub backups: Option<&'static str>,
+}
+
+impl KeyFile {
+    pub fn is_json(&self) -> bool {
+        self.place.contains(".json")
+    }
+
+    /// The names under which its text may have a key.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        let fields = self.keys.iter().filter_map(|key| key.field.rsplit('/').next());
+        fields.chain(self.lists.iter().copied())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +54,13 @@ pub struct StoredKey {
     /// A field that sends the agent to another host.
     pub base_url: Option<&'static str>,
     pub login: Option<Login>,
+}
+
+impl StoredKey {
+    /// Whether it is a subscription's token.
+    pub fn is_login(&self) -> bool {
+        self.login.is_some() || is_login_variable(self.field)
+    }
 }
 
 /// What a subscription's access token comes with.
@@ -81,6 +105,7 @@ const LOGIN: KeyFile = KeyFile {
     keeps_rest: false,
     harmless: &[],
     keys: &[],
+    lists: &[],
     backups: None,
 };
 const SETTINGS: KeyFile = KeyFile { role: Role::Settings, keeps_rest: true, ..LOGIN };
@@ -153,6 +178,15 @@ pub const ALL: &[KeyFile] = &[
         ..LOGIN
     },
     KeyFile {
+        place: "~/.codex/config.toml",
+        // These fields are in the table of each provider.
+        keys: &[StoredKey {
+            base_url: Some("/base_url"),
+            ..key("codex-provider", "/experimental_bearer_token", OPENAI.hosts[0])
+        }],
+        ..SETTINGS
+    },
+    KeyFile {
         place: "~/.gemini/oauth_creds.json",
         harmless: &["/scope", "/token_type"],
         keys: &[StoredKey {
@@ -169,7 +203,6 @@ pub const ALL: &[KeyFile] = &[
     },
     KeyFile {
         place: "~/.local/share/opencode/auth.json",
-        keeps_rest: true,
         harmless: &[
             "/anthropic/type",
             "/openai/type",
@@ -235,7 +268,22 @@ pub const ALL: &[KeyFile] = &[
                 base_url: Some("/openai-api-base"),
                 ..key("aider-openai", "/openai-api-key", OPENAI.hosts[0])
             },
+            StoredKey {
+                base_url: Some("/set-env/ANTHROPIC_API_BASE"),
+                ..key("aider-env-anthropic", "/set-env/ANTHROPIC_API_KEY", ANTHROPIC.hosts[0])
+            },
+            StoredKey {
+                base_url: Some("/openai-api-base"),
+                ..key("aider-env-openai", "/set-env/OPENAI_API_KEY", OPENAI.hosts[0])
+            },
+            key("aider-env-gemini", "/set-env/GEMINI_API_KEY", GEMINI.hosts[0]),
+            key("aider-env-openrouter", "/set-env/OPENROUTER_API_KEY", "openrouter.ai"),
+            key("aider-env-deepseek", "/set-env/DEEPSEEK_API_KEY", "api.deepseek.com"),
+            key("aider-env-groq", "/set-env/GROQ_API_KEY", "api.groq.com"),
+            key("aider-env-mistral", "/set-env/MISTRAL_API_KEY", "api.mistral.ai"),
+            key("aider-env-xai", "/set-env/XAI_API_KEY", "api.x.ai"),
         ],
+        lists: &["api-key", "set-env"],
         ..SETTINGS
     },
 ];

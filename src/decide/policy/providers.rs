@@ -64,6 +64,11 @@ pub fn of_key(name: &std::ffi::OsStr) -> Option<&'static Provider> {
     ALL.iter().find(|provider| provider.keys.iter().any(|key| name == *key))
 }
 
+/// Whether a key variable of this name holds a subscription's token.
+pub fn is_login_variable(name: &str) -> bool {
+    name.ends_with("_OAUTH_TOKEN")
+}
+
 /// The provider that a host of this name belongs to.
 pub fn of_host(host: &str) -> Option<&'static Provider> {
     ALL.iter().find(|provider| provider.hosts.contains(&host))

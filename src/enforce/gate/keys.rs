@@ -49,6 +49,7 @@ pub struct Keys {
 #[derive(Default)]
 struct FromRuns {
     variables: BTreeMap<String, (String, Option<Endpoint>)>,
+    /// Those that came with no key variable.
     endpoints: BTreeMap<String, Endpoint>,
 }
 
@@ -58,14 +59,22 @@ impl Keys {
         if let Some(mut fetched) = self.from_keychain.try_lock() {
             fetched.clear();
         }
+        let has_key =
+            |provider| keys::has_key_variable(provider, |it| offered.values.contains_key(it));
         let kept = variables.iter().filter(|variable| keys::keeps(policy, variable));
         let kept = kept.filter_map(|variable| {
             let (name, value) = offered.values.get_key_value(variable.name.to_str()?)?;
-            Some((name.clone(), (value.clone(), variable.endpoint.clone())))
+            let is_unused = providers::is_login_variable(name)
+                && (has_key(&providers::ANTHROPIC) || is_login_overridden(policy));
+            Some((name.clone(), (value.clone(), variable.endpoint.clone().filter(|_| !is_unused))))
         });
+        let kept: Vec<_> = kept.collect();
         let mut held = self.from_runs.lock();
         held.variables.extend(kept);
         held.endpoints.extend(offered.endpoints.clone());
+        for name in providers::ALL.iter().filter(|it| has_key(it)).flat_map(|it| it.base_urls) {
+            held.endpoints.remove(*name);
+        }
     }
 
     /// Puts the credential into a request's headers, and returns the secrets that the answer must not
@@ -157,13 +166,21 @@ impl Keys {
     }
 }
 
+fn is_login_overridden(policy: &Policy) -> bool {
+    let settings = key_files::named("claude-settings-key");
+    settings
+        .and_then(|(file, _)| read_key_file(policy, file))
+        .is_some_and(|it| it.overrides_login())
+}
+
 /// A local model needs no key. A known provider would answer 401, at which agents ask for a login.
 fn without_key(target: &Target) -> Result<Vec<String>, String> {
     let Some(provider) = providers::of_host(target.host()) else { return Ok(Vec::new()) };
     let variable = provider.keys.first().copied().unwrap_or_default();
     Err(format!(
         "only the owner's credential is sent to {target}, and taintfs has none for it: outside \
-         taintfs, log in with the agent, or export {variable}, or give the host a `key` in the policy"
+         taintfs, log in with the agent, or export {variable} with no base URL for another host, \
+         or give the host a `key` in the policy"
     ))
 }
 
@@ -177,11 +194,16 @@ fn stored(
 ) -> Result<String, String> {
     let place = file.place;
     let gone = || format!("{place} no longer has this credential: log in again outside taintfs");
-    let contents = read_key_file(policy, file).ok_or_else(gone)?;
-    if !keys::may_get_stored(target, key, contents.endpoint(key).as_ref(), endpoints) {
+    let contents = read_key_file(policy, file).ok_or_else(gone)?.for_host(target);
+    let (in_file, is_overridden) = (contents.endpoint(key), || is_login_overridden(policy));
+    if !keys::may_get_stored(target, (file, key), in_file.as_ref(), endpoints, is_overridden) {
+        let home = match in_file.filter(|_| !key.is_login()) {
+            Some(endpoint) => endpoint.to_string(),
+            None if target.host() == key.host => "the host in your base URL variable".to_owned(),
+            None => key.host.to_owned(),
+        };
         return Err(format!(
-            "the credential in {place} is for {}, not {target}: give this host a `key` in the policy",
-            key.host
+            "the credential in {place} is for {home}, not {target}: give this host a `key` in the policy"
         ));
     }
     let value = contents.text(key.field).ok_or_else(gone)?;

@@ -6,28 +6,19 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::Loader;
-use crate::decide::policy::key_files::{self, KeyFile, Role};
-use crate::decide::policy::{Area, Guard, HostKind, Purpose, Zone};
+use crate::decide::policy::key_files::{self, KeyFile, MAX_SIZE, Role};
+use crate::decide::policy::{Area, Guard, Purpose, Zone};
 use crate::os::real;
 
-/// Claude Code's index grows to several megabytes.
-const MAX_SIZE: u64 = 64 << 20;
-
 impl Loader<'_> {
-    /// Call it once the hosts and the other purposes are in.
+    /// Call it once the other purposes are in.
     pub(super) fn add_key_files(&mut self) {
-        let hosts = &self.builder.policy().gates().hosts;
-        let has_provider = hosts.iter().any(|host| matches!(host.kind, HostKind::Provider(_)));
         for file in key_files::ALL {
             for path in self.sources.spellings(file.place, &self.home) {
-                let holds_key =
-                    file.role == Role::Login || (has_provider && names_key(file, &path));
-                if holds_key || file.role == Role::Index {
-                    self.add_key_file(file, &path, holds_key);
-                }
-                if let Some(backups) = file.backups.filter(|_| holds_key) {
-                    self.mark(backups, Purpose::Incidental);
-                }
+                self.add_key_file(file, &path, file.role == Role::Login || names_key(file, &path));
+            }
+            if let Some(backups) = file.backups {
+                self.mark(backups, Purpose::Incidental);
             }
         }
     }
@@ -56,7 +47,7 @@ impl Loader<'_> {
 fn names_key(file: &KeyFile, path: &Path) -> bool {
     let Ok(entry) = real::open(path).map(File::from) else { return false };
     let size = entry.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len());
-    let mut names = file.keys.iter().filter_map(|key| key.field.rsplit('/').next());
+    let mut names = file.names();
     size.is_some_and(|size| {
         let text = (size <= MAX_SIZE).then(|| fs::read(real::proc_path(&entry)).ok()).flatten();
         text.is_none_or(|text| names.any(|name| memmem::find(&text, name.as_bytes()).is_some()))

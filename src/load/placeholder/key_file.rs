@@ -3,9 +3,11 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
+use toml_edit::DocumentMut;
 
+use super::{aider_config, codex_config};
 use crate::decide::monitor::gate::Target;
-use crate::decide::monitor::gate::keys::{keeps_stored, placeholder};
+use crate::decide::monitor::gate::keys::{needs_real, placeholder};
 use crate::decide::policy::Policy;
 use crate::decide::policy::key_files::{Expiry, KeyFile, Login, StoredKey};
 use crate::load::agents::assigned_value;
@@ -26,6 +28,8 @@ const HARMLESS_CLAIMS: [&str; 4] = [
 pub struct Contents {
     file: &'static KeyFile,
     fields: Value,
+    /// Codex's settings, whose `fields` depend on the host.
+    toml: Option<DocumentMut>,
 }
 
 impl Contents {
@@ -33,10 +37,26 @@ impl Contents {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let fields = match file.place.rsplit('.').next() {
             Some("env") => from_dotenv(file, &String::from_utf8_lossy(text)),
-            Some("yml") => serde_yaml::from_slice(text).ok()?,
+            Some("yml") => aider_config::unpack(serde_yaml::from_slice(text).ok()?)?,
+            Some("toml") => {
+                let toml = Some(str::from_utf8(text).ok()?.parse().ok()?);
+                return Some(Self { file, fields: Value::Null, toml });
+            }
             _ => serde_json::from_slice(text).ok()?,
         };
-        fields.is_object().then_some(Self { file, fields })
+        fields.is_object().then_some(Self { file, fields, toml: None })
+    }
+
+    /// Of a file with a key for each of several hosts, takes the one for `target`.
+    pub fn for_host(self, target: &Target) -> Self {
+        let provider = self.toml.as_ref().and_then(|it| codex_config::provider_at(it, target));
+        Self { fields: provider.unwrap_or(self.fields), ..self }
+    }
+
+    /// Whether Claude Code would take a key from these settings rather than use a login.
+    pub fn overrides_login(&self) -> bool {
+        let keys = self.file.keys.iter().filter(|key| !key.is_login()).map(|key| key.field);
+        keys.chain(["/apiKeyHelper"]).any(|field| self.text(field).is_some())
     }
 
     pub fn text(&self, field: &str) -> Option<&str> {
@@ -57,18 +77,22 @@ impl Contents {
     }
 
     /// What a run is shown. It has no refresh token. It has a real key only if it may read the file and
-    /// the gate cannot put that key in.
+    /// that key's host is a listed tunnel.
     pub fn for_run(&self, policy: &Policy, may_read: bool) -> Vec<u8> {
+        if let (Some(config), [key]) = (&self.toml, self.file.keys) {
+            let config = if may_read { config.clone() } else { DocumentMut::new() };
+            let is_real = |at: Option<&Target>| needs_real(policy, key, at);
+            return codex_config::for_run(config, &placeholder(key.name), is_real).into();
+        }
         let mut shown = match may_read && self.file.keeps_rest {
             true => self.fields.clone(),
             false => select(&self.fields, self.file.harmless),
         };
         for key in self.file.keys {
-            let is_kept = keeps_stored(policy, key, self.endpoint(key).as_ref());
-            let is_real = may_read && !is_kept;
+            let is_real = may_read && needs_real(policy, key, self.endpoint(key).as_ref());
             if let Some(login) = &key.login {
                 self.put_login(&mut shown, key, login, is_real);
-            } else if let Some(real) = self.text(key.field).filter(|_| is_real || is_kept) {
+            } else if let Some(real) = self.text(key.field) {
                 put(
                     &mut shown,
                     key.field,
@@ -86,6 +110,9 @@ impl Contents {
             return fields
                 .flat_map(|(name, value)| format!("{name}={value}\n").into_bytes())
                 .collect();
+        }
+        if self.file.place.ends_with(".yml") {
+            aider_config::pack(&mut shown);
         }
         // JSON is YAML too.
         format!("{shown:#}\n").into()

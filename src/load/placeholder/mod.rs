@@ -1,6 +1,8 @@
 //! The contents of placeholders that are made from the owner's files.
 
 mod agent_index;
+mod aider_config;
+mod codex_config;
 mod git;
 mod key_file;
 
@@ -8,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::decide::monitor::are_owners_links;
 use crate::decide::policy::Policy;
-use crate::decide::policy::key_files::KeyFile;
+use crate::decide::policy::key_files::{KeyFile, MAX_SIZE};
 use crate::load::config::real_place;
 use crate::load::git::files;
 
@@ -28,7 +30,7 @@ pub fn read_key_file(policy: &Policy, file: &'static KeyFile) -> Option<KeyFileC
     KeyFileContents::parse(file, &read_settings(&owners_file(policy, path)?)?)
 }
 
-/// The text of an agent's settings at a real path. Claude Code's grow to several megabytes.
+/// The text of an agent's settings at a real path.
 pub fn read_settings(path: &Path) -> Option<Vec<u8>> {
-    files::read_judged(path, 64 << 20).ok()
+    files::read_judged(path, MAX_SIZE).ok()
 }

@@ -54,7 +54,7 @@ pub fn source_in(credential: &str) -> Option<&str> {
 }
 
 /// Whether the gate sees the requests to this host, so that it can put a key into them.
-pub fn is_inspected(policy: &Policy, host: &str, port: u16) -> bool {
+fn is_inspected(policy: &Policy, host: &str, port: u16) -> bool {
     policy.host(host, port).listed.is_some_and(|host| matches!(host.kind, HostKind::Provider(_)))
 }
 
@@ -96,8 +96,8 @@ pub enum Source<'a> {
     Stored(&'static KeyFile, &'static StoredKey),
 }
 
-/// `kept` are the variables that the gate holds, each with the endpoint that it came with. A login is
-/// used only for its own placeholder: it is not for other programs.
+/// `kept` are the variables that the gate holds, each with the endpoint that it came with. A key with
+/// an endpoint goes only there. A login is used only for its own placeholder: it is not for other programs.
 pub fn choose<'a>(
     host: &'a ListedHost,
     target: &Target,
@@ -113,35 +113,55 @@ pub fn choose<'a>(
     }
     let is_for_target = |(name, endpoint): &(&str, Option<&Endpoint>)| {
         providers::of_key(name.as_ref()).is_some_and(|provider| {
-            is_at(target, provider.api_host(), HTTPS_PORT)
+            let may_go_home = endpoint.is_none() || providers::is_login_variable(name);
+            (may_go_home && is_at(target, provider.api_host(), HTTPS_PORT))
                 || endpoint.is_some_and(|(host, port)| is_at(target, host, *port))
         })
     };
-    let is_usable = |(name, _): &(&str, _)| Some(*name) == wanted || !name.contains("OAUTH");
+    let is_usable =
+        |(name, _): &(&str, _)| Some(*name) == wanted || !providers::is_login_variable(name);
     let best =
         kept.filter(is_for_target).filter(is_usable).min_by_key(|(name, _)| Some(*name) != wanted);
     best.map(|(name, _)| Source::Variable(name))
 }
 
-/// Whether `target` is where the agent would send this key outside a run. `in_file` is the endpoint that
-/// the key's own file gives, and `endpoints` are those of the owner's variables.
-pub fn may_get_stored(
-    target: &Target,
-    key: &StoredKey,
-    in_file: Option<&Target>,
-    endpoints: &BTreeMap<String, Endpoint>,
-) -> bool {
-    let names = providers::of_host(key.host).map_or(&[][..], |provider| provider.base_urls);
-    let mut endpoints = names.iter().filter_map(|name| endpoints.get(*name));
-    is_at(target, key.host, HTTPS_PORT)
-        || in_file == Some(target)
-        || endpoints.any(|(host, port)| is_at(target, host, *port))
+/// Whether the owner has given a key of its own to the endpoint in this provider's base URL variable.
+/// Agents then send that endpoint nothing else.
+pub fn has_key_variable(provider: &providers::Provider, is_set: impl Fn(&str) -> bool) -> bool {
+    provider.keys.iter().any(|name| !providers::is_login_variable(name) && is_set(name))
 }
 
-/// Whether the gate can put this key in, so that a run needs only a placeholder.
-pub fn keeps_stored(policy: &Policy, key: &StoredKey, in_file: Option<&Target>) -> bool {
+/// Whether `target` is where the agent would send this key outside a run. `in_file` is the endpoint that
+/// the key's own file gives, and `endpoints` are those of the owner's variables that came with no key.
+/// `is_overridden` says whether Claude Code's settings have a key, which it then prefers to any other.
+pub fn may_get_stored(
+    target: &Target,
+    (file, key): (&KeyFile, &StoredKey),
+    in_file: Option<&Target>,
+    endpoints: &BTreeMap<String, Endpoint>,
+    is_overridden: impl FnOnce() -> bool,
+) -> bool {
+    let names = providers::of_host(key.host).map_or(&[][..], |provider| provider.base_urls);
+    let in_variable = names.iter().find_map(|name| endpoints.get(*name));
+    let endpoint = in_file.map(|it| (it.host(), it.port()));
+    let endpoint = endpoint.or(in_variable.map(|(host, port)| (host.as_str(), *port)));
+    let is_home = is_at(target, key.host, HTTPS_PORT);
+    let is_endpoint = endpoint.is_some_and(|(host, port)| is_at(target, host, port));
+    if key.base_url.is_some() && !key.is_login() {
+        // The owner writes a gateway's key in this place.
+        is_endpoint || (is_home && endpoint.is_none())
+    } else if file.place.starts_with("~/.claude") {
+        is_home || (is_endpoint && !is_overridden())
+    } else {
+        is_home || (is_endpoint && !key.is_login())
+    }
+}
+
+/// Whether the owner has listed this key's host as a tunnel, into which the gate can put nothing.
+pub fn needs_real(policy: &Policy, key: &StoredKey, in_file: Option<&Target>) -> bool {
     let (host, port) = in_file.map_or((key.host, HTTPS_PORT), |it| (it.host(), it.port()));
-    is_inspected(policy, host, port)
+    let host = policy.host(host, port);
+    host.named && host.listed.is_some_and(|host| host.kind == HostKind::Any)
 }
 
 fn is_at(target: &Target, host: &str, port: u16) -> bool {

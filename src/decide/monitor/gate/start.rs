@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Variable, keys};
 use crate::decide::monitor::{Cause, Links, Monitor, Place, Verdict};
+use crate::decide::policy::key_files::KeyFile;
 use crate::decide::policy::{Guard, Zone, providers};
 use crate::os::text::printable;
 
@@ -55,6 +56,13 @@ impl Monitor<'_> {
         let environment = self.policy.environment();
         self.run.is_some()
             && links.places().any(|place| environment.is_start_up_file(place.path, place.inode))
+    }
+
+    /// The agent's settings that this file is, if they are the owner's own. They had no key when the
+    /// policy was loaded, or they would have a placeholder, so one that has come since is crossed out.
+    pub fn masks_keys_of(&self, links: Links) -> Option<&'static KeyFile> {
+        let mut real = links.places().filter(|place| self.run.is_some() && !place.upper);
+        real.find_map(|place| self.policy.environment().key_file_like(place.path))
     }
 
     /// An input is read as any file is, unless all its names are the owner's own business.

@@ -6,6 +6,7 @@
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,6 +18,8 @@ use super::dir::Layer;
 use super::stat::Volume;
 use super::{ChildPath, EntryStat, File, Object, Result, Stat, Store, errno, meta, position, scan};
 use crate::decide::monitor::{Monitor, Verdict};
+use crate::decide::policy::key_files::{self, KeyFile};
+use crate::decide::secret;
 use crate::enforce::session::{Action, Permit};
 use crate::os::real;
 
@@ -64,6 +67,8 @@ pub struct Draft<'s> {
     stat: Stat,
     /// The original and the copy, if there are contents to copy.
     contents: Option<(std::fs::File, std::fs::File)>,
+    /// The agent's settings that it is, whose keys the copy must not have.
+    settings: Option<&'static KeyFile>,
 }
 
 impl Permit<'_, CopyUp<'_>> {
@@ -79,7 +84,8 @@ impl Permit<'_, CopyUp<'_>> {
         let CopyUp { original, reads_original } = **self;
         let dir = store.drafts.dir()?;
         let name = DRAFTS.fetch_add(1, Relaxed).to_string();
-        let mut draft = Draft { dir, name, stat: original.stat, contents: None };
+        let settings = self.monitor().masks_keys_of(original.paths.links());
+        let mut draft = Draft { dir, name, stat: original.stat, contents: None, settings };
         match original.stat.file_type {
             FileType::RegularFile => {
                 let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
@@ -125,7 +131,11 @@ impl Permit<'_, CopyUp<'_>> {
 impl Draft<'_> {
     /// Copies the contents, which can take long.
     pub fn fill(&self) -> Result<()> {
-        self.contents.as_ref().map_or(Ok(()), |(original, copy)| copy_contents(original, copy))
+        match (&self.contents, self.settings) {
+            (Some((original, copy)), Some(settings)) => copy_without_keys(original, copy, settings),
+            (Some((original, copy)), None) => copy_contents(original, copy),
+            (None, _) => Ok(()),
+        }
     }
 }
 
@@ -141,6 +151,22 @@ pub(super) fn copy_contents(original: &std::fs::File, copy: &std::fs::File) -> R
         copy_sparse(original, copy)?;
     }
     // A crash must not leave an empty copy in the original's place.
+    fs::fdatasync(copy)
+}
+
+fn copy_without_keys(
+    original: &std::fs::File,
+    copy: &std::fs::File,
+    settings: &KeyFile,
+) -> Result<()> {
+    let mut text = Vec::new();
+    if original.take(key_files::MAX_SIZE + 1).read_to_end(&mut text).map_err(errno)? as u64
+        > key_files::MAX_SIZE
+    {
+        return Err(Errno::FBIG);
+    }
+    secret::mask_fields(&mut text, settings.names(), settings.is_json());
+    copy.write_all_at(&text, 0).map_err(errno)?;
     fs::fdatasync(copy)
 }
 

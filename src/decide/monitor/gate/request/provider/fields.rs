@@ -120,20 +120,31 @@ const LINK_ENDINGS: [&str; 5] = ["url", "urls", "uri", "uris", "endpoint"];
 /// Whether a gateway such as LiteLLM could take a field of this name for a credential, another server
 /// or a place to log to.
 pub(super) fn is_gateway_setting(name: &str) -> bool {
-    const NAMES: &str = "authorization clientid customllmprovider ddsite modellist organization \
-                         userconfig usessl sslverify";
-    const STARTS: &str = "arize aws azure bedrock braintrust callback databricks ddagent gcs helicone \
-                          humanloop langfuse langsmith litellm lunary newrelic opik posthog s3 \
-                          sagemaker signoz userapikey vertex wandb watsonx weave";
-    const ENDINGS: &str = "accesskey accesstoken apibase apikey apitoken apiurl authtoken baseurl \
-                           bearertoken callback callbacks credential credentials deploymenturl \
-                           endpoint endpointurl header headers host password privatekey publickey \
-                           secret secretkey tenantid webhookurl workspaceid";
+    #[rustfmt::skip]
+    const NAMES: [&str; 9] = [
+        "authorization", "clientid", "customllmprovider", "ddsite", "modellist", "organization",
+        "userconfig", "usessl", "sslverify",
+    ];
+    #[rustfmt::skip]
+    const STARTS: [&str; 26] = [
+        "arize", "aws", "azure", "bedrock", "braintrust", "callback", "databricks", "ddagent",
+        "gcs", "helicone", "humanloop", "langfuse", "langsmith", "litellm", "lunary", "newrelic",
+        "opik", "posthog", "s3", "sagemaker", "signoz", "userapikey", "vertex", "wandb", "watsonx",
+        "weave",
+    ];
+    #[rustfmt::skip]
+    const ENDINGS: [&str; 27] = [
+        "accesskey", "accesstoken", "apibase", "apikey", "apitoken", "apiurl", "authtoken",
+        "baseurl", "bearertoken", "callback", "callbacks", "credential", "credentials",
+        "deploymenturl", "endpoint", "endpointurl", "header", "headers", "host", "password",
+        "privatekey", "publickey", "secret", "secretkey", "tenantid", "webhookurl", "workspaceid",
+    ];
+    let (first, last) = (name.bytes().next(), name.bytes().last());
     // Nearly every name in a conversation is one of these.
     !matches!(name, "type" | "text" | "role" | "content" | "id" | "name" | "input" | "output")
-        && (NAMES.split(' ').any(|it| name == it)
-            || STARTS.split(' ').any(|it| name.starts_with(it))
-            || ENDINGS.split(' ').any(|it| name.ends_with(it)))
+        && (NAMES.contains(&name)
+            || STARTS.iter().any(|it| it.bytes().next() == first && name.starts_with(it))
+            || ENDINGS.iter().any(|it| it.bytes().last() == last && name.ends_with(it)))
 }
 
 /// Whether Gemini would read this from Google's storage, with the owner's credential.
