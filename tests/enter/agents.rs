@@ -77,12 +77,13 @@ fn only_a_listed_providers_key_is_taken_from_an_agents_dotenv() {
 #[test]
 fn opencode_and_cursor_keep_private_state_and_see_no_other_conversation() {
     let home = home("");
+    let login = "{\n  \"openai\": {\n    \"type\": \"api\"\n  }\n}\n";
     for dir in [".local/share/opencode", ".config/cursor"] {
-        home.write(&format!("{dir}/auth.json"), "{\n  \"login\": 1\n}\n");
+        home.write(&format!("{dir}/auth.json"), login);
         home.write(&format!("{dir}/prompts"), "elsewhere\n");
         home.enter(APP, &format!("cd ~/{dir}; test ! -e prompts; echo here >prompts")).ok();
         let seen = home.enter(APP, &format!("cat ~/{dir}/*")).ok();
-        assert_eq!(seen, "{\n  \"login\": 1\n}\nhere\n");
+        assert_eq!(seen, format!("{login}here\n"));
         assert_eq!(home.read(&format!("{dir}/prompts")), "elsewhere\n");
     }
 }

@@ -360,9 +360,10 @@ fn a_feature_must_be_a_known_word_on_a_provider() {
 /// and has Claude Code search the web. Gives the bodies that the model received.
 fn a_real_agent_works_on_a_key(agent: &str, variable: &str, check: impl FnOnce(&str)) {
     in_world(|world| {
-        let mut ws = interop::workspace(
-            "taintfs:\n  hosts: {api.anthropic.com: CONFIDENTIAL, api.openai.com: CONFIDENTIAL}",
-        );
+        let mut ws = interop::workspace(&format!(
+            "taintfs:\n  hosts: {{api.anthropic.com: CONFIDENTIAL, api.openai.com: CONFIDENTIAL, \
+             gateway.test: {{level: CONFIDENTIAL, kind: openai, key: 'env:{variable}'}}}}"
+        ));
         ws.set_env(variable, KEY);
         let received =
             Authority::trusted_by(&mut ws).serve(world.https, &HOSTS, |stream, record| {
@@ -407,5 +408,25 @@ fn codex_searches_only_openais_own_index() {
     a_real_agent_works_on_a_key(codex, "CODEX_API_KEY", |received| {
         assert_has(received, "\"external_web_access\":false");
         assert_lacks(received, "_web_access\":true");
+    });
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn claude_code_works_through_a_gateway() {
+    let claude = "ANTHROPIC_BASE_URL=https://gateway.test \
+                  $TOOLS/node_modules/@anthropic-ai/claude-code-linux-*/claude --allowedTools Bash,WebSearch -p Task";
+    a_real_agent_works_on_a_key(claude, "ANTHROPIC_API_KEY", |received| {
+        assert_lacks(received, "set it in the gateway");
+    });
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
+fn codex_works_through_a_gateway_without_its_search() {
+    let codex = "$TOOLS/node_modules/.bin/codex -m gpt-5.5 -c openai_base_url=https://gateway.test/v1 \
+                 -c sandbox_mode=danger-full-access exec --skip-git-repo-check Task";
+    a_real_agent_works_on_a_key(codex, "CODEX_API_KEY", |received| {
+        assert_lacks(received, "external_web_access");
     });
 }
