@@ -11,7 +11,7 @@ use crate::network::python;
 use crate::world::Record;
 
 /// An echo server. Runs can write nothing in its directory, as in `/run`.
-fn serve(path: &Path) -> Record {
+pub fn serve(path: &Path) -> Record {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::remove_file(path).ok();
     let (listener, record) = (UnixListener::bind(path).unwrap(), Record::default());
@@ -31,7 +31,7 @@ fn serve(path: &Path) -> Record {
 }
 
 /// Python, with `say(TEXT)`, which prints the answer or the error.
-fn talking_to(path: &str, body: &str) -> String {
+pub fn talking_to(path: &str, body: &str) -> String {
     python(&format!(
         r#"
 s = None
@@ -56,7 +56,7 @@ fn run(ws: &Workspace, script: &str) -> Outcome {
     ws.run(&["--session", SESSION], script)
 }
 
-const POLICY: &str = "taintfs:\n  sockets: {~/.db/socket: CONFIDENTIAL}";
+pub const POLICY: &str = "taintfs:\n  sockets: {~/.db/socket: CONFIDENTIAL}";
 
 #[test]
 fn a_named_socket_is_called_like_a_server() {

@@ -7,6 +7,9 @@ use crate::decide::label::Label;
 use crate::decide::level::Level;
 use crate::decide::policy::McpServer;
 
+/// The operation that stands for every method which the gate does not know.
+const UNKNOWN: &str = "request";
+
 /// `None` for a server that is never started: one that is disabled or has no classification.
 pub fn level(server: &McpServer) -> Option<Level> {
     server.level.filter(|_| server.enabled)
@@ -39,8 +42,13 @@ pub fn client_request(method: &str) -> ClientRequest {
         "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list" => {
             ClientRequest::List
         }
-        _ => ClientRequest::Call(LOGGED.into_iter().find(|&it| it == method).unwrap_or("request")),
+        _ => ClientRequest::Call(LOGGED.into_iter().find(|&it| it == method).unwrap_or(UNKNOWN)),
     }
+}
+
+/// Whether the method is one of a fixed few, and so holds no data.
+pub fn is_known_request(method: &str) -> bool {
+    client_request(method) != ClientRequest::Call(UNKNOWN)
 }
 
 /// Whether a client's notification is judged and sent on. These two belong to the handshake and to

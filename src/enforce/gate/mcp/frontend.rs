@@ -188,11 +188,13 @@ impl Frontend<'_> {
         }
         self.cross(Flow::Call, entry, "list")?;
         let items = list.fetch(&|request| {
-            instance.record(&request.subject(), Traffic::CALL);
+            instance.record(&instance.subject(&request), Traffic::CALL);
             instance.ask(request, self.options.timeout)
         });
         self.cross(Flow::Receive, entry, "receive")?;
-        Ok(list.answer(id, &items.map_err(|why| instance.error_text(&why))?))
+        let items = items.map_err(|why| instance.error_text(&why))?;
+        instance.note_list(list, &items);
+        Ok(list.answer(id, &items))
     }
 
     fn call(&mut self, entry: &Entry, id: Value, request: Message) -> Result<(), String> {

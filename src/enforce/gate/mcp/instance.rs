@@ -8,14 +8,15 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Entry;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, List};
 use super::client::{Call, Client};
 use super::http::Http;
 use super::link::{Event, Events, Link};
-use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD};
+use super::message::{GATE_ERROR, Message, NO_SUCH_METHOD, Payload};
 use super::outbox::{FULL, SLOW};
 use super::stdio::Stdio;
 use crate::decide::monitor::gate::mcp::{self as rules, ServerRequest};
@@ -43,7 +44,15 @@ struct State {
     clients: Vec<Weak<Client>>,
     /// Capabilities whose lists have changed since the catalog was made.
     changed: BTreeSet<String>,
+    /// The tools that the server last listed.
+    tools: BTreeSet<String>,
     ended: Option<String>,
+}
+
+/// A tool, or the parameters of a call to one.
+#[derive(Deserialize)]
+struct Named {
+    name: String,
 }
 
 enum Waiter {
@@ -76,7 +85,30 @@ impl Instance {
         link.set_protocol_version(&catalog.protocol_version);
         self.post(&Message::new("notifications/initialized", None));
         catalog.fetch_lists(&ask)?;
+        if let Some(tools) = List::named("tools/list") {
+            self.note_list(tools, catalog.items(tools));
+        }
         Ok(catalog)
+    }
+
+    pub fn note_list(&self, list: &List, items: &[Payload]) {
+        if list.capability == "tools" {
+            let tools = items.iter().filter_map(|it| serde_json::from_str::<Named>(it.get()).ok());
+            self.state.lock().tools = tools.map(|tool| tool.name).collect();
+        }
+    }
+
+    /// What a request is recorded as: the tool that it calls, or else its method. The agent can put data
+    /// in either, so only a known one is named.
+    pub fn subject(&self, request: &Message) -> String {
+        let method = request.method.as_deref().unwrap_or_default();
+        let known = if method == "tools/call" {
+            let tool = request.params::<Named>().map(|tool| tool.name);
+            tool.filter(|name| self.state.lock().tools.contains(name))
+        } else {
+            rules::is_known_request(method).then(|| method.to_owned())
+        };
+        known.unwrap_or_else(|| "other".to_owned())
     }
 
     fn connect(self: &Arc<Self>) -> io::Result<Box<dyn Link>> {
@@ -147,14 +179,14 @@ impl Instance {
         let method = request.method.clone().unwrap_or_default();
         let call = Call { id, method, progress_token, last_activity: Instant::now() };
         client.state.lock().calls.insert(number, call);
-        let subject = request.subject();
-        self.record(&subject, Traffic { sent: request.payload_size(), ..Traffic::CALL });
+        let subject = self.subject(&request);
+        self.record(&subject, Traffic { sent: request.size(), ..Traffic::CALL });
         self.request(number, request, Waiter::Client(client.clone(), subject));
     }
 
     /// Sends a client's notification or answer, which has been judged.
     pub fn relay(&self, message: &Message) {
-        self.record("", Traffic::sent(message.payload_size()));
+        self.record("", Traffic::sent(message.size()));
         self.post(message);
     }
 
@@ -207,7 +239,7 @@ impl Instance {
             (Some(Waiter::Client(client, subject)), Ok(answer)) => {
                 match self.pass.cross(Flow::Receive, &self.entry.outlet("receive")) {
                     Ok(()) => {
-                        self.record(&subject, Traffic::received(answer.payload_size()));
+                        self.record(&subject, Traffic::received(answer.size()));
                         client.answer(number, answer, &self.pass);
                     }
                     Err(refusal) => client.fail(number, &refusal.to_string()),

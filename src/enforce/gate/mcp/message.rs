@@ -11,8 +11,6 @@ use serde_json::{Value, json};
 pub const MAX_MESSAGE: usize = 32 << 20;
 pub const TOO_LARGE: &str = "a message is over the limit of 32 MiB";
 
-const MAX_TOOL_NAME: usize = 128;
-
 pub const PARSE_ERROR: i32 = -32700;
 pub const NO_SUCH_METHOD: i32 = -32601;
 /// In the range that JSON-RPC leaves to applications.
@@ -88,21 +86,8 @@ impl Message {
         replace_in(self.params.as_mut()?, keys, to_raw_value(value).ok()?)
     }
 
-    /// What a request is recorded as: the tool that it calls, or else its method.
-    pub fn subject(&self) -> String {
-        #[derive(Deserialize)]
-        struct Named {
-            name: String,
-        }
-        let method = self.method.as_deref().unwrap_or_default();
-        let tool = self.params::<Named>().filter(|_| method == "tools/call");
-        tool.as_ref().map_or(method, |tool| &tool.name).chars().take(MAX_TOOL_NAME).collect()
-    }
-
-    /// The bytes of its parameters, result or error.
-    pub fn payload_size(&self) -> u64 {
-        let payloads = [&self.params, &self.result, &self.error].into_iter().flatten();
-        payloads.map(|payload| payload.get().len() as u64).sum()
+    pub fn size(&self) -> u64 {
+        self.line().len() as u64
     }
 
     pub fn line(&self) -> Vec<u8> {

@@ -20,6 +20,8 @@ pub struct HostCheck {
     /// The kind whose rules the connection's bytes have passed.
     pub kind: HostKind,
     name: String,
+    /// What traffic is recorded under: this host, or where it has redirected to.
+    place: String,
 }
 
 /// A verdict that needs a raise or a record may wait for the disk and the kernel, so it leaves the
@@ -34,7 +36,13 @@ pub fn cross(pass: &Pass, flow: Flow, outlet: &Outlet) -> Result<(), Refusal> {
 impl HostCheck {
     pub fn of(pass: &Pass, target: Target) -> Self {
         let kind = host::kind(&pass.policy(), &target);
-        Self { pass: pass.clone(), name: target.to_string(), target, kind }
+        let name = target.to_string();
+        Self { pass: pass.clone(), place: name.clone(), name, target, kind }
+    }
+
+    /// The same check, for traffic that goes to `place`.
+    pub fn at(&self, place: &Target) -> Self {
+        Self { place: place.to_string(), ..self.clone() }
     }
 
     pub fn cross(&self, operation: &str, flow: Flow) -> Result<(), Refusal> {
@@ -68,7 +76,7 @@ impl HostCheck {
 
     pub fn record(&self, peer: Peer, detail: &str, traffic: Traffic) {
         let level = self.pass.policy().host(self.target.host(), self.target.port()).level;
-        let contact = Contact { peer, name: &self.name, detail, label: level.map(Into::into) };
+        let contact = Contact { peer, name: &self.place, detail, label: level.map(Into::into) };
         self.pass.record(contact, traffic);
     }
 }

@@ -16,6 +16,7 @@ use super::upstream::{self, Upstream, UpstreamProxy};
 use super::{Target, Trust};
 
 use crate::decide::monitor::gate::{Scope, host};
+use crate::enforce::activity::{Peer, Traffic};
 use crate::enforce::gate::Pass;
 use crate::enforce::gate::keys::Keys;
 use crate::enforce::session::{Attachment, Flow, Session};
@@ -82,13 +83,15 @@ impl Network {
         self.open_remotes().iter().for_each(|remote| remote.shut(Shutdown::Read));
     }
 
-    /// Connects to `place`, which is the checked host or one that it has redirected to.
+    /// Connects to `place`, which is the checked host or one that it has redirected to. The attempt is
+    /// recorded as a call, since its look-up reaches others even if it fails.
     pub async fn open(
         &self,
         check: &HostCheck,
         place: &Target,
         protocol: Protocol,
     ) -> Result<Remote, Failure> {
+        let check = check.at(place);
         let unreachable = |error| Failure::Unreachable(place.clone(), error);
         if let Some(address) = place.literal() {
             // This comes first, so that the refusal does not suggest that a lower taint would help.
@@ -96,6 +99,7 @@ impl Network {
         }
         // A name can carry data to a name server, so the decision comes before any look-up.
         check.cross("connect", Flow::Call)?;
+        check.record(Peer::Host, "", Traffic::CALL);
         let proxy = self.upstream.lock().proxy_for(place, protocol == Protocol::PlainHttp);
         let proxy = proxy.map_err(unreachable)?;
         let stream = if let Some(proxy) = &proxy {

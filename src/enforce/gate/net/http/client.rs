@@ -62,11 +62,14 @@ impl<'n> Client<'n> {
     ) -> Result<Response<Body>, Failure> {
         let key = (check.target.clone(), check.kind, origin.clone());
         let (mut link, is_reused) = match self.take_idle(&key).await {
-            Some(link) => check.cross("connect", Flow::Call).map(|()| (link, true))?,
+            Some(link) => {
+                check.cross("connect", Flow::Call)?;
+                check.at(&origin.target).record(Peer::Host, "", Traffic::CALL);
+                (link, true)
+            }
             None => (self.connect(check, key).await?, false),
         };
         address(&mut request, origin, link.proxy.as_ref()).map_err(Failure::Malformed)?;
-        check.record(Peer::Host, "", Traffic::CALL);
         let mut response = match link.sender.send_request(request).await {
             Ok(response) => response,
             Err(error) => {

@@ -14,7 +14,6 @@ use super::inspect;
 use super::server::{self, Body, head_timeout, strip_hop_by_hop, whole};
 use crate::decide::monitor::gate::request::Origin;
 use crate::decide::policy::HostKind;
-use crate::enforce::activity::{Peer, Traffic};
 use crate::enforce::gate::net::check::HostCheck;
 use crate::enforce::gate::net::connection::Connection;
 use crate::enforce::gate::net::failure::Failure;
@@ -46,7 +45,6 @@ impl Destination {
             return Ok(Self::Inspected(check));
         }
         let remote = network.open(&check, &check.target, Protocol::Tunnel).await?;
-        check.record(Peer::Host, "", Traffic::CALL);
         Ok(Self::Tunnel(remote.socket))
     }
 
