@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, symlink};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -197,13 +197,13 @@ fn an_edited_or_deleted_record_is_reported_and_no_run_can_read_it() {
 #[test]
 fn since_leaves_out_what_is_older() {
     let ws = Workspace::new();
-    ws.run(&SESSION, "cat internal/file; ! echo >public/file").ok();
+    ws.run(&SESSION, "cat internal/file; ! echo >public/file; echo >restricted/kept").ok();
     let start = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 1).unwrap();
     // The record's clock may be a tick behind.
     eventually("a second has passed", || {
         jiff::Timestamp::now() > start + jiff::SignedDuration::from_millis(50)
     });
-    ws.run(&SESSION, "cat confidential/file").ok();
+    ws.run(&SESSION, "cat confidential/file; rm restricted/kept").ok();
     let (all, recent) =
         (report(&ws, &["--since", "2h"]), report(&ws, &["--since", &start.to_string()]));
     for (name, is_recent) in
@@ -211,6 +211,10 @@ fn since_leaves_out_what_is_older() {
     {
         assert_eq!((all.contains(name), recent.contains(name)), (true, is_recent), "{name}");
     }
+    assert!(
+        recent.contains("restricted/kept") && !all.contains("restricted/kept"),
+        "{recent}{all}"
+    );
     assert_contains(&ws.fails(&["report", "--since", "soon"]), "2027-01-04");
 }
 
@@ -262,4 +266,55 @@ fn a_page_names_nothing_of_another_client_and_follows_no_symlink() {
         assert_contains(&in_project(&["report", "--html", "planted.html"]).fails(), "symlink");
         assert_eq!(ws.read(project.join("plan")), "");
     }
+}
+
+#[test]
+fn a_file_is_listed_although_its_name_was_also_a_directorys() {
+    let ws = Workspace::new();
+    ws.write("internal/seen", "");
+    let script = "cd internal; cat file seen; echo >>file; mkdir made; rmdir made; echo >made
+        rm seen; mkdir seen; ls seen";
+    ws.run(&SESSION, script).ok();
+    assert_eq!(entries(&ws, "read"), ["internal/file INTERNAL", "internal/seen INTERNAL"]);
+    let text = report(&ws, &[]);
+    assert_contains(&text, "internal/made");
+    assert_eq!(text.matches("internal/seen").count(), 2, "{text}");
+}
+
+#[test]
+fn a_lasting_change_is_not_taken_for_a_temporary_file() {
+    let ws = Workspace::new();
+    ws.write("internal/src/edited", "");
+    let script = "cd internal; flash() { mkdir t; touch t/$1; rm -r t; }
+        flash edited; mv src t; echo >>t/edited; mv t src; flash edited
+        mkdir t; echo >t/added; mv t new; flash added
+        touch lock owners; rm lock owners
+        exec 3>unlinked; rm unlinked; echo >&3";
+    ws.run(&SESSION, script).ok();
+    ws.write("internal/owners", "the owner's work");
+    ws.run(&SESSION, "rm internal/owners").ok();
+    let text = report(&ws, &[]);
+    for name in ["t/edited", "t/added", "internal/owners"] {
+        assert_contains(&text, name);
+    }
+    assert!(!text.contains("internal/lock") && !text.contains("unlinked"), "{text}");
+}
+
+#[test]
+fn a_page_is_a_new_private_file_in_the_directory_that_was_named() {
+    let ws = Workspace::new();
+    ws.run(&SESSION, "cat confidential/file").ok();
+    let save = |name| {
+        ws.taintfs(&["report", "--session", "s", "--html", name]).current_dir(ws.work()).outcome()
+    };
+    symlink("../public", ws.path("confidential/out")).unwrap();
+    assert_contains(&save("confidential/out/page").fails(), "symlink");
+    assert_eq!(names(ws.path("public")), ["file"]);
+
+    fs::hard_link(ws.path("public/file"), ws.path("confidential/page")).unwrap();
+    save("confidential/page").ok();
+    assert_eq!(ws.read("public/file"), "PUBLIC data\n");
+    assert_contains(&ws.read("confidential/page"), "confidential/file");
+    assert_eq!(ws.path("confidential/page").metadata().unwrap().mode() & 0o777, 0o600);
+    assert_contains(&save("confidential").fails(), "not a regular file");
 }

@@ -67,9 +67,39 @@ fn the_activity_record_leaves_room_for_a_raise_and_catches_up_later() {
         mount_remount(ws.state(), MountFlags::empty(), "size=16m").unwrap();
         m.raise(Level::Internal);
         eventually("the record has caught up", || {
-            let report = ws.ok(&["report", "--session", "agent", "--json"]);
-            report.contains("confidential/file") && report.contains("\"count\":3000")
+            let report = ws.taintfs(&["report", "--session", "agent", "--json"]).outcome().stdout;
+            ["confidential/file", "\"count\":3000", "\"intact\":true"]
+                .iter()
+                .all(|part| report.contains(part))
         });
+    });
+}
+
+#[test]
+fn activity_that_a_full_disk_lost_is_reported_for_good() {
+    with_right_to_mount(|| {
+        let ws = Workspace::new();
+        let _disk = Disk::tmpfs(ws.state(), "size=512k,mode=700");
+        let report = || ws.taintfs(&["report", "--session", "agent"]).outcome();
+        let assert_incomplete = || {
+            let Outcome { code, stdout, .. } = report();
+            assert!(code == Some(1) && stdout.contains("disk was full"), "{stdout}");
+            assert!(!stdout.contains("Verified"), "{stdout}");
+        };
+        let m = ws.mount("agent");
+        m.raise(Level::Internal);
+        report().ok();
+        fill(&ws.state().join("filler"));
+        (0..500).for_each(|_| drop(m.read("public/file")));
+        ws.kill_server("agent");
+        drop(m);
+        fs::remove_file(ws.state().join("filler")).unwrap();
+        assert_incomplete();
+
+        let m = ws.mount("agent");
+        m.raise(Level::Confidential);
+        eventually("all is sealed", || !report().stdout.contains("does not yet cover"));
+        assert_incomplete();
     });
 }
 

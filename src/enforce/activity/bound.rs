@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::entry::{Kind, Time};
-use super::tally::{Group, Key, Tally};
+use super::entry::{How, Kind, Time};
+use super::spans::Spans;
+use super::tally::{Counts, Group, Key, Tally};
 use crate::decide::label::{Compartments, Label};
 use crate::decide::level::Level;
 
@@ -44,6 +45,10 @@ impl Tally {
         for (are_parties, budget) in [(false, budget), (true, budget / 4)] {
             let is_counted = |key: &Key| matches!(key.kind, Kind::Gate(_)) == are_parties;
             let mut total = size(self.0.iter().filter(|(key, _)| is_counted(key)));
+            if total <= budget {
+                continue;
+            }
+            let made = (!are_parties).then(|| self.made());
             for rank in std::iter::once(None).chain(Level::ALL.map(Some)) {
                 if total <= budget {
                     break;
@@ -51,33 +56,87 @@ impl Tally {
                 let groups = self.0.extract_if(|key, _| is_counted(key) && rank_of(key) == rank);
                 let mut part = Self(groups.collect());
                 let others = total - size(&part.0);
-                part.shrink(budget.saturating_sub(others).max(budget / 16), are_parties);
+                match &made {
+                    Some(made) => part.shrink_files(share(budget, others), made),
+                    None => part.shrink_parties(share(budget, others)),
+                }
                 total = others + size(&part.0);
                 self.0.extend(part.0);
             }
         }
     }
 
-    fn shrink(&mut self, budget: usize, are_parties: bool) {
-        if are_parties {
-            for length in [DAY, Time::MAX] {
-                let coarsen = |key: &mut Key| key.period = key.period.map(|at| at - at % length);
-                self.regroup(budget, false, coarsen);
-            }
-            self.drop_items(budget, budget / 64);
-            self.regroup(budget, true, |key| key.name.clear());
-        } else {
-            self.regroup(budget, true, |key| {
-                key.name.truncate(bulk_directory(&key.name).unwrap_or(&key.name).len());
-            });
-            self.drop_items(budget, budget / 64);
-            for depth in [64, 32, 16, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1, 0] {
-                self.regroup(budget, true, |key| {
-                    let end = key.name.match_indices('/').nth(depth);
-                    key.name.truncate(end.map_or(key.name.len(), |(end, _)| end));
-                });
+    /// The names that the session made, and then the directories where it made some that were dropped.
+    fn made(&self) -> [Spans; 2] {
+        let making = How::CREATED | How::LINKED | How::RENAMED_HERE;
+        [false, true].map(|with_dropped| {
+            Spans::of(self, |counts, is_dropped| match is_dropped {
+                true => with_dropped && counts.how.intersects(making),
+                false => counts.how.contains(How::NEW),
+            })
+        })
+    }
+
+    fn shrink_parties(&mut self, budget: usize) {
+        for length in [DAY, Time::MAX] {
+            let coarsen = |key: &mut Key| key.period = key.period.map(|at| at - at % length);
+            self.regroup(budget, false, coarsen);
+        }
+        self.drop_items(budget, budget / 64);
+        self.regroup(budget, true, |key| key.name.clear());
+        self.drop_the_rest(budget);
+    }
+
+    /// A session can make any number of names, so those go before the owner's.
+    fn shrink_files(&mut self, budget: usize, made: &[Spans]) {
+        self.regroup(budget, true, |key| {
+            key.name.truncate(bulk_directory(&key.name).unwrap_or(&key.name).len());
+        });
+        for made in made {
+            if size(&self.0) > budget {
+                let mut own = self.split_off(made);
+                own.flatten(share(budget, size(&self.0)));
+                self.extend(own.0);
             }
         }
+        self.flatten(budget);
+    }
+
+    /// Takes out what was first used after it, or a directory above it, was `made`.
+    fn split_off(&mut self, made: &Spans) -> Self {
+        let mut own = Self::default();
+        self.0.retain(|key, group| {
+            let directory = format!("{}/", key.name);
+            let above = made.above(&directory).min();
+            let is_own = |counts: &Counts, span: Option<(Time, Time)>| {
+                above.into_iter().chain(span).any(|(first, _)| first <= counts.first)
+            };
+            let items = group
+                .items
+                .extract_if(|item, it| is_own(it, made.at(&format!("{directory}{item}"))));
+            let items = items.collect();
+            let part = Group { items, dropped: group.dropped.take_if(|(_, it)| is_own(it, None)) };
+            if !part.is_empty() {
+                own.0.insert(key.clone(), part);
+            }
+            !group.is_empty()
+        });
+        own
+    }
+
+    /// Drops the names in very large directories, and then the deepest.
+    fn flatten(&mut self, budget: usize) {
+        self.drop_items(budget, budget / 64);
+        for depth in [64, 32, 16, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1, 0] {
+            self.regroup(budget, true, |key| {
+                let end = key.name.match_indices('/').nth(depth);
+                key.name.truncate(end.map_or(key.name.len(), |(end, _)| end));
+            });
+        }
+        self.drop_the_rest(budget);
+    }
+
+    fn drop_the_rest(&mut self, budget: usize) {
         self.drop_items(budget, 0);
         self.regroup(budget, true, |key| {
             for label in key.label.iter_mut().chain(&mut key.taint) {
@@ -147,4 +206,9 @@ fn rank_of(key: &Key) -> Option<Level> {
 
 fn size<'a>(groups: impl IntoIterator<Item = (&'a Key, &'a Group)>) -> usize {
     groups.into_iter().map(|(key, group)| key.size() + group.items_size()).sum()
+}
+
+/// What `others` leave of the budget, but at least a sixteenth.
+fn share(budget: usize, others: usize) -> usize {
+    budget.saturating_sub(others).max(budget / 16)
 }

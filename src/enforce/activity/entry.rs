@@ -59,10 +59,18 @@ bitflags::bitflags! {
 }
 
 impl How {
-    /// These, followed by `later`.
+    pub const RENAMED: Self = Self::RENAMED_AWAY.union(Self::RENAMED_HERE);
+
+    /// These, followed by `later`. A name that was ever a file counts as one. A name that came back
+    /// unseen, as when the owner makes it, is no longer the session's own.
     #[must_use]
     pub fn then(self, later: Self) -> Self {
-        (self - Self::GONE) | (later - Self::NEW)
+        let mut both = (self - Self::GONE) | (later - Self::NEW);
+        both.set(Self::DIRECTORY, (self & later).contains(Self::DIRECTORY));
+        if self.contains(Self::GONE) && !later.contains(Self::NEW) {
+            both.remove(Self::NEW);
+        }
+        both
     }
 }
 

@@ -105,3 +105,33 @@ fn map(file: &File) -> Option<SharedMapping> {
     fallocate(file, FallocateFlags::empty(), 0, MAPPED as u64).ok()?;
     SharedMapping::map(file.as_fd(), MAPPED).ok()
 }
+
+/// Says that the server holds entries which no file has. It is the length of a file without data, so
+/// setting it takes no room.
+pub struct Backlog {
+    file: File,
+    is_set: bool,
+}
+
+impl Backlog {
+    const NAME: &str = "activity.backlog";
+
+    pub fn open(files: &Files) -> io::Result<Self> {
+        Ok(Self { file: files.open_for_writing(Self::NAME)?, is_set: Self::is_set(files)? })
+    }
+
+    pub fn is_set(files: &Files) -> io::Result<bool> {
+        match fs::metadata(files.path(Self::NAME)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            metadata => Ok(metadata?.len() > 0),
+        }
+    }
+
+    pub fn set(&mut self, is_set: bool) -> io::Result<()> {
+        if is_set != self.is_set {
+            self.file.set_len(is_set.into())?;
+            self.is_set = is_set;
+        }
+        Ok(())
+    }
+}

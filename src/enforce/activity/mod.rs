@@ -11,6 +11,7 @@ mod journal;
 mod reader;
 mod recorder;
 mod seal;
+mod spans;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -20,4 +21,5 @@ pub use contact::{Contact, Peer, Traffic};
 pub use entry::{How, Kind, Time, Touch, now};
 pub use reader::{Activity, Batch};
 pub use recorder::Recorder;
+pub use spans::Spans;
 pub use tally::{Counts, Group, Key, Tally};

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Time};
-use super::journal;
+use super::journal::{self, Backlog};
 use super::tally::{Counts, Tally};
 use crate::enforce::audit::{Files, Snapshot};
 
@@ -22,7 +22,7 @@ pub struct Batch {
     pub summary: bool,
     /// In the first line and in a summary, when the record was made.
     pub began: Option<Time>,
-    /// How many uses could not be recorded, because the disk was full.
+    /// At least how many uses could not be recorded, because the disk was full.
     pub lost: u64,
     /// What was wrong with the lines that it replaced.
     pub damage: Option<String>,
@@ -44,13 +44,15 @@ impl Activity {
     /// Leaves out what was last used before `since`.
     pub fn read(dir: OwnedFd, session: &str, since: Time) -> io::Result<Self> {
         let files = journal::files(dir);
-        // The journals come first, since what leaves them goes to the chain.
+        // The backlog and the journals come first, since what leaves them goes to the chain.
+        let has_backlog = Backlog::is_set(&files)?;
         let journals = journal::read_all(&files)?;
         let has_head = files.path(&files.head_name()).exists();
         if !has_head && journals.is_empty() && files.segments()?.is_empty() {
             return Ok(Self::default());
         }
         let mut activity = Self::sealed(&files, session, since, |_, _| ())?;
+        activity.all.lost = activity.all.lost.max(has_backlog.into());
         let sealed = activity.last.as_ref().map_or(0, |(seq, _)| *seq);
         for (number, bytes) in journals.iter().filter(|(number, _)| *number > sealed) {
             for entry in Entry::all(*number, bytes).filter(|entry| entry.facts.time >= since) {
@@ -107,6 +109,6 @@ fn keep_since(tally: &mut Tally, since: Time) {
     tally.0.retain(|_, group| {
         group.items.retain(|_, counts| is_recent(counts));
         group.dropped = group.dropped.filter(|(_, counts)| is_recent(counts));
-        !group.items.is_empty() || group.dropped.is_some()
+        !group.is_empty()
     });
 }

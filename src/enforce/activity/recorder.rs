@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use super::bound::BUDGET;
 use super::contact::{Contact, Traffic};
 use super::entry::{Entry, Facts, Kind, Touch, now};
-use super::journal::{self, Journal};
+use super::journal::{self, Backlog, Journal};
 use super::reader::Batch;
 use super::seal::Sealer;
 use crate::decide::label::Label;
@@ -36,9 +36,11 @@ struct Shared {
     room: Condvar,
 }
 
-#[derive(Default)]
 struct State {
     open: Unsealed,
+    backlog: Backlog,
+    /// The journal that is being sealed has more than its file.
+    is_sealing_backlog: bool,
     /// A sealed journal, whose file the next one can have.
     spare: Option<Journal>,
     /// No journal is being sealed, so waiting for room would not end.
@@ -57,6 +59,20 @@ struct Unsealed {
     lost: u64,
 }
 
+impl Unsealed {
+    fn has_backlog(&self) -> bool {
+        self.written < self.bytes.len() || self.lost > 0
+    }
+}
+
+impl State {
+    fn store_backlog(&mut self) {
+        if let Err(error) = self.backlog.set(self.is_sealing_backlog || self.open.has_backlog()) {
+            log::warn!("cannot store whether the activity record is complete: {error}");
+        }
+    }
+}
+
 impl Recorder {
     pub fn open(dir: OwnedFd, session: &str) -> io::Result<Self> {
         Self::with_budget(dir, session, BUDGET)
@@ -70,7 +86,16 @@ impl Recorder {
             chain.append(Batch { began: Some(now()), ..Batch::default() })?;
         }
         let number = left.last().map_or(0, |(number, _)| *number).max(chain.last()) + 1;
-        let state = State { open: Unsealed { number, ..Unsealed::default() }, ..State::default() };
+        // The last server's backlog ended with it.
+        let lost = Backlog::is_set(&files)?.into();
+        let state = State {
+            open: Unsealed { number, lost, ..Unsealed::default() },
+            backlog: Backlog::open(&files)?,
+            is_sealing_backlog: false,
+            spare: None,
+            is_stalled: false,
+            is_closing: false,
+        };
         let (work, room) = Default::default();
         let shared = Arc::new(Shared { files, state: Mutex::new(state), work, room });
         let ours = Arc::clone(&shared);
@@ -121,7 +146,7 @@ impl Shared {
         self.room.wait_while(&mut state, |state| is_at_limit(state) && !state.is_stalled);
         if is_at_limit(&state) {
             state.open.lost += 1;
-            return;
+            return state.store_backlog();
         }
         let State { open, spare, .. } = &mut *state;
         let before = open.bytes.len();
@@ -133,6 +158,7 @@ impl Shared {
         if before == 0 || (before < journal::FULL && open.bytes.len() >= journal::FULL) {
             self.work.notify_one();
         }
+        state.store_backlog();
     }
 
     fn write_out(&self, open: &mut Unsealed, spare: &mut Option<Journal>) -> io::Result<()> {
@@ -161,11 +187,15 @@ impl Shared {
         let mut buffer = Vec::new();
         while let Some(Unsealed { number, bytes, file, lost, .. }) = self.next_due(buffer) {
             self.persist(|| sealer.seal(number, &bytes, lost))?;
+            let mut state = self.state.lock();
+            state.is_sealing_backlog = false;
+            state.store_backlog();
             let is_usual = bytes.len() < 2 * journal::FULL;
             let unused = match is_usual {
-                true => std::mem::replace(&mut self.state.lock().spare, file),
+                true => std::mem::replace(&mut state.spare, file),
                 false => file,
             };
+            drop(state);
             let _ = unused.map(Journal::delete);
             buffer = if is_usual { bytes } else { Vec::new() };
             buffer.clear();
@@ -183,6 +213,7 @@ impl Shared {
             return None;
         }
         let next = Unsealed { number: state.open.number + 1, bytes: buffer, ..Unsealed::default() };
+        state.is_sealing_backlog = state.open.has_backlog();
         self.room.notify_all();
         Some(std::mem::replace(&mut state.open, next))
     }

@@ -92,6 +92,10 @@ const GROUP_SIZE: usize = 256;
 const ITEM_SIZE: usize = 40;
 
 impl Group {
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.dropped.is_none()
+    }
+
     pub fn items_size(&self) -> usize {
         self.items.keys().map(|item| ITEM_SIZE + item.len()).sum()
     }

@@ -230,3 +230,35 @@ fn damage_is_found_and_outlives_a_summary() {
         assert!(activity.all.summary && activity.all.damage.is_some(), "{index}");
     }
 }
+
+#[test]
+fn a_flood_of_the_sessions_own_names_leaves_the_owners() {
+    let label = Label::from(Confidential);
+    let add = |tally: &mut Tally, time, kind, how: How, name: &str, item: &str| {
+        let (how, traffic) = (how.bits(), Traffic::CALL);
+        let facts = Facts { time, kind, label: Some(label), taint: label, how, traffic };
+        tally.add_entry(Entry { facts, name: name.as_bytes(), item: item.as_bytes() });
+    };
+    // Names that were dropped as they were made are read later.
+    for is_bounded_between in [false, true] {
+        let mut tally = Tally::default();
+        let (made, names) = (How::CREATED | How::NEW, || (0..500).map(|n| format!("{n:0250}")));
+        add(&mut tally, 1, Kind::Read, How::empty(), "/p/src/deep", "secret");
+        add(&mut tally, 1, Kind::Change, How::WRITTEN, "/p", "edited");
+        for name in names() {
+            add(&mut tally, 2, Kind::Change, made | How::DIRECTORY, "/p", &name);
+            add(&mut tally, 2, Kind::Change, made, &format!("/p/{name}"), "file");
+        }
+        if is_bounded_between {
+            tally.bound(SMALL_BUDGET);
+        }
+        for name in names() {
+            add(&mut tally, 3, Kind::Read, How::empty(), &format!("/p/{name}"), "file");
+        }
+        tally.bound(SMALL_BUDGET);
+        let all = Batch { groups: tally, ..Batch::default() };
+        let activity = Activity { all, ..Activity::default() };
+        assert!(has(&activity, "/p/src/deep/secret") && has(&activity, "/p/edited"));
+        assert!(calls(&activity) == 1502 && named(&activity).len() < 200);
+    }
+}

@@ -95,7 +95,7 @@ impl Files {
         (head.version == VERSION).then_some(head)
     }
 
-    pub(super) fn open_for_writing(&self, name: &str) -> io::Result<File> {
+    pub fn open_for_writing(&self, name: &str) -> io::Result<File> {
         OpenOptions::new()
             .write(true)
             .create(true)

@@ -171,9 +171,8 @@ impl Permit<'_, Remove<'_>> {
 
 impl Permit<'_, Rename<'_>> {
     pub(super) fn record_use(&self) {
-        let both = How::RENAMED_AWAY | How::RENAMED_HERE;
         let (from, to) = match (self.exchanged(), self.target) {
-            (Some(_), _) => (both, both),
+            (Some(_), _) => (How::RENAMED, How::RENAMED),
             (_, Some(_)) => (How::RENAMED_AWAY | How::GONE, How::RENAMED_HERE),
             (_, None) => (How::RENAMED_AWAY | How::GONE, How::RENAMED_HERE | How::NEW),
         };

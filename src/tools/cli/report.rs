@@ -1,13 +1,14 @@
 //! `taintfs report`.
 
-use std::fs::OpenOptions;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use jiff::{Timestamp, Zoned};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+use tempfile::NamedTempFile;
 
 use super::changes::diff::without_placeholders;
 use super::context::{Context, existing};
@@ -74,13 +75,29 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(if report.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The page often goes into the project, where the session may have left a symlink under its name.
+/// The page often goes into the project, where the session may have left a symlink on the way to it, or
+/// a file of its name that others can read.
 fn save(file: &Path, page: &str) -> Result<()> {
-    ensure!(!file.is_symlink(), "it is a symlink, which a session may have made");
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).truncate(true).mode(0o600);
-    let mut file = options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(file)?;
-    Ok(file.write_all(page.as_bytes())?)
+    let name = file.file_name().context("it is a directory")?;
+    let parent = Path::new(".").join(file.parent().unwrap_or(file));
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let dir = match openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Err(Errno::LOOP) => {
+            bail!("its path has a symlink, which a session may have made; name the real directory")
+        }
+        dir => dir.map_err(io::Error::from)?,
+    };
+    let file = real::proc_path(&dir).join(name);
+    if let Ok(old) = file.symlink_metadata() {
+        ensure!(!old.is_symlink(), "it is a symlink, which a session may have made");
+        ensure!(old.is_file(), "it is not a regular file");
+    }
+    // The error's own text would name the draft.
+    let mut draft =
+        NamedTempFile::new_in(real::proc_path(&dir)).map_err(|it| io::Error::from(it.kind()))?;
+    draft.as_file_mut().write_all(page.as_bytes())?;
+    draft.persist(file).map_err(io::Error::from)?;
+    Ok(())
 }
 
 fn warn_about_page(report: &Report) -> io::Result<()> {

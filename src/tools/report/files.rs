@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use crate::decide::label::Label;
-use crate::enforce::activity::{Counts, How, Kind, Tally};
+use crate::enforce::activity::{Counts, How, Kind, Spans, Tally, Time};
 use crate::tools::words;
 
 /// The files that were used in one way at one label.
@@ -55,6 +55,20 @@ impl Outcome {
 impl Entry {
     pub fn is_directory(&self) -> bool {
         self.counts.how.contains(How::DIRECTORY)
+    }
+
+    /// A name is not temporary if it may have been there as the period began. Nor is it if a directory
+    /// above it was renamed meanwhile, since it may then have stood for several files.
+    fn confirm_temporary(&mut self, renames: &Spans, since: Time) {
+        let Counts { first, last, .. } = self.counts;
+        if self.outcome() != Some(Outcome::Temporary) {
+            return;
+        }
+        if renames.above(&self.path).any(|(from, to)| from <= last && first <= to) {
+            self.counts.how.remove(How::NEW | How::GONE);
+        } else if first < since {
+            self.counts.how.remove(How::NEW);
+        }
     }
 
     /// `None` for a read.
@@ -112,7 +126,7 @@ pub fn join(one: Option<Label>, other: Option<Label>) -> Option<Label> {
 
 impl Files {
     /// The highest label comes first.
-    pub fn of(tally: &Tally, kind: Kind) -> Vec<Self> {
+    pub fn of(tally: &Tally, kind: Kind, since: Time) -> Vec<Self> {
         let mut by_label = BTreeMap::<_, Self>::new();
         for (key, group) in tally.0.iter().filter(|(key, _)| key.kind == kind) {
             let files = by_label.entry(words::descending(key.label)).or_default();
@@ -126,7 +140,11 @@ impl Files {
                 *files.dropped.entry(format!("{}/", key.name)).or_default() += count;
             }
         }
-        by_label.into_values().map(Self::merged).collect()
+        let mut all = Vec::from_iter(by_label.into_values().map(Self::merged));
+        let renames = Spans::of(tally, |counts, _| counts.how.intersects(How::RENAMED));
+        let entries = all.iter_mut().flat_map(|files| &mut files.entries);
+        entries.for_each(|entry| entry.confirm_temporary(&renames, since));
+        all
     }
 
     /// A file that was changed at several taints has an entry for each until now.

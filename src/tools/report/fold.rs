@@ -63,7 +63,7 @@ pub fn fold(files: &Files, project: Option<&str>, limit: usize) -> Vec<Line> {
 fn leaves(files: &Files) -> Vec<Leaf<'_>> {
     let has_files = files.count() > 0;
     let is_shown = |entry: &&Entry| {
-        let is_renamed = entry.counts.how.intersects(How::RENAMED_AWAY | How::RENAMED_HERE);
+        let is_renamed = entry.counts.how.intersects(How::RENAMED);
         !entry.is_directory() || is_renamed || !has_files
     };
     let named = files.lasting().filter(is_shown);

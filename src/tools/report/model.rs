@@ -35,7 +35,7 @@ pub struct Report {
     pub period: Option<(Timestamp, Timestamp)>,
     #[serde(flatten, with = "crate::decide::label_fields::taint")]
     pub taint: Label,
-    /// Whether both chains hold.
+    /// Whether both chains hold, and the activity record is complete.
     pub intact: bool,
     pub faults: Vec<String>,
     /// What is missing from the report, or not exact.
@@ -68,6 +68,9 @@ impl Report {
         faults.extend(log.verify().err().map(|fault| format!("the log: {fault}")));
         let damage = activity.all.damage.as_ref();
         faults.extend(damage.map(|fault| format!("the activity record: {fault}")));
+        if activity.all.lost > 0 {
+            faults.push("the activity record: it is incomplete, because its disk was full".into());
+        }
         let taint = dir.load().map(|stored| stored.taint).unwrap_or_else(|error| {
             faults.push(error.to_string());
             Label::TOP.level.into()
@@ -95,11 +98,11 @@ impl Report {
             notes,
             log_hash,
             activity_hash: activity.last.as_ref().map(|(_, hash)| hash.clone()),
-            read: Files::of(groups, Kind::Read),
-            changed: Files::of(groups, Kind::Change),
-            held: Files::of(groups, Kind::HeldChange),
-            private_read: Files::of(groups, Kind::PrivateRead),
-            private_changed: Files::of(groups, Kind::PrivateChange),
+            read: Files::of(groups, Kind::Read, start),
+            changed: Files::of(groups, Kind::Change, start),
+            held: Files::of(groups, Kind::HeldChange, start),
+            private_read: Files::of(groups, Kind::PrivateRead, start),
+            private_changed: Files::of(groups, Kind::PrivateChange, start),
             contacts: Party::all(groups),
             refusals: Refusal::all(&records),
             raises: Step::all(&records),
@@ -209,10 +212,6 @@ fn notes(activity: &Activity, records: &[Record], start: u64) -> Vec<String> {
         groups.0.values().any(|group| group.dropped.is_some()).then(|| {
             "The record reached its size limit and dropped some names. They are still counted, perhaps more than once."
                 .to_owned()
-        }),
-        (activity.all.lost > 0).then(|| {
-            let uses = words::counted(activity.all.lost, "use");
-            format!("The disk was full, so the record lacks {uses} of files or gates.")
         }),
         (records.last().is_some_and(|last| last.origin() > records.len() as u64))
             .then(|| "The log has dropped older refusals.".to_owned()),
