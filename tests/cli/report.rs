@@ -204,6 +204,8 @@ fn since_leaves_out_what_is_older() {
         jiff::Timestamp::now() > start + jiff::SignedDuration::from_millis(50)
     });
     ws.run(&SESSION, "cat confidential/file; rm restricted/kept").ok();
+    // Sealing adds up the uses of a name.
+    assert!(within(Duration::from_secs(30), || json_report(&ws)["notes"] == json!([])));
     let (all, recent) =
         (report(&ws, &["--since", "2h"]), report(&ws, &["--since", &start.to_string()]));
     for (name, is_recent) in
