@@ -197,14 +197,14 @@ fn an_edited_or_deleted_record_is_reported_and_no_run_can_read_it() {
 #[test]
 fn since_leaves_out_what_is_older() {
     let ws = Workspace::new();
-    ws.run(&SESSION, "cat internal/file; ! echo >public/file; echo >restricted/kept").ok();
+    ws.run(&SESSION, "cat internal/file; ! echo >public/file; echo >internal/kept").ok();
     let start = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 1).unwrap();
     // The record's clock may be a tick behind.
     eventually("a second has passed", || {
         jiff::Timestamp::now() > start + jiff::SignedDuration::from_millis(50)
     });
-    ws.run(&SESSION, "cat confidential/file; rm restricted/kept").ok();
-    // Sealing adds up the uses of a name.
+    ws.run(&SESSION, "rm internal/kept; cat confidential/file").ok();
+    // Sealing adds up the uses of a name at one taint.
     assert!(within(Duration::from_secs(30), || json_report(&ws)["notes"] == json!([])));
     let (all, recent) =
         (report(&ws, &["--since", "2h"]), report(&ws, &["--since", &start.to_string()]));
@@ -213,10 +213,7 @@ fn since_leaves_out_what_is_older() {
     {
         assert_eq!((all.contains(name), recent.contains(name)), (true, is_recent), "{name}");
     }
-    assert!(
-        recent.contains("restricted/kept") && !all.contains("restricted/kept"),
-        "{recent}{all}"
-    );
+    assert!(recent.contains("internal/kept") && !all.contains("internal/kept"), "{recent}{all}");
     assert_contains(&ws.fails(&["report", "--since", "soon"]), "2027-01-04");
 }
 
