@@ -139,3 +139,29 @@ fn changes_show_and_a_replaced_file_stays_for_those_who_have_it_open() {
         echo >&3; cat <&4"#;
     assert_eq!(with_usr_src(&ws, script), "one\n500000\n");
 }
+
+#[test]
+fn a_file_that_is_closed_to_others_and_moved_is_not_read_through_an_old_descriptor() {
+    for (close, expected) in
+        [("true", "500000\n"), ("chmod 600 old", ""), ("mkdir -m 700 d; mv old d", "")]
+    {
+        let script = format!(
+            r#"seq 500000 > /usr/src/f; mkfifo $ROOT/in $ROOT/out
+            r 'exec 5< /usr/src/f; read first <&5; echo; read go
+               while [ -e /usr/src/f ]; do sleep 0.02; done; grep -sx 500000 <&5 || true' < $ROOT/in > $ROOT/out &
+            exec 3> $ROOT/in 4< $ROOT/out; read ready <&4
+            cd /usr/src; mv f old; {close}; echo >&3; cat <&4"#
+        );
+        assert_eq!(with_usr_src(&Workspace::new(), &script), expected, "{close}");
+    }
+}
+
+#[test]
+fn cached_pages_follow_a_new_mode_and_a_change_through_another_link() {
+    let script = r#"cd /usr/src; echo one > f; ln f g; echo one > h; cd "$WORK"; FLAGS='--ceiling public'
+        sed -i '/paths:/a\    '"$WORK: PUBLIC" $TAINTFS_CONFIG; r cat /usr/src/f /usr/src/h
+        touch -r /usr/src/g stamp; echo two > /usr/src/g; touch -r stamp /usr/src/g; sees two cat /usr/src/f
+        chmod 600 /usr/src/h; while r cat /usr/src/h > /dev/null 2>&1; do sleep 0.02; done
+        until umount /usr/src 2> /dev/null; do sleep 0.02; done"#;
+    assert_eq!(with_usr_src(&Workspace::new(), script), "one\none\n");
+}

@@ -139,6 +139,7 @@ impl Vfs {
         stat: &Stat,
         is_derived: bool,
     ) -> Result<(Entry, Option<Dentry>)> {
+        self.drop_pages_if_changed(stat);
         let dentry = Dentry::new(parent, name);
         let registered = self.nodes.lock().register(Some(dentry), stat)?;
         let (node, is_dir) = (registered.node, stat.is_dir());
@@ -166,8 +167,11 @@ impl Vfs {
         if !is_dir && is_derived {
             dentry_ttl = dentry_ttl.min(SHORT_TTL);
         }
-        let watched =
-            if is_dir { self.watches.is_watched(node) } else { cached.watched && stat.links <= 1 };
+        let watched = if is_dir {
+            self.watches.is_watched(node)
+        } else {
+            cached.watched && stat.is_reported_by_its_directory()
+        };
         let attributes = Attributes { node, stat: *stat, ttl: ttl(watched) };
         let old_dentry = registered.moved_from.filter(|old| is_dir && old.parent != parent);
         Ok((Entry { attributes, ttl: dentry_ttl }, old_dentry))
@@ -198,14 +202,19 @@ impl Vfs {
     }
 
     pub(super) fn attributes_to_send(&self, node: u64, stat: Stat) -> Attributes {
+        self.drop_pages_if_changed(&stat);
         let mut nodes = self.nodes.lock();
         let parent = nodes.get_mut(node).ok().and_then(|known| {
             known.cache.attributes_sent(stat.version());
             known.dentry().map(|dentry| dentry.parent)
         });
         drop(nodes);
-        // A change through another link, or to a file with no name, sends its directory no event.
-        let reporter = if stat.is_dir() { Some(node) } else { parent.filter(|_| stat.links == 1) };
+
+        let reporter = if stat.is_dir() {
+            Some(node)
+        } else {
+            parent.filter(|_| stat.is_reported_by_its_directory())
+        };
         Attributes {
             node,
             stat,

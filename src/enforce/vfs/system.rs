@@ -6,11 +6,26 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::Vfs;
+use super::coherence::Task;
 use super::io::Buffer;
-use super::store::{File, Open};
+use super::store::{File, Open, Stat};
 use super::types::{Error, Request, Result};
 
 impl Vfs {
+    /// The kernel drops pages by itself only when the size or the modification time differs, and no open
+    /// checks the rest of the version.
+    pub(super) fn drop_pages_if_changed(&self, stat: &Stat) {
+        if self.kind.is_system() && !stat.is_dir() {
+            let nodes = self.nodes.lock();
+            let has_changed = |node: &u64| {
+                nodes.get(*node).is_ok_and(|it| !it.cache.has_attributes(stat.version()))
+            };
+            let changed = nodes.find(&stat.identity).filter(has_changed);
+            drop(nodes);
+            changed.into_iter().for_each(|node| self.queue.push(Task::InvalidateData(node)));
+        }
+    }
+
     /// Each read is judged as an open of the node's name is, so no verdict outlasts its request.
     pub fn read_unopened(
         &self,
@@ -29,10 +44,13 @@ impl Vfs {
             // An upgrade has replaced it, and a program still runs the old one.
             let file = self.maybe_open.get(node).ok_or(Errno::STALE)?;
             file.follow()?;
-            return Ok(file);
+            return if file.has_been_closed_to_others()? {
+                Err(Errno::ACCESS.into())
+            } else {
+                Ok(file)
+            };
         };
-        // It may have been closed to others since it was last read.
-        self.maybe_open.remove(node);
+
         let permit = self.permit(request, Open { object: &object, flags: OFlags::RDONLY })?;
         let file = Arc::new(permit.open(&self.store, false).map_err(Error::again_if_stale)?);
         let name = object.paths.path().file_name().unwrap_or_default().as_encoded_bytes();

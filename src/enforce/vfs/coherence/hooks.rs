@@ -84,5 +84,8 @@ impl Attachment for Vfs {
 
     fn left(&self) {
         self.release_disks(u64::MAX);
+        if self.consult(|monitor| monitor.run.unwrap_or_default().is_empty()) {
+            self.maybe_open.clear();
+        }
     }
 }

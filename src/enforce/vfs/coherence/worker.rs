@@ -151,9 +151,10 @@ impl Vfs {
             now = MutexGuard::unlocked(&mut nodes, stat)?;
         }
         // Pages of a file that nobody has open are checked at its next open.
-        let is_read = self.kind.is_system()
-            || nodes.handles(node).iter().any(|handle| !handle.is_write_only());
-        Ok(Some((node, nodes.get_mut(node)?.cache.event(now.version(), since, data && is_read))))
+        let is_read = nodes.handles(node).iter().any(|handle| !handle.is_write_only());
+        // On the system connection only a read is judged, so a new mode must lead to one too.
+        let data = self.kind.is_system() || (data && is_read);
+        Ok(Some((node, nodes.get_mut(node)?.cache.event(now.version(), since, data))))
     }
 
     fn has_directory_changed(&self, node: u64) -> bool {
@@ -162,6 +163,9 @@ impl Vfs {
         if stat.is_none_or(|stat| stat.permissions != cached.dir.permissions()) {
             // Whether every user may read what is below was noted when those were opened.
             self.dirs.remove_below(cached.dir.path());
+            if self.kind.is_system() {
+                self.queue.push(Task::InvalidateTree(node));
+            }
         }
         let nodes = self.nodes.lock();
         nodes

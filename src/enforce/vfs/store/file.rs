@@ -190,6 +190,15 @@ impl File {
         }
     }
 
+    /// Whether every user could read it when it was opened, and could not now.
+    pub fn has_been_closed_to_others(&self) -> Result<bool> {
+        let path = self.position.lock().path.clone();
+        let mut dirs = path.ancestors().skip(1).filter_map(position::stat_path);
+        Ok(self.world_readable
+            && (Stat::of(&self.fd)?.permissions & 0o004 == 0
+                || dirs.any(|dir| dir.permissions & 0o001 == 0)))
+    }
+
     /// Asks the kernel where the file is, and says whether it has moved since the last time.
     pub fn follow(&self) -> Result<bool> {
         if self.found.in_upper_layer() {

@@ -101,6 +101,11 @@ impl Stat {
         Self { file_type, permissions: 0o700, links: 1, size: 0, blocks: 0, ..*self }
     }
 
+    /// A change to a file with no name, or through another link or mount, sends its directory no event.
+    pub fn is_reported_by_its_directory(&self) -> bool {
+        self.links == 1 && !self.mount_root
+    }
+
     pub fn has_other_links(&self) -> bool {
         self.links > 1 && !self.is_dir()
     }

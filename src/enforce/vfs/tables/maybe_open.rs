@@ -36,6 +36,10 @@ impl<F: Clone> MaybeOpen<F> {
         self.files.lock().get(&node).map(|(_, file)| file.clone())
     }
 
+    pub fn clear(&self) {
+        let _closed_after_the_unlock = std::mem::take(&mut *self.files.lock());
+    }
+
     pub fn remove(&self, node: u64) {
         let _closed_after_the_unlock = self.files.lock().remove(&node);
     }
