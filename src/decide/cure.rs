@@ -130,11 +130,9 @@ fn for_path(policy: &Policy, Refusal { operation, target, reason, subject }: Ref
         Reason::AboveCeiling if class.level <= ceiling.level => {
             not_offered("its path is not what gives it that level.")
         }
-        Reason::AboveCeiling if operation != "open" => Cure::NoRule(format!(
-            "No rule is offered for a whole directory. The owner can classify one file in it, with \
-             `taintfs allow FILE {}`.",
-            ceiling.level
-        )),
+        Reason::AboveCeiling if operation != "open" => {
+            not_offered("this is a whole directory, of a higher level.")
+        }
         Reason::AboveCeiling if policy.has_stated_rule(path) => {
             not_offered("the owner's own rule names this very file.")
         }
@@ -219,6 +217,15 @@ fn for_host(policy: &Policy, target: &Target, reason: Reason, taint: Label) -> C
 
 fn for_remote(policy: &Policy, Refusal { target, subject, .. }: Refusal<'_>) -> Cure {
     match target.parse::<RemoteUrl>() {
+        Ok(url)
+            if policy
+                .gates()
+                .denylist
+                .iter()
+                .any(|it| it.matches(&url.host, url.port_or_usual())) =>
+        {
+            not_offered("the owner's denylist has this host.")
+        }
         Ok(url) if policy.remote(&url).is_some() => {
             not_offered("the owner has already given this repository its label.")
         }

@@ -118,7 +118,7 @@ impl Row {
         match Found::in_store(store, name).and_then(|found| status::of(&found)) {
             Ok(status) => {
                 (row.taint, row.ceiling) = (Some(status.taint.level), Some(status.ceiling.0.level));
-                row.whole_ceiling = Some(status.ceiling.to_string());
+                row.whole_ceiling = Some(status.ceiling.to_string().replace("{}", ""));
                 row.compartments = status.taint.compartments;
                 (row.pid, live) = (status.pid, status.mounts);
             }
