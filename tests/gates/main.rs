@@ -22,7 +22,6 @@ mod models;
 mod network;
 mod network_limits;
 mod network_tools;
-mod provider_rules;
 mod providers;
 mod registries;
 mod registry;

@@ -9,6 +9,7 @@ mod held;
 mod hosts;
 mod links;
 mod project;
+mod providers;
 mod start;
 mod system;
 mod world;

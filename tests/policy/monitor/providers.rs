@@ -8,8 +8,7 @@ use taintfs::decide::monitor::gate::Target;
 use taintfs::decide::monitor::gate::request::{self, Asked, Ruling};
 use taintfs::decide::policy::{Api, HostKind, HostPattern, ListedHost};
 
-use crate::client::assert_has;
-use crate::common::Level;
+use taintfs::decide::level::Level;
 
 const MESSAGES: &str = "POST api.anthropic.com/v1/messages";
 const RESPONSES: &str = "POST api.openai.com/v1/responses";
@@ -529,4 +528,9 @@ proptest! {
             prop_assert!(["messages", "models"].contains(&rest) || !name.contains(['/', '%', ';', '\\', '?']), "{uri}");
         }
     }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part} in: {text}");
 }
