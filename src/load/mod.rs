@@ -4,5 +4,6 @@ pub mod agents;
 pub mod config;
 pub mod git;
 pub mod history;
+pub mod package_settings;
 pub mod placeholder;
 pub mod registries;

@@ -112,6 +112,21 @@ fn npm_installs() {
 
 #[test]
 #[ignore = "run by scripts/test-interop.sh"]
+fn npm_installs_where_its_settings_name_an_authority() {
+    in_world(|_| {
+        let (mut home, _) = owner();
+        home.0.set_env("SSL_CERT_FILE", "");
+        home.write(".npmrc", &format!("cafile={}/authority.pem\n", home.0.root().display()));
+        home.enter(
+            APP,
+            "echo {} >package.json; npm install greeting; test -d node_modules/greeting",
+        )
+        .ok();
+    });
+}
+
+#[test]
+#[ignore = "run by scripts/test-interop.sh"]
 fn pnpm_installs() {
     installs_from_npm("registry.npmjs.org", None, "pnpm add", "node");
 }
@@ -246,6 +261,30 @@ fn a_project_gets_the_address_of_the_owners_mirror_and_no_token() {
             let listed = home.taintfs(TOOL, &["enter", "--", "sh", "-c", &show]).outcome().ok();
             assert!(!listed.contains(unusable) && !listed.contains("/repo/"), "{listed}");
         }
+    });
+}
+
+#[test]
+fn a_plain_run_gets_the_owners_settings_and_no_token() {
+    in_world(|_| {
+        let (home, _) = owner();
+        use_mirror(&home, MIRROR);
+        home.outside("", "mkdir dotfiles; mv .npmrc dotfiles/npmrc; ln -s dotfiles/npmrc .npmrc")
+            .ok();
+        home.write(".yarnrc", "# As it is\n");
+        let run = |session, script: &str| {
+            home.taintfs(TOOL, &["run", "--session", session, "--", "sh", "-ec", script])
+                .outcome()
+                .ok()
+        };
+        let files = SETTINGS.map(|(file, _)| file).join(" ");
+        let shown = run("all", &format!("cd; cat {files} dotfiles/npmrc .yarnrc; echo >>.npmrc"));
+        assert_eq!(shown.matches(&format!("https://{MIRROR}/")).count(), 8, "{shown}");
+        assert!(!shown.contains(TOKEN), "{shown}");
+        assert!(shown.contains("fund=false") && shown.contains("# As it is"), "{shown}");
+        assert!(home.read(".npmrc").contains(TOKEN));
+        run("one", "cat ~/.cargo/config.toml");
+        assert_ne!(home.0.taint("one"), crate::common::Level::Public);
     });
 }
 

@@ -150,3 +150,29 @@ fn paths_are_a_list_of_the_hosts_own_kind_and_mistakes_are_named() {
         }
     });
 }
+
+#[test]
+fn an_authority_in_a_tools_settings_is_trusted_and_frozen() {
+    in_world(|_| {
+        let (mut ws, _) = workspace();
+        let authority = ws.real("confidential/authority.pem");
+        std::fs::rename(ws.root().join("authority.pem"), &authority).unwrap();
+        ws.set_env("SSL_CERT_FILE", "");
+        assert_eq!(statuses(&ws, &DOWNLOADS[..1]), "502 ");
+        let pem = ws.read(&authority);
+        for (file, setting) in [
+            (".npmrc", "cafile="),
+            (".config/pip/pip.conf", "[global]\ncert = "),
+            (".cargo/config.toml", "[http]\ncainfo = "),
+        ] {
+            let file = ws.home().join(file);
+            ws.write(&file, format!("{setting}{authority:?}\n"));
+            assert_eq!(statuses(&ws, &DOWNLOADS[..1]), "200 ", "{setting}");
+            let script = "echo >>confidential/authority.pem; echo $npm_config_cafile";
+            let shown = ws.run(&["--start", "CONFIDENTIAL"], &format!("set +e; {script}")).ok();
+            assert_eq!(shown.contains("roots.pem"), setting == "cafile=");
+            assert_eq!(ws.read(&authority), pem);
+            std::fs::remove_file(file).unwrap();
+        }
+    });
+}

@@ -25,7 +25,10 @@ const LAYERS: &[(&str, &[&str])] = &[
             "cure",
         ],
     ),
-    ("load", &["agents", "config", "git", "history", "registries", "placeholder"]),
+    (
+        "load",
+        &["agents", "package_settings", "config", "git", "history", "registries", "placeholder"],
+    ),
     (
         "enforce",
         &["audit", "activity", "state", "changes", "session", "gate", "vfs", "fuse", "sandbox"],

@@ -40,7 +40,7 @@ pub use placeholder::{
     templates_of,
 };
 pub use project::{
-    Presence, Source, filters_listing, has_placeholder, is_listed, is_public,
+    Presence, Source, filters_listing, has_placeholder, is_listed, is_public, is_really_writable,
     is_writable_in_project, presence,
 };
 pub use system::{system_exceptions, system_places};

@@ -80,7 +80,7 @@ impl<'a> Monitor<'a> {
         Object { write_target: self.confine(&object), ..object }
     }
 
-    fn object_by_zone(&self, place: Place<'a>) -> Object<'a> {
+    pub(super) fn object_by_zone(&self, place: Place<'a>) -> Object<'a> {
         let class = self.policy.classify_entry(place.path, place.is_dir);
         let Some(workdirs) = self.run else {
             // A run may read these as PUBLIC, so a mount must not put anything higher in reach.

@@ -5,7 +5,7 @@
 //! exception is [`Purpose::Public`], which no session may really write.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::object::{Object, WriteTarget};
 use super::{Monitor, Place, Reason, Subject, Verdict};
@@ -53,6 +53,9 @@ pub fn presence(policy: &Policy, place: Place) -> Presence {
         None => match policy.classify(place.path).purpose {
             Purpose::Incidental => Presence::Absent,
             Purpose::Keys => presence_of_keys(policy, place),
+            Purpose::PackageSettings(format) => {
+                Presence::Placeholder(Source::PackageSettings(format))
+            }
             _ => Presence::Real,
         },
     }
@@ -118,6 +121,13 @@ pub fn has_placeholder(policy: &Policy, place: Place) -> bool {
 pub fn is_writable_in_project(policy: &Policy, dir: &Path) -> bool {
     let file = dir.join("file");
     InProject::of(policy).is_some_and(|rules| rules.monitor.land(Place::real(&file)).is_ok())
+}
+
+/// Whether a run that works in one of `workdirs`, at some taint, writes to the real file at `path`.
+pub fn is_really_writable(policy: &Policy, workdirs: &[PathBuf], path: &Path) -> bool {
+    let subject = Subject { taint: Label::PUBLIC, ceiling: Ceiling(Label::PUBLIC) };
+    let monitor = Monitor { run: Some(workdirs), ..Monitor::new(policy, subject) };
+    monitor.object_by_zone(Place::real(path)).write_target == WriteTarget::Real
 }
 
 /// A monitor at the project's label.

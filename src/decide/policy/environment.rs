@@ -24,6 +24,8 @@ pub struct Environment {
     pub restricted_sources: HashSet<Vec<u8>>,
     /// The paths of the agents' files with logins and keys. Of one file's, the last is in use.
     pub key_files: Vec<(PathBuf, &'static KeyFile)>,
+    /// The files of certificates that the owner's package managers are told to trust.
+    pub authorities: Vec<PathBuf>,
 }
 
 impl Environment {

@@ -19,8 +19,8 @@ use crate::enforce::session::Action;
 use crate::enforce::state::upper;
 use crate::load::git::files;
 use crate::load::history::{Index, MAX_BYTES, Staged};
+use crate::load::package_settings;
 use crate::load::placeholder::{self, KeyFileContents};
-use crate::load::registries;
 
 /// Reading the owner's file that a placeholder is made from.
 struct ReadOriginal<'a>(&'a Path);
@@ -144,7 +144,7 @@ impl Vfs {
             }
             Source::GitConfig => placeholder::git_config(policy, path, root).map(|it| it.text),
             Source::PackageSettings(format) => {
-                let Some(text) = self.package_settings(policy, path, format)? else {
+                let Some(text) = self.package_settings(request, policy, path, format)? else {
                     return Ok(Vec::new());
                 };
                 Some(text.into_bytes())
@@ -166,6 +166,15 @@ impl Vfs {
         Ok(vec![Filling { path, contents, is_symlink: false, is_executable: false }])
     }
 
+    /// A placeholder reads as PUBLIC, so the raise for the owner's settings in it comes as it is made.
+    fn raise_for(&self, request: &Request, target: &Path) -> Result<()> {
+        let original = ReadOriginal(target);
+        if !matches!(self.consult(|monitor| original.verdict(monitor)), Err(Objection::Deny(..))) {
+            drop(self.permit(request, original)?);
+        }
+        Ok(())
+    }
+
     /// The owner's `file` at `path`, as a run is shown it.
     fn without_keys(
         &self,
@@ -175,15 +184,8 @@ impl Vfs {
         file: &'static KeyFile,
     ) -> Result<Option<Vec<u8>>> {
         let Some(target) = placeholder::owners_file(policy, path) else { return Ok(None) };
-        let original = ReadOriginal(&target);
-        // The placeholder reads as PUBLIC, so the raise for the owner's settings in it comes now.
-        if file.keeps_rest
-            && !matches!(
-                self.consult(|monitor| original.verdict(monitor)),
-                Err(Objection::Deny(..))
-            )
-        {
-            drop(self.permit(request, original)?);
+        if file.keeps_rest {
+            self.raise_for(request, &target)?;
         }
         let may_read = self.reads_freely([Place::real(&target)].into_iter())?;
         let text = placeholder::read_settings(&target);
@@ -193,14 +195,18 @@ impl Vfs {
 
     fn package_settings(
         &self,
+        request: &Request,
         policy: &Policy,
         path: &Path,
         format: Format,
     ) -> Result<Option<String>> {
         let Some(target) = placeholder::owners_file(policy, path) else { return Ok(None) };
+        if policy.project().is_none() {
+            self.raise_for(request, &target)?;
+        }
         let show = match self.reads_freely([path, &target].map(Place::real).into_iter())? {
-            true => registries::without_credentials,
-            false => registries::addresses,
+            true => package_settings::without_credentials,
+            false => package_settings::addresses,
         };
         Ok(files::read_judged(&target, files::MAX_TEXT)
             .ok()

@@ -77,3 +77,10 @@ fn copy_access(from: &Path, to: &File) -> io::Result<()> {
     }
     to.set_permissions(old.permissions())
 }
+
+/// The contents of a regular file, unless it is larger than `limit`.
+pub(super) fn read_at_most(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let entry = File::from(real::open(path).ok()?);
+    entry.metadata().ok().filter(|file| file.is_file() && file.len() <= limit)?;
+    std::fs::read(real::proc_path(&entry)).ok()
+}

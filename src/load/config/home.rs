@@ -195,3 +195,21 @@ pub(super) const OBEYED: &[&str] = &[
     "~/.config/nvim",
     "~/.emacs.d",
 ];
+
+/// Their settings for all users.
+pub const SYSTEM_PACKAGE_SETTINGS: [(&str, Format); 5] = [
+    ("/etc/npmrc", Format::Npmrc),
+    ("/usr/etc/npmrc", Format::Npmrc),
+    ("/etc/pip.conf", Format::Pip),
+    ("/etc/uv/uv.toml", Format::Uv),
+    ("/etc/maven/settings.xml", Format::Maven),
+];
+
+/// Variables that name a file of settings.
+pub(super) const PACKAGE_SETTINGS_NAMED_BY: [(&str, Format); 5] = [
+    ("NPM_CONFIG_USERCONFIG", Format::Npmrc),
+    ("npm_config_userconfig", Format::Npmrc),
+    ("PIP_CONFIG_FILE", Format::Pip),
+    ("UV_CONFIG_FILE", Format::Uv),
+    ("GOENV", Format::GoEnv),
+];

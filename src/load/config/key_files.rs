@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::Loader;
 use crate::decide::policy::key_files::{self, KeyFile, MAX_SIZE, Role};
-use crate::decide::policy::{Area, Guard, Purpose, Zone};
+use crate::decide::policy::{Area, Guard, Place, Purpose, Zone};
 use crate::os::real;
 
 impl Loader<'_> {
@@ -23,6 +23,16 @@ impl Loader<'_> {
         }
     }
 
+    /// Makes a file private, so that a placeholder can stand there.
+    pub(super) fn stand_in_for(&mut self, target: &Place, purpose: Purpose) {
+        if self.builder.policy().classify(&target.path).zone != Zone::Private {
+            self.builder.add_area(target, Area::Private);
+            // Under a renamed directory it would be an ordinary file.
+            self.builder.add_guard(target, Guard::Pinned);
+        }
+        self.builder.set_purpose(target, purpose);
+    }
+
     /// If the name is a symlink, the placeholder stands where that leads.
     fn add_key_file(&mut self, file: &'static KeyFile, path: &Path, holds_key: bool) {
         let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { return };
@@ -32,12 +42,7 @@ impl Loader<'_> {
             return;
         }
         if holds_key {
-            if self.builder.policy().classify(&target.path).zone != Zone::Private {
-                self.builder.add_area(&target, Area::Private);
-                // Under a renamed directory it would be an ordinary file.
-                self.builder.add_guard(&target, Guard::Pinned);
-            }
-            self.builder.set_purpose(&target, Purpose::Keys);
+            self.stand_in_for(&target, Purpose::Keys);
         }
         self.builder.environment().key_files.extend([(target.path, file), (entry, file)]);
     }

@@ -15,6 +15,7 @@ mod home;
 mod hosts;
 mod imports;
 mod key_files;
+mod packages;
 mod places;
 mod project;
 mod remotes;
@@ -30,7 +31,8 @@ use std::path::{Path, PathBuf};
 pub use entry::{Entry, PATHS, Section, written_path};
 pub use error::Error;
 pub use file::{read, replace};
-pub use home::PACKAGE_SETTINGS;
+pub use home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
+pub use packages::is_owners_settings;
 pub use project::ProjectSource;
 pub use resolve::{real_path, real_place, shown_path};
 pub use sources::Sources;
@@ -102,12 +104,14 @@ fn load_from(
         None => loader.builder.set_default_origin(Origin::BuiltIn),
     }
     loader.add_built_in_rules()?;
+    loader.add_authorities();
     loader.protect(file.as_deref())?;
     loader.add_dot_directories();
     loader.add_shared_purposes();
     loader.add_key_files();
-    if let Some(project) = sources.project() {
-        loader.add_project(project);
+    match sources.project() {
+        Some(project) => loader.add_project(project),
+        None => loader.hide_package_credentials(),
     }
     let mounts = mounts::table().map_err(|error| Error::at(Path::new("/proc"), error))?;
     aliases::equalise(&mut loader.builder, &mounts);

@@ -117,7 +117,8 @@ impl Loader<'_> {
             let place = self.resolve(&path)?;
             self.builder.add_guard(&place, Guard::Hidden);
         }
-        for path in self.sources.roots().places() {
+        let named = self.builder.environment().authorities.clone();
+        for path in self.sources.roots().places().chain(&named) {
             let place = self.resolver.resolve_as_far_as_possible(path);
             // A directory that sessions work in cannot be frozen.
             if !self.home.starts_with(&place.path) {

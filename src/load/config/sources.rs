@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::home::{PACKAGE_SETTINGS, PACKAGE_SETTINGS_NAMED_BY};
 use super::roots::Roots;
 use super::{Error, ProjectSource, defaults};
+use crate::decide::policy::registries::Format;
 
 const POLICY: &str = "~/.config/taintfs/policy.yaml";
 const TRIGGERFISH: &str = "~/.triggerfish/triggerfish.yaml";
@@ -28,6 +30,9 @@ pub struct Sources {
     executable: Option<PathBuf>,
     #[serde(default)]
     roots: Roots,
+    /// The value of each variable that names a package manager's settings.
+    #[serde(default)]
+    package_settings: BTreeMap<String, PathBuf>,
     #[serde(default)]
     project: Option<ProjectSource>,
 }
@@ -65,6 +70,10 @@ impl Sources {
             moved: defaults::MOVED_BY.iter().filter_map(moved).collect(),
             search_path: env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
             roots: Roots::from_variables(&variable),
+            package_settings: PACKAGE_SETTINGS_NAMED_BY
+                .iter()
+                .filter_map(|&(name, _)| Some((name.to_owned(), variable(name)?)))
+                .collect(),
             ..Self::default()
         };
         sources.state_dir =
@@ -114,6 +123,14 @@ impl Sources {
 
     pub fn roots(&self) -> &Roots {
         &self.roots
+    }
+
+    /// The user's files of package managers' settings that are in force. A variable's may be relative.
+    pub fn package_settings(&self, home: &Path) -> Vec<(PathBuf, Format)> {
+        let named = PACKAGE_SETTINGS_NAMED_BY
+            .map(|(name, it)| Some((self.package_settings.get(name)?.clone(), it)));
+        let usual = PACKAGE_SETTINGS.map(|(key, it)| Some((self.spellings(key, home).pop()?, it)));
+        named.into_iter().chain(usual).flatten().collect()
     }
 
     pub fn home(&self) -> Result<&Path, Error> {

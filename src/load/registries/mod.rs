@@ -1,25 +1,19 @@
 //! Finds the registries that a project uses, and the hosts that serve them for this owner.
 
-mod format;
 mod places;
-mod shown;
 #[cfg(test)]
 mod tests;
-mod url;
-mod xml;
 
 use std::path::{Path, PathBuf};
 
-use format::{Repository, Role};
 pub use places::VARIABLES;
-pub use shown::{addresses, without_credentials};
-pub use url::without_logins;
 
 use crate::decide::monitor::gate::Target;
 use crate::decide::policy::registries::{self, Base, Format};
-use crate::decide::policy::{Ecosystem, HostKind, kind_of_known, wildcard_match};
-use crate::load::config::{PACKAGE_SETTINGS, Sources};
+use crate::decide::policy::{Ecosystem, HostKind, Policy, kind_of_known, wildcard_match};
+use crate::load::config::{SYSTEM_PACKAGE_SETTINGS, Sources, is_owners_settings};
 use crate::load::git::files;
+use crate::load::package_settings::Repository;
 
 /// How far below a project's root manifests are looked for, and in how many directories.
 const MAX_DEPTH: usize = 2;
@@ -33,7 +27,7 @@ pub struct Host {
     pub target: Target,
     /// Its entry's `paths`: each repository that is known on it, of any ecosystem. Empty if it needs none.
     pub paths: Vec<Base>,
-    /// Only the project's own files name it, and a session may have written those. Say so before
+    /// Only files that a session may have written name it, such as the project's own. Say so before
     /// asking, and never list it on a general yes.
     pub is_suggestion: bool,
 }
@@ -59,25 +53,29 @@ impl Host {
 }
 
 /// The repositories that the owner's own settings name.
-pub struct Owner(Vec<(Ecosystem, Repository)>);
+pub struct Owner {
+    own: Vec<(Ecosystem, Repository)>,
+    /// Those in files that a session can write. They are only suggestions.
+    doubtful: Vec<(Ecosystem, Repository)>,
+}
 
 impl Owner {
-    /// From the files in `home` and `/etc`, and this process's variables.
-    pub fn from_env(home: &Path) -> Self {
-        let mut owner = Self::new(home, |name| std::env::var(name).ok());
-        let system = places::IN_SYSTEM.map(|(path, format)| (PathBuf::from(path), format));
+    /// From the files in home and `/etc`, and this process's variables.
+    pub fn from_env(policy: &Policy) -> Self {
+        let mut owner = Self::new(policy, |name| std::env::var(name).ok());
+        let system = SYSTEM_PACKAGE_SETTINGS.map(|(path, format)| (PathBuf::from(path), format));
         let overridden: Vec<_> =
-            owner.0.iter().filter(|(_, it)| it.role == Role::Mirror).map(|it| it.0).collect();
-        owner.0.extend(read(system).filter(|(ecosystem, _)| !overridden.contains(ecosystem)));
+            owner.own.iter().filter(|(of, it)| it.replaces_public(*of)).map(|it| it.0).collect();
+        owner.own.extend(read(system).filter(|(ecosystem, _)| !overridden.contains(ecosystem)));
         owner
     }
 
-    /// From the files in `home`, and these variables.
-    pub fn new(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Self {
+    /// From the files in home, and these variables.
+    pub fn new(policy: &Policy, variable: impl Fn(&str) -> Option<String>) -> Self {
         let sources = Sources::from_variables(None, |name| variable(name).map(PathBuf::from));
-        let usual = PACKAGE_SETTINGS
-            .map(|(key, format)| Some((sources.spellings(key, home).pop()?, format)));
-        let named = places::NAMED_BY.map(|(name, format)| Some((variable(name)?.into(), format)));
+        let files = sources.package_settings(policy.home()).into_iter();
+        let (own, doubtful): (Vec<_>, Vec<_>) =
+            files.partition(|(path, _)| is_owners_settings(policy, path));
         let mut found = Vec::new();
         for (name, format, key) in VARIABLES {
             let line = format!("{key}={}", variable(name).unwrap_or_default());
@@ -85,21 +83,21 @@ impl Owner {
                 format.repositories(line.as_bytes()).into_iter().map(|it| (format.ecosystem(), it)),
             );
         }
-        found.extend(read(named.into_iter().chain(usual).flatten()));
-        Self(found)
+        found.extend(read(own));
+        Self { own: found, doubtful: read(doubtful).collect() }
     }
 
     /// The owner's repositories for an ecosystem, and the public registry unless a mirror replaces it.
     pub fn hosts(&self, ecosystem: Ecosystem) -> Vec<Host> {
-        let own = || self.0.iter().filter(|(of, _)| *of == ecosystem).map(|(_, it)| it);
+        let own = || self.own.iter().filter(|(of, _)| *of == ecosystem).map(|(_, it)| it);
         let is_public = |it: &Repository| registries::ecosystem_of(it.url.target.host()).is_some();
-        let is_replaced = own().any(|it| it.role == Role::Mirror) && !own().any(is_public);
+        let is_replaced = own().any(|it| it.replaces_public(ecosystem)) && !own().any(is_public);
         let public =
             registries::PUBLIC.iter().filter(|(of, _)| *of == ecosystem).flat_map(|it| it.1);
         // Go asks the checksum database itself if its mirror does not.
         let public = public.filter(|host| !is_replaced || **host == registries::GO_CHECKSUMS);
         let public = public.filter_map(|host| Target::new(host, 443).ok());
-        hosts_at(own().map(|it| it.url.target.clone()).chain(public), &self.0, false)
+        hosts_at(own().map(|it| it.url.target.clone()).chain(public), &self.own, false)
     }
 
     /// Each ecosystem of which `project` has a manifest or a lock file, with [`Self::hosts`] and then the
@@ -107,8 +105,8 @@ impl Owner {
     pub fn registries_of(&self, project: &Path) -> Vec<(Ecosystem, Vec<Host>)> {
         let names = file_names(project);
         let has = |sign: &&str| names.iter().any(|name| wildcard_match(sign.as_bytes(), name));
-        let named: Vec<_> =
-            read(places::IN_PROJECT.map(|(name, it)| (project.join(name), it))).collect();
+        let mut named = self.doubtful.clone();
+        named.extend(read(places::IN_PROJECT.map(|(name, it)| (project.join(name), it))));
         let with_hosts = |ecosystem| {
             let mut hosts = self.hosts(ecosystem);
             let is_new = |(of, it): &&(Ecosystem, Repository)| {
@@ -121,6 +119,22 @@ impl Owner {
         let used = places::SIGNS.iter().filter(|(_, signs)| signs.iter().any(has));
         used.map(|(ecosystem, _)| with_hosts(*ecosystem)).collect()
     }
+}
+
+/// Whether a variable, or any settings that npm or its kin may read in `workdir`, replace Node.js's roots.
+pub fn npm_has_own_roots(sources: &Sources, workdir: &Path) -> bool {
+    let is_set = |(name, _): (std::ffi::OsString, _)| {
+        ["npm_config_cafile", "npm_config_ca"].iter().any(|it| name.eq_ignore_ascii_case(it))
+    };
+    let mut files = sources.home().map(|home| sources.package_settings(home)).unwrap_or_default();
+    files.extend(SYSTEM_PACKAGE_SETTINGS.map(|(path, format)| (path.into(), format)));
+    let installed = sources.search_path().iter().map(|dir| dir.with_file_name("etc/npmrc"));
+    let near = workdir.ancestors().flat_map(|dir| [".npmrc", ".yarnrc"].map(|it| dir.join(it)));
+    files.extend(installed.chain(near).map(|path| (path, Format::Npmrc)));
+    std::env::vars_os().any(is_set)
+        || files.iter().any(|(path, format)| {
+            files::read(path, files::MAX_TEXT).is_ok_and(|file| format.replaces_nodes_roots(&file))
+        })
 }
 
 fn read(
@@ -147,10 +161,12 @@ fn hosts_at(
 }
 
 fn paths_on(target: &Target, known: &[(Ecosystem, Repository)]) -> Vec<Base> {
-    let mut paths: Vec<Base> = Vec::new();
+    let (mut paths, mut is_index_at_root) = (Vec::<Base>::new(), false);
     for (ecosystem, Repository { url, .. }) in
         known.iter().filter(|(_, it)| it.url.target == *target)
     {
+        // The gate looks for a Python index outside `/simple` only in a stated repository.
+        is_index_at_root |= *ecosystem == Ecosystem::Pypi && url.path == "/";
         // devpi links to the files of its mirror of PyPI from every index that inherits it.
         let inherited = url.path.contains("/+simple").then_some("/root/pypi");
         for base in
@@ -161,7 +177,7 @@ fn paths_on(target: &Target, known: &[(Ecosystem, Repository)]) -> Vec<Base> {
             }
         }
     }
-    let is_usual = matches!(&paths[..], [base] if base.path().is_empty());
+    let is_usual = !is_index_at_root && matches!(&paths[..], [base] if base.path().is_empty());
     if is_usual || registries::ecosystem_of(target.host()).is_some() { Vec::new() } else { paths }
 }
 

@@ -1,24 +1,7 @@
-//! Where package managers have settings outside home, and by which files a project shows that it uses one.
+//! Where package managers are told of repositories, and by which files a project shows that it uses one.
 
 use crate::decide::policy::Ecosystem;
 use crate::decide::policy::registries::Format;
-
-pub(super) const IN_SYSTEM: [(&str, Format); 5] = [
-    ("/etc/npmrc", Format::Npmrc),
-    ("/usr/etc/npmrc", Format::Npmrc),
-    ("/etc/pip.conf", Format::Pip),
-    ("/etc/uv/uv.toml", Format::Uv),
-    ("/etc/maven/settings.xml", Format::Maven),
-];
-
-/// Variables that name a file of settings.
-pub(super) const NAMED_BY: [(&str, Format); 5] = [
-    ("NPM_CONFIG_USERCONFIG", Format::Npmrc),
-    ("npm_config_userconfig", Format::Npmrc),
-    ("PIP_CONFIG_FILE", Format::Pip),
-    ("UV_CONFIG_FILE", Format::Uv),
-    ("GOENV", Format::GoEnv),
-];
 
 /// Variables that name repositories, each with the setting that has the same effect.
 pub const VARIABLES: [(&str, Format, &str); 12] = [

@@ -274,9 +274,11 @@ fn admit(
 
 impl State {
     fn shared(&mut self, daemon: &Arc<Daemon>, run: &Run, pid: u32) -> Result<Arc<Shared>> {
+        let mut roots = run.sources.roots().clone();
+        roots.bundles.extend(daemon.session.policy().environment().authorities.iter().cloned());
         if let Some(live) = self.current.as_ref().filter(|now| now.shared.sandbox.is_alive()) {
             live.proxy
-                .refresh(&run.upstream, run.sources.roots())
+                .refresh(&run.upstream, &roots)
                 .context("cannot give the run its certificates")?;
             return Ok(Arc::clone(&live.shared));
         }
@@ -286,7 +288,7 @@ impl State {
         let (started, trust) = thread::scope(|scope| {
             // This is done while the sandbox's processes start, so it adds nothing to the wait.
             let trust = thread::Builder::new()
-                .spawn_scoped(scope, || Trust::new(scratch.join("gate"), run.sources.roots()));
+                .spawn_scoped(scope, || Trust::new(scratch.join("gate"), &roots));
             let system = system_places(&daemon.session.policy());
             let started = Sandbox::start(&scratch, system, |connection| {
                 // The first is the main one.
@@ -306,9 +308,7 @@ impl State {
         shared.vfs.replay_through(helper).context("cannot serve file watchers")?;
         let proxy =
             Proxy::serve(&daemon.session, shared.sockets(), Arc::clone(&daemon.keys), trust, pid)
-                .and_then(|proxy| {
-                    proxy.refresh(&run.upstream, run.sources.roots()).map(|()| proxy)
-                });
+                .and_then(|proxy| proxy.refresh(&run.upstream, &roots).map(|()| proxy));
         self.current = Some(Confinement {
             proxy: proxy.context("cannot start the run's proxy")?,
             _control: confined::serve(daemon, control)?,

@@ -76,7 +76,7 @@ impl Wish<'_> {
 
     /// The registry that the owner's own settings have at `target`.
     fn mirror(self, target: &Target) -> Option<(Ecosystem, registries::Host)> {
-        let owner = Owner::from_env(self.policy.home());
+        let owner = Owner::from_env(self.policy);
         HostKind::NAMED.iter().find_map(|&(_, kind)| {
             let HostKind::Registry(ecosystem) = kind else { return None };
             Some((ecosystem, owner.hosts(ecosystem).into_iter().find(|it| it.target == *target)?))

@@ -55,7 +55,7 @@ impl Wish<'_> {
             What::Socket(path) => self.socket(path),
             What::Host(host, port) => self.host(host, *port),
             What::Registry(ecosystem) => {
-                self.registry(*ecosystem, &Owner::from_env(self.policy.home()).hosts(*ecosystem))
+                self.registry(*ecosystem, &Owner::from_env(self.policy).hosts(*ecosystem))
             }
             What::Remote(url) => Ok(self.remote(url)),
             What::Variable(name) => Ok(self.variable(name)),

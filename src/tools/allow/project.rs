@@ -17,7 +17,7 @@ impl Wish<'_> {
     /// changes.
     pub fn needs_of(self, project: &Path) -> Vec<(String, Proposal)> {
         let mut needs = Vec::new();
-        for (ecosystem, mut hosts) in Owner::from_env(self.policy.home()).registries_of(project) {
+        for (ecosystem, mut hosts) in Owner::from_env(self.policy).registries_of(project) {
             hosts.retain(|host| !self.reaches(host));
             let (mut suggested, own): (Vec<_>, Vec<_>) =
                 hosts.into_iter().partition(|host| host.is_suggestion);

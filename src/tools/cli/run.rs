@@ -20,6 +20,7 @@ use crate::enforce::gate::net::{self, Ports, Upstream};
 use crate::enforce::sandbox::{self, Accounts, Ended, FileStream, Invocation, Namespaces, Status};
 use crate::enforce::state::Name;
 use crate::load::config::Sources;
+use crate::load::registries;
 use crate::os::real;
 use crate::os::sys;
 use crate::serve::control::{Admitted, Client, Request, Run, RunSummary};
@@ -156,7 +157,8 @@ fn confine(args: Launch, context: &Context) -> Result<Ended> {
     if let Some(line) = variables::withhold(&args.options.env, withheld, &program, &workdir) {
         note(&line);
     }
-    let mut variables = net::environment(&own_loopback);
+    let mut variables =
+        net::environment(&own_loopback, registries::npm_has_own_roots(&args.sources, &workdir));
     variables.extend(super::git::environment());
     variables.extend(args.variables.into_iter().map(|(name, value)| (name.into(), value)));
     let git_config = git_config.filter(|_| env::var_os("GIT_CONFIG_GLOBAL").is_none());

@@ -15,7 +15,8 @@ const MAVEN: &str = "-Daether.connector.http.useSystemProperties=true \
     -Dorg.slf4j.simpleLogger.log.org.eclipse.aether.transport.http.HttpTransporter=error";
 
 /// The variables to set on a run's command. Programs reach the names in `direct` without the proxy.
-pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
+/// `npm_has_own_roots` is whether its settings make npm ignore the variable that adds to those of Node.js.
+pub fn environment(direct: &[String], npm_has_own_roots: bool) -> Vec<(OsString, OsString)> {
     let url = format!("http://127.0.0.1:{PROXY_PORT}");
     let mut variables = Vec::new();
     let mut set = |name: &str, value: OsString| variables.push((name.into(), value));
@@ -33,8 +34,13 @@ pub fn environment(direct: &[String]) -> Vec<(OsString, OsString)> {
         set(name, url.clone().into());
     }
     set("NODE_USE_ENV_PROXY", "1".into());
-    // Git's variable outranks `http.sslCAInfo`, so it only takes the place of the owner's own.
-    let is_wanted = |name: &&str| *name != "GIT_SSL_CAINFO" || env::var_os(name).is_some();
+    let is_wanted = |name: &&str| match *name {
+        // It outranks `http.sslCAInfo`, so it only takes the place of the owner's own.
+        "GIT_SSL_CAINFO" => env::var_os(name).is_some(),
+        // With it, npm parses every root again for each connection.
+        "npm_config_cafile" => npm_has_own_roots,
+        _ => true,
+    };
     for name in BUNDLE_VARIABLES.into_iter().filter(is_wanted) {
         set(name, format!("{GATE}/{BUNDLE}").into());
     }

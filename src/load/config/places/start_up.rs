@@ -1,7 +1,7 @@
 //! Finds the files that a shell reads as it starts, which a run is shown without their secrets.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use super::expand::Variables;
 use crate::decide::level::Level;
 use crate::decide::policy::{Place, wildcard_match};
 use crate::decide::secret::shell::{self, Syntax, Word};
+use crate::load::config::file::read_at_most;
 use crate::load::config::{Loader, defaults};
 use crate::os::real;
 
@@ -94,7 +95,9 @@ impl Loader<'_> {
     /// Adds what the file sources. If it has a secret it is frozen: a copy-up would show the secret,
     /// and an edit would lose it.
     fn follow(&mut self, place: &Place, variables: &mut Variables, depth: usize) {
-        let Some(text) = read_small(&place.path) else { return self.freeze(place) };
+        let Some(text) = read_at_most(&place.path, MAX_FOLLOWED_SIZE) else {
+            return self.freeze(place);
+        };
         for start in shell::line_starts(&text).filter(|_| depth < MAX_DEPTH) {
             for command in shell::line(&text, start, Syntax::of(&place.path)).commands {
                 if let Some(word) = sourced_by(&command, variables) {
@@ -106,12 +109,6 @@ impl Loader<'_> {
             self.freeze(place);
         }
     }
-}
-
-fn read_small(path: &Path) -> Option<Vec<u8>> {
-    let entry = File::from(real::open(path).ok()?);
-    entry.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FOLLOWED_SIZE)?;
-    fs::read(real::proc_path(&entry)).ok()
 }
 
 /// The word that the command sources, if it does. Otherwise notes the variables that it sets.

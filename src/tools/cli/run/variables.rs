@@ -27,9 +27,9 @@ pub fn parse_name(text: &str) -> Result<String, &'static str> {
 
 /// Takes the logins out of the variables that name package mirrors, so that a run gets their addresses.
 pub fn drop_mirrors_logins(requested: &[String]) {
-    for (name, ..) in registries::VARIABLES {
+    for (name, format, _) in registries::VARIABLES {
         if let Some(urls) = env::var(name).ok().filter(|_| !requested.iter().any(|it| it == name)) {
-            set_variable(name.as_ref(), Some(registries::without_logins(&urls).as_ref()));
+            set_variable(name.as_ref(), Some(format.without_logins(&urls).as_ref()));
         }
     }
 }

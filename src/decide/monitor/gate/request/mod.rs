@@ -76,7 +76,7 @@ impl Ruling {
         match &self {
             Self::Send(sent) if sent.credential.is_some() && !origin.may_carry_credential(host) => {
                 Self::refuse(
-                    "a key goes over plain HTTP only to a host that is listed with its port",
+                    "a key goes only over HTTPS to port 443, unless the host is listed with its port",
                 )
             }
             _ => self,

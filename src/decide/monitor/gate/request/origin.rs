@@ -23,12 +23,14 @@ impl Origin {
             .to_owned()
     }
 
-    /// The session chooses whether a request is encrypted. So a credential goes in the clear only to
-    /// this machine, or to a port that the owner has named and that is not TLS's own.
+    /// The session chooses the port, and whether a request is encrypted. So a credential goes only to
+    /// 443 or the port that the owner has named, and in the clear only to this machine, or to a named
+    /// port that is not TLS's own.
     pub fn may_carry_credential(&self, host: &ListedHost) -> bool {
-        self.is_tls
-            || self.target.is_loopback()
-            || host.pattern.port().is_some_and(|port| port != 443)
+        match host.pattern.port() {
+            Some(port) => self.is_tls || self.target.is_loopback() || port != 443,
+            None => self.is_tls && self.target.port() == 443,
+        }
     }
 }
 
@@ -101,13 +103,16 @@ mod tests {
     }
 
     #[test]
-    fn a_credential_goes_in_the_clear_only_where_the_owner_said() {
+    fn a_credential_goes_to_another_port_or_in_the_clear_only_where_the_owner_said() {
         for (name, named_port, port, is_tls, allowed) in [
             ("a.example", None, 443, true, true),
             ("a.example", None, 80, false, false),
             ("a.example", Some(443), 443, false, false),
             ("a.example", Some(4000), 4000, false, true),
-            ("localhost", None, 80, false, true),
+            ("a.example", None, 8443, true, false),
+            ("a.example", Some(8443), 8443, true, true),
+            ("localhost", None, 80, false, false),
+            ("localhost", Some(80), 80, false, true),
         ] {
             let host =
                 ListedHost::new(HostPattern::new(name, named_port, String::new()), Level::Public);

@@ -4,7 +4,9 @@
 pub(super) fn is_well_formed(field: &str, text: &str) -> bool {
     match field {
         "name" | "scope" | "project" => is_word(text, 214, b"-._~"),
-        "semver" => is_semver(text),
+        "semver" => is_semver(text, b"-.+"),
+        // As in a module's path, `!a` stands for `A`.
+        "go_version" => is_semver(text, b"-.+!"),
         "version" => is_word(text, 100, b"-._+!"),
         "release" => {
             text.starts_with(|c: char| c.is_ascii_digit()) && is_well_formed("version", text)
@@ -46,9 +48,9 @@ fn is_number(text: &str, max: usize) -> bool {
     (1..=max).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn is_semver(text: &str) -> bool {
+fn is_semver(text: &str, signs: &[u8]) -> bool {
     let core = text.split(['-', '+']).next().unwrap_or_default();
-    is_word(text, 128, b"-.+")
+    is_word(text, 128, signs)
         && core.split('.').count() == 3
         && core.split('.').all(|number| is_number(number, 20))
 }

@@ -79,12 +79,10 @@ fn is_side_request(base: &Base, path: &str) -> bool {
 impl<'p> Download<'p> {
     /// `is_stated` is whether the owner gave the base.
     fn find(base: &'p Base, path: &'p str, is_stated: bool) -> Option<Self> {
-        // A group cannot be told from a prefix, so at a root that is only assumed it could lead anywhere.
+        // A group cannot be told from a prefix, so near a host's root it could lead to the server's own API.
         let is_management = |segment| table::MANAGEMENT.contains(&segment);
-        let is_assumed_root = !is_stated && base.path().is_empty();
-        if base.ecosystem == Ecosystem::Maven
-            && is_assumed_root
-            && path.split('/').take(3).any(is_management)
+        let near_root = 3_usize.saturating_sub(base.path().matches('/').count());
+        if base.ecosystem == Ecosystem::Maven && path.split('/').take(near_root).any(is_management)
         {
             return None;
         }

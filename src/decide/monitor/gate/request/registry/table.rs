@@ -144,17 +144,17 @@ const GO: &[Routes] = &[
         &[
             "/{module}/@v/list",
             "/{module}/@latest",
-            "/{module}/@v/v{semver}.info",
+            "/{module}/@v/v{go_version}.info",
             "/{module}/@v/{commit}.info",
             "/{module}/@v/{tag}.info",
-            "/{module}/@v/v{semver}.mod",
+            "/{module}/@v/v{go_version}.mod",
         ],
     ),
-    routes(File, "{module}@v{semver}", &["/{module}/@v/v{semver}.zip"]),
+    routes(File, "{module}@v{go_version}", &["/{module}/@v/v{go_version}.zip"]),
     routes(
         Checksum,
         "{module}",
-        &["/lookup/{module}@v{semver}", "/sumdb/sum.golang.org/lookup/{module}@v{semver}"],
+        &["/lookup/{module}@v{go_version}", "/sumdb/sum.golang.org/lookup/{module}@v{go_version}"],
     ),
     routes(
         Index,
@@ -170,7 +170,7 @@ const GO: &[Routes] = &[
 ];
 
 /// What the public proxy has if the checksum database knows a module.
-pub(super) const GO_CACHED: &str = "https://proxy.golang.org/{module}/@v/v{semver}.mod";
+pub(super) const GO_CACHED: &str = "https://proxy.golang.org/{module}/@v/v{go_version}.mod";
 
 const MAVEN: &[Routes] = &[
     routes(

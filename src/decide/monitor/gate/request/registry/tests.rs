@@ -62,6 +62,8 @@ const DOWNLOADS: &[(Ecosystem, &str, &str)] = &[
         "golang.org/x/sys@v0.0.0-20220715151400-c0bba94af5f8",
     ),
     (Go, "/lookup/gopkg.in/yaml.v3@v3.0.1", "gopkg.in/yaml.v3"),
+    (Go, "/github.com/a/b/@v/v1.0.0-!r!c1.mod", "github.com/a/b"),
+    (Go, "/lookup/github.com/a/b@v1.0.0-!r!c1", "github.com/a/b"),
     (Go, "/sumdb/sum.golang.org/tile/8/0/x123/456.p/7", ""),
     (
         Maven,
@@ -118,6 +120,15 @@ fn other_paths_are_refused() {
     ] {
         let ruling = rule(&host("m.example", ecosystem, &[]), Level::Public, Request::get(path));
         assert!(matches!(ruling, Ruling::Refuse { .. }), "{path}");
+    }
+}
+
+#[test]
+fn a_stated_path_does_not_open_a_maven_servers_own_api() {
+    for base in ["/", "/artifactory"] {
+        let mirror = host("m.example", Maven, &[base]);
+        assert!(get(&mirror, "/artifactory/api/vcs/a/b/1/b-1.jar").is_none(), "{base}");
+        assert!(get(&mirror, "/artifactory/libs/com/google/api/b/1/b-1.jar").is_some(), "{base}");
     }
 }
 

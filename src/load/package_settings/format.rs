@@ -4,30 +4,43 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::url::Url;
 use super::xml;
+use crate::decide::policy::Ecosystem;
 use crate::decide::policy::registries::Format;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(in crate::load) enum Role {
     /// It takes the public registry's place.
     Mirror,
     /// It is searched as well.
     Extra,
-    /// It serves what asks for it by name: an npm scope, a cargo registry, a uv index or a Maven
-    /// repository.
+    /// It serves what asks for it by name: an npm scope, a cargo registry, a uv index, or the
+    /// repositories in the `mirrorOf` of a Maven mirror.
     Named(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Repository {
+pub(in crate::load) struct Repository {
     pub role: Role,
     pub url: Url,
+}
+
+impl Repository {
+    pub fn replaces_public(&self, ecosystem: Ecosystem) -> bool {
+        match &self.role {
+            Role::Named(of) if ecosystem == Ecosystem::Maven => {
+                let has = |pattern| of.split(',').any(|it| it == pattern);
+                ["*", "external:*", "central"].into_iter().any(has) && !has("!central")
+            }
+            role => *role == Role::Mirror,
+        }
+    }
 }
 
 type Found = Vec<(Role, String)>;
 
 impl Format {
     /// A file that its tool could not read names none.
-    pub(super) fn repositories(self, file: &[u8]) -> Vec<Repository> {
+    pub(in crate::load) fn repositories(self, file: &[u8]) -> Vec<Repository> {
         let text = &*text_of(file);
         let toml =
             |read: fn(&Item) -> Found| text.parse().ok().map(|it: DocumentMut| read(it.as_item()));
@@ -83,7 +96,7 @@ fn yarn2(text: &str) -> Option<Found> {
     Some(server(&settings).map(|url| (Role::Mirror, url)).into_iter().chain(scopes).collect())
 }
 
-fn at<'i>(item: &'i Item, keys: &[&str]) -> Option<&'i Item> {
+pub(super) fn at<'i>(item: &'i Item, keys: &[&str]) -> Option<&'i Item> {
     keys.iter().try_fold(item, |item, key| item.get(key))
 }
 
@@ -178,8 +191,9 @@ fn maven(text: &str) -> Option<Found> {
         };
         let role = match (element.name.as_str(), child("mirrorOf")) {
             ("mirror", _) if child("blocked") == Some("true") => return None,
-            ("mirror", Some(of)) if of.split(',').any(is_central) => Role::Mirror,
-            ("mirror", Some(of)) => Role::Named(of.to_owned()),
+            ("mirror", Some(of)) => {
+                Role::Named(Vec::from_iter(of.split(',').map(str::trim)).join(","))
+            }
             ("repository" | "pluginRepository", _) => Role::Extra,
             _ => return None,
         };
@@ -189,8 +203,4 @@ fn maven(text: &str) -> Option<Found> {
     let is_for_downloads =
         |it: &&xml::Element| uploads.is_none_or(|uploads| !uploads.span.contains(&it.span.start));
     Some(all.iter().filter(is_for_downloads).filter_map(entry).collect())
-}
-
-fn is_central(pattern: &str) -> bool {
-    matches!(pattern.trim(), "*" | "external:*" | "central")
 }

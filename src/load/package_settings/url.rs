@@ -6,7 +6,7 @@ use crate::decide::monitor::gate::Target;
 
 /// It has no login, query or fragment, and is safe between quotes in any file of settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Url {
+pub(in crate::load) struct Url {
     is_https: bool,
     pub target: Target,
     pub path: String,
@@ -33,10 +33,19 @@ impl fmt::Display for Url {
 }
 
 /// The text with the `user:password@` taken out of each URL in it.
-pub fn without_logins(text: &str) -> String {
+pub(super) fn without_logins(text: &str) -> String {
     let parts = text.split("://").enumerate().map(|(index, part)| {
         let end = part.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(part.len());
         part[..end].rfind('@').filter(|_| index > 0).map_or(part, |at| &part[at + 1..])
     });
     parts.collect::<Vec<_>>().join("://")
+}
+
+/// The same for the value of `GOPROXY`, whose URLs need no scheme.
+pub(super) fn proxies_without_logins(list: &str) -> String {
+    let stripped = |proxy: &str| match proxy.contains("://") {
+        true => without_logins(proxy),
+        false => without_logins(&format!("://{proxy}")).split_off("://".len()),
+    };
+    list.split_inclusive([',', '|']).map(stripped).collect()
 }

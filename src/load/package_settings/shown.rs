@@ -1,40 +1,27 @@
-//! The versions of the owner's settings that a project sees. Neither has a credential.
+//! The versions of the owner's settings that a run sees. Neither has a credential.
 
-use toml_edit::visit_mut::{self, VisitMut};
-use toml_edit::{DocumentMut, TableLike};
+use toml_edit::DocumentMut;
 
-use super::format::{self, Repository, Role};
-use super::url::{Url, without_logins};
-use super::xml;
+use super::format::{Repository, Role};
+use super::strip;
+use super::url::Url;
 use crate::decide::level::Level;
 use crate::decide::policy::registries::{Base, Format};
 use crate::decide::policy::{HostKind, ListedHost, Policy};
-use crate::decide::secret::is_secret_variable;
-
-/// A setting whose name has one of these holds a credential, or leads to one.
-const SECRET_WORDS: [&str; 8] =
-    ["auth", "token", "pass", "secret", "key", "credential", "otp", "client-cert"];
 
 /// The longest name of a scope or a registry that is passed to a lower project.
-const MAX_NAME: usize = 64;
+const MAX_NAME: usize = 256;
 
 /// Cargo asks a registry for nothing without a token of its own. The gate replaces it.
 const CARGO_STAND_INS: [(&str, &str); 2] =
     [("token", "placeholder"), ("credential-provider", "cargo:token")];
 
-/// For a project that may read the file: all but its credentials and comments. `None` if it is malformed.
+/// For a session that may read the file: all but its credentials and comments. `None` if it is malformed.
 pub fn without_credentials(policy: &Policy, format: Format, file: &[u8]) -> Option<String> {
-    let text = &without_logins(&format::text_of(file));
-    let text = match format {
-        Format::Npmrc | Format::Yarn1 | Format::Pip | Format::GoEnv | Format::Gradle => lines(text),
-        Format::Yarn2 => serde_yaml::to_string(&yaml(format::yaml(text)?)).ok()?,
-        Format::Bun | Format::Uv | Format::Cargo => toml(text)?,
-        Format::Maven => maven(text)?,
-    };
-    with_stand_ins(policy, format, text)
+    with_stand_ins(policy, format, strip::credentials(format, file)?)
 }
 
-/// For a project that may not: only the addresses of the repositories that the policy lists. `None` if
+/// For a session that may not: only the addresses of the repositories that the policy lists. `None` if
 /// there is none.
 pub fn addresses(policy: &Policy, format: Format, file: &[u8]) -> Option<String> {
     let is_public = policy.project().is_some_and(|project| project.label.level == Level::Public);
@@ -60,72 +47,6 @@ pub fn addresses(policy: &Policy, format: Format, file: &[u8]) -> Option<String>
 
 fn listed<'p>(policy: &'p Policy, url: &Url) -> Option<&'p ListedHost> {
     policy.host(url.target.host(), url.target.port()).listed
-}
-
-fn is_secret(name: &str, value: Option<&str>) -> bool {
-    // A scope or a URL may have any word in it.
-    let name = if name.ends_with(":registry") || name.contains("://") { "" } else { name };
-    SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
-        || value.is_some_and(|value| is_secret_variable(name.as_bytes(), value.as_bytes()))
-}
-
-fn lines(text: &str) -> String {
-    let (mut kept, mut is_dropped, mut continues) = (String::new(), false, false);
-    for line in text.lines() {
-        let (name, value) = format::setting(line);
-        if !continues {
-            // npm's settings for one host start with its address, and are all about logging in.
-            is_dropped = name.starts_with(['#', ';'])
-                || name.starts_with("//")
-                || is_secret(name, Some(value));
-        }
-        continues = line.ends_with('\\');
-        kept.extend([line, "\n"].into_iter().filter(|_| !is_dropped));
-    }
-    kept
-}
-
-fn yaml(value: serde_yaml::Value) -> serde_yaml::Value {
-    let serde_yaml::Value::Mapping(entries) = value else { return value };
-    let kept = entries.into_iter().filter(|(name, value)| {
-        value.is_mapping() || !name.as_str().is_some_and(|name| is_secret(name, value.as_str()))
-    });
-    serde_yaml::Value::Mapping(kept.map(|(name, value)| (name, yaml(value))).collect())
-}
-
-fn toml(text: &str) -> Option<String> {
-    struct Remover;
-    impl VisitMut for Remover {
-        fn visit_table_like_mut(&mut self, table: &mut dyn TableLike) {
-            let secrets = table
-                .iter()
-                .filter(|(name, item)| !item.is_table_like() && is_secret(name, item.as_str()));
-            for name in secrets.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
-                table.remove(&name);
-            }
-            table.fmt();
-            visit_mut::visit_table_like_mut(self, table);
-        }
-    }
-    let mut document: DocumentMut = text.parse().ok()?;
-    Remover.visit_document_mut(&mut document);
-    let text = document.to_string();
-    Some(text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect())
-}
-
-/// The owner's proxies go too, since a run reaches them only through its own.
-fn maven(text: &str) -> Option<String> {
-    let (mut kept, mut from) = (String::new(), 0);
-    for xml::Element { name, span, content, children } in xml::elements(text)? {
-        if span.start >= from
-            && (is_secret(&name, children.is_empty().then_some(content))
-                || ["", "servers", "proxies", "master"].contains(&&*name))
-        {
-            kept += text.get(from..span.start)?;
-            from = span.end;
-        }
-    }
-    Some(kept + text.get(from..)?)
 }
 
 fn with_stand_ins(policy: &Policy, format: Format, text: String) -> Option<String> {
@@ -209,9 +130,8 @@ fn write(format: Format, all: &[Repository]) -> String {
                     "<mirror><id>for-{id}</id><mirrorOf>{of}</mirrorOf><url>{url}</url></mirror>\n"
                 )
             };
-            let first = mirrors.first().map(|url| element("*", url)).unwrap_or_default();
             format!(
-                "<settings><mirrors>\n{}{first}</mirrors></settings>\n",
+                "<settings><mirrors>\n{}</mirrors></settings>\n",
                 each(&|of, url| element(of, &url.to_string()))
             )
         }

@@ -1,0 +1,60 @@
+//! What a policy takes from package managers' settings: their certificate authorities, and which of
+//! them hold a credential.
+
+use std::path::{Path, PathBuf};
+
+use super::Loader;
+use super::file::read_at_most;
+use super::home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
+use super::resolve::real_place;
+use crate::decide::level::Level;
+use crate::decide::monitor::is_really_writable;
+use crate::decide::policy::{Policy, Purpose};
+use crate::load::package_settings::holds_credential;
+use crate::os::real;
+
+/// A larger file is no tool's settings.
+const MAX_SIZE: u64 = 4 << 20;
+
+/// Whether no session can have chosen what is at `path`. Any repository around it may have been entered.
+pub fn is_owners_settings(policy: &Policy, path: &Path) -> bool {
+    let place = real_place(path);
+    let is_writable = |path: &PathBuf| {
+        let repositories = path.ancestors().filter(|dir| real::open(&dir.join(".git")).is_ok());
+        is_really_writable(policy, &Vec::from_iter(repositories.map(Path::to_owned)), path)
+    };
+    path.is_absolute() && !place.links.iter().chain([&place.path]).any(is_writable)
+}
+
+impl Loader<'_> {
+    /// Call it once the owner's areas are in.
+    pub(super) fn add_authorities(&mut self) {
+        let system = SYSTEM_PACKAGE_SETTINGS.map(|(path, format)| (path.into(), format));
+        for (path, format) in self.sources.package_settings(&self.home).into_iter().chain(system) {
+            let named = format.authorities(&path, &read(&path).unwrap_or_default(), &self.home);
+            if !named.is_empty() && is_owners_settings(self.builder.policy(), &path) {
+                self.builder.environment().authorities.extend(named);
+            }
+        }
+    }
+
+    /// Gives a run with no project a placeholder for each file with a credential. A RESTRICTED one stays,
+    /// since a session that may read it may see secrets.
+    pub(super) fn hide_package_credentials(&mut self) {
+        for (key, format) in PACKAGE_SETTINGS {
+            for path in self.sources.spellings(key, &self.home) {
+                if !read(&path).is_some_and(|file| holds_credential(format, &file)) {
+                    continue;
+                }
+                let target = self.resolver.resolve_as_far_as_possible(&path);
+                if self.builder.policy().classify(&target.path).rule.level < Level::Restricted {
+                    self.stand_in_for(&target, Purpose::PackageSettings(format));
+                }
+            }
+        }
+    }
+}
+
+fn read(path: &Path) -> Option<Vec<u8>> {
+    read_at_most(path, MAX_SIZE)
+}
