@@ -101,7 +101,13 @@ fn installs(public: &str, lock: Option<&str>, script: &str) {
 
 fn installs_from_npm(public: &str, lock: Option<&str>, add: &str, node: &str) {
     let check = "-p 'require(`greeting`)' | grep hello";
-    installs(public, lock, &format!("echo {{}} >package.json; {add} greeting; {node} {check}"));
+    installs(
+        public,
+        lock,
+        &format!(
+            "test -z $npm_config_cafile; echo {{}} >package.json; {add} greeting; {node} {check}"
+        ),
+    );
 }
 
 #[test]

@@ -39,6 +39,14 @@ pub fn serve(ws: &Workspace, authority: &Authority) -> Record {
     let hosts = Vec::from_iter(public_hosts().chain([MIRROR, PRIVATE]));
     let known = fs::read_to_string("/etc/hosts").unwrap_or_default();
     cover("/etc/hosts", &format!("{known}\n{ADDRESS} {}\n", hosts.join(" ")));
+    // The machine's own settings may name a mirror or an authority.
+    let path = std::env::var_os("PATH").unwrap();
+    let installed = std::env::split_paths(&path).map(|dir| dir.with_file_name("etc/npmrc"));
+    for file in installed.chain(["/etc/npmrc", "/usr/etc/npmrc"].map(Into::into)) {
+        if fs::metadata(&file).is_ok_and(|it| it.len() > 0) {
+            cover(file.to_str().unwrap(), "");
+        }
+    }
     let dir = ws.root().join("registries");
     ws.command("/usr/bin/python3")
         .args(["-c", include_str!("registry.py")])

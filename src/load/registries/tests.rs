@@ -208,7 +208,7 @@ fn settings_that_a_session_can_write_only_suggest_hosts_and_name_no_authority() 
         let found = Owner::new(&policy, variable).registries_of(&home.path().join("app"));
         let expected = ["pypi.org", "files.pythonhosted.org", "?evil.example kind: pypi"];
         assert_eq!(shown(Ecosystem::Pypi, &found[0].1), expected);
-        assert!(policy.environment().authorities.is_empty());
+        assert!(!policy.environment().authorities.contains(&"/opt/evil.pem".into()));
         assert!(!is_owners_settings(&policy, Path::new("pip.conf")));
     }
 }
