@@ -42,8 +42,9 @@ impl Adapter {
         mut reply: R,
         operation: impl Fn(&Vfs, &vfs::Request, &mut R) -> vfs::Result<T> + Send + 'static,
     ) {
-        let turn = self.pool.turn(request.caller.pid);
-        let result = self.attempt(&turn, &request, || operation(&self.vfs, &request, &mut reply));
+        let mut turn = self.pool.turn(request.caller.pid);
+        let result =
+            self.attempt(&mut turn, &request, || operation(&self.vfs, &request, &mut reply));
         if !matches!(result, Err(vfs::Error::Wait)) {
             log::trace!(
                 "{} by {}: {:?}",
@@ -59,11 +60,14 @@ impl Adapter {
     /// The pool's last free thread serves nothing itself, since the request may hang as the others' did.
     fn attempt<T>(
         &self,
-        turn: &Turn,
+        turn: &mut Turn,
         request: &vfs::Request,
         operation: impl FnMut() -> vfs::Result<T>,
     ) -> vfs::Result<T> {
-        if turn.is_last { Err(vfs::Error::Wait) } else { self.vfs.attempt(request, operation) }
+        let result =
+            if turn.is_last { Err(vfs::Error::Wait) } else { self.vfs.attempt(request, operation) };
+        turn.note_result();
+        result
     }
 
     fn serve_on_new_thread<T, R: Respond<T>>(
@@ -410,7 +414,7 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let turn = self.pool.turn(req.pid());
+        let mut turn = self.pool.turn(req.pid());
         let mode = WriteMode {
             append: flags.0 & libc::O_APPEND != 0,
             from_mapping: how.contains(WriteFlags::FUSE_WRITE_CACHE),
@@ -419,7 +423,7 @@ impl Filesystem for Adapter {
         // Most writes do not wait, and so can borrow their bytes.
         let request = request(req, "write");
         match self
-            .attempt(&turn, &request, || self.vfs.write(&request, handle.0, offset, data, mode))
+            .attempt(&mut turn, &request, || self.vfs.write(&request, handle.0, offset, data, mode))
         {
             Err(vfs::Error::Wait) => {
                 let data = data.to_vec();

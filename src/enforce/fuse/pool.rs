@@ -31,6 +31,8 @@ pub struct Pool {
     cpus: usize,
     /// Threads of the pool that are serving.
     working: AtomicUsize,
+    /// Those of them that have no result yet, and so may hang.
+    handling: AtomicUsize,
     polling: AtomicUsize,
     /// What the pace called for at the last tick.
     listeners: AtomicUsize,
@@ -69,8 +71,18 @@ thread_local!(static MEMBER: RefCell<Option<Member>> = const { RefCell::new(None
 /// The serving of one request. Dropping it decides what the thread does next, and may block.
 pub struct Turn<'a> {
     pool: &'a Pool,
-    /// Every other thread of the pool is serving a request.
+    /// Every other thread of the pool is in the middle of a request.
     pub is_last: bool,
+    has_result: bool,
+}
+
+impl Turn<'_> {
+    /// Call it before the reply, which often hands this CPU to the caller for a while.
+    pub fn note_result(&mut self) {
+        if !std::mem::replace(&mut self.has_result, true) {
+            self.pool.handling.fetch_sub(1, Relaxed);
+        }
+    }
 }
 
 impl Pool {
@@ -82,6 +94,7 @@ impl Pool {
             loadavg: File::open("/proc/loadavg").ok(),
             cpus,
             working: AtomicUsize::new(0),
+            handling: AtomicUsize::new(0),
             polling: AtomicUsize::new(0),
             listeners: pace.listeners().into(),
             may_poll: pace.may_poll().into(),
@@ -109,14 +122,15 @@ impl Pool {
             Some(_) => drop(self.listening.fetch_sub(1, SeqCst)),
             None => *member = Some(Member(Arc::clone(self))),
         });
-        let is_last = self.working.fetch_add(1, Relaxed) + 1 >= self.size();
+        self.working.fetch_add(1, Relaxed);
+        let is_last = self.handling.fetch_add(1, Relaxed) + 1 >= self.size();
         self.turns.fetch_add(1, SeqCst);
         if self.watchdog_asleep.load(SeqCst) {
             let _parked = self.parked.lock();
             self.watchdog_asleep.store(false, SeqCst);
             self.wake_watchdog.notify_one();
         }
-        Turn { pool: self, is_last }
+        Turn { pool: self, is_last, has_result: false }
     }
 
     fn has_request(&self) -> bool {
@@ -185,6 +199,7 @@ impl Pool {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
+        self.note_result();
         let pool = self.pool;
         pool.working.fetch_sub(1, Relaxed);
         let has_room = |now| (now < pool.listeners.load(Relaxed)).then_some(now + 1);
@@ -204,6 +219,18 @@ mod tests {
     use std::thread;
 
     use super::*;
+
+    #[test]
+    fn a_thread_that_only_has_to_reply_does_not_make_another_the_last() {
+        let (device, _kernel) = UnixStream::pair().unwrap();
+        let pool = Pool::new(device.into());
+        // Dropping one would park this thread.
+        let turn = || std::mem::ManuallyDrop::new(pool.turn(0));
+        let mut others: Vec<_> = (1..pool.size()).map(|_| turn()).collect();
+        assert!(others.iter().all(|turn| !turn.is_last));
+        others[0].note_result();
+        assert_eq!([turn().is_last, turn().is_last], [false, true]);
+    }
 
     #[test]
     fn the_watchdog_hears_of_the_end_wherever_in_its_tick_that_falls() {
