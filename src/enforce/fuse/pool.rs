@@ -19,7 +19,9 @@ use rustix::thread::{sched_getaffinity, sched_yield};
 
 use super::pace::{Pace, Tick};
 
-const MIN_THREADS: usize = 4;
+/// Threads beyond the listeners. Under many callers some are preempted in the middle of a request, and
+/// with fewer spares the last free one would often have to start a thread for its request.
+const SPARE_THREADS: usize = 3;
 const MAX_THREADS: usize = 16;
 /// How often the watchdog looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
@@ -110,7 +112,7 @@ impl Pool {
     }
 
     pub fn size(&self) -> usize {
-        (self.cpus + 2).clamp(MIN_THREADS, MAX_THREADS)
+        MAX_THREADS.min(self.cpus + 1 + SPARE_THREADS)
     }
 
     /// `caller` is 0 for a request that nobody waits for.
@@ -163,7 +165,7 @@ impl Pool {
             queued,
             others: self.runnable().map_or(usize::MAX, |all| all.saturating_sub(ours)),
         });
-        self.listeners.store(pace.listeners().min(self.size() - 1), Relaxed);
+        self.listeners.store(pace.listeners().min(self.size() - SPARE_THREADS), Relaxed);
         self.may_poll.store(pace.may_poll(), Relaxed);
     }
 
