@@ -7,9 +7,13 @@ use std::path::Path;
 use crate::common::*;
 use crate::python;
 
-/// Kibibytes on disk in the session's directory.
+/// Kibibytes on disk in the session's directory, without the activity record's preallocated journal.
 fn stored(ws: &Workspace) -> u64 {
-    ws.sh("du -sk state/sessions/agent | cut -f1").ok().trim().parse().unwrap()
+    ws.sh("du -sk --exclude='*.journal' state/sessions/agent | cut -f1")
+        .ok()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 fn has_open(server: u32, file: &Path) -> bool {
