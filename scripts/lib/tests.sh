@@ -49,13 +49,13 @@ build_tests() {
 
 # Installing OpenSSH's server would start it, so it is only unpacked, into TAINTFS_TEST_SSHD.
 need_sshd() {
-    local draft libraries
+    local draft needed
     [[ ! -x /usr/sbin/sshd ]] || return 0
     command -v apt-get >/dev/null || die "the tests of the gates need OpenSSH's /usr/sbin/sshd"
     TAINTFS_TEST_SSHD=$(target_dir)/sshd
     [[ -d $TAINTFS_TEST_SSHD ]] || as_root apt-get update -qq
-    mapfile -t libraries < <(apt-cache depends --important openssh-server | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
-    need_packages "${libraries[@]}"
+    mapfile -t needed < <(apt-cache depends --important openssh-server | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    need_packages "${needed[@]}"
     [[ ! -d $TAINTFS_TEST_SSHD ]] || return 0
     draft=$(mktemp -d)
     chmod 755 "$draft"

@@ -20,7 +20,7 @@ const MAX_EVENT: u64 = 256 << 20;
 /// The events after which an explanation helps, and which can carry one.
 const ANSWERED: [&str; 4] = ["AfterTool", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"];
 
-/// Tell a coding agent why something was refused, as a Claude Code or Codex hook
+/// Tell a coding agent why something was refused, as a hook of Claude Code, Codex or Gemini CLI
 #[derive(clap::Args)]
 #[command(after_help = r#"Prints nothing unless something was refused since the last call.
 
