@@ -114,7 +114,8 @@ fn a_run_gets_certificates_only_and_cannot_change_them() {
         ws.sh("openssl genpkey -algorithm ed25519 >>authority.pem").ok();
         assert_eq!(run(&ws, "curl -sS https://a.docs.test/"), "page");
         assert_lacks(&run(&ws, "cat $(dirname $SSL_CERT_FILE)/*.pem"), "PRIVATE");
-        assert_has(&ws.run(&["--session", SESSION], "echo >>$SSL_CERT_FILE").fails(), "Read-only");
+        assert_has(&ws.run(&["--session", SESSION], "rm -f $SSL_CERT_FILE").fails(), "Read-only");
+        ws.run(&["--session", SESSION], "echo >>$SSL_CERT_FILE").fails();
         let beside =
             |file| ws.run_command(&[], &format!("echo >>{file}")).current_dir(ws.root()).outcome();
         beside("other.pem").ok();
