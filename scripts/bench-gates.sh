@@ -12,7 +12,7 @@ fi
 PATH=$(dirname "$(realpath "$TAINTFS")"):$PATH
 
 top=$(realpath "$(mktemp -d)")
-trap 'cd /; rm -rf --one-file-system "$top"' EXIT
+trap 'cd /; remove_tree "$top"' EXIT
 export HOME=$top/home TAINTFS_CONFIG=$top/policy.yaml TAINTFS_STATE_DIR=$top/state TAINTFS_IDLE_SECONDS=0
 mkdir "$top/home" "$top/work"
 cp "$scripts/bench/gates.py" "$scripts/demo/server.sh" "$top/work"

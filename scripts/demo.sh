@@ -18,7 +18,7 @@ top=$(realpath "$(mktemp -d)")
 clean_up() {
     cd /
     if grep -qF " $top/work " /proc/self/mountinfo; then taintfs unmount "$top/work"; fi
-    rm -rf --one-file-system "$top"
+    remove_tree "$top"
 }
 trap clean_up EXIT
 

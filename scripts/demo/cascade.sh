@@ -2,12 +2,14 @@
 # One taint across files, MCP servers and a channel. Takes the binary from $TAINTFS, else from PATH.
 set -euo pipefail
 scripts=$(realpath "$(dirname "$0")/..")
+# shellcheck source=scripts/lib/setup.sh
+. "$scripts/lib/setup.sh"
 # shellcheck source=scripts/lib/story.sh
 . "$scripts/lib/story.sh"
 [[ -z ${TAINTFS:-} ]] || PATH=$(dirname "$(realpath "$TAINTFS")"):$PATH
 
 top=$(realpath "$(mktemp -d)")
-trap 'cd /; rm -rf --one-file-system "$top"' EXIT
+trap 'cd /; remove_tree "$top"' EXIT
 export HOME=$top/home TAINTFS_CONFIG=$top/policy.yaml TAINTFS_STATE_DIR=$top/state TAINTFS_IDLE_SECONDS=0
 cd "$top"
 mkdir -p home work/wiki

@@ -37,6 +37,11 @@ need_basics() {
     [[ -c /dev/fuse ]] || die "/dev/fuse is missing: run 'sudo modprobe fuse', or give the container '--device /dev/fuse'"
 }
 
+# A session's server may still be writing its record when its last command has returned.
+remove_tree() {
+    rm -rf --one-file-system "$1" 2>/dev/null || { sleep 1 && rm -rf --one-file-system "$1"; }
+}
+
 target_dir() {
     cargo metadata --format-version 1 --no-deps | jq -r .target_directory
 }

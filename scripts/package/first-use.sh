@@ -2,7 +2,7 @@
 # What a new user does with the taintfs on PATH, in an empty home.
 set -euxo pipefail
 HOME=$(mktemp -d)
-trap 'cd /; taintfs unmount; rm -rf "$HOME"' EXIT
+trap 'cd /; taintfs unmount; rm -rf "$HOME" || { sleep 1; rm -rf "$HOME"; }' EXIT
 cd
 command -v taintfs
 taintfs doctor
