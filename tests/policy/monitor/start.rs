@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use taintfs::decide::level::Level::{Confidential, Internal};
 use taintfs::decide::monitor::gate::Variable;
 use taintfs::decide::monitor::{Links, Monitor};
-use taintfs::decide::policy::{Area, HostKind, HostPattern, ListedHost, Origin, Policy, Rule};
+use taintfs::decide::policy::{
+    Area, HostKind, HostPattern, ListedHost, Origin, Policy, Rule, key_files,
+};
 
 use super::world::{check, place, shown};
 
@@ -20,6 +22,7 @@ fn policy() -> Policy {
     environment
         .variables
         .insert("LISTED".into(), Rule::new("LISTED", Confidential, Origin::Unstated));
+    environment.key_files.push(("/tmp/h/.agent.json".into(), &key_files::ALL[0]));
     environment.start_up_paths.insert("/tmp/h/.bashrc".into());
     let (gates, pattern) = (builder.gates(), |host| HostPattern::new(host, None, String::new()));
     for host in ["api.anthropic.com", "gateway.example"] {
@@ -61,6 +64,7 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
         "get" => shown(monitor.read_variable(&variable(&words[1..]))),
         "off-path" => monitor.withholds_from_path(words[1].as_ref(), words[2].as_ref()).to_string(),
         "masks" => monitor.masks(links()).to_string(),
+        "masks-keys" => monitor.masks_keys_of(links()).is_some().to_string(),
         "input" => shown(monitor.read_stream(links())),
         "output" => shown(monitor.write_stream(links())),
         _ => panic!("{words:?}"),
@@ -91,10 +95,13 @@ fn variables_and_start_up_files() {
         masks /tmp/h/.bashrc => true
         masks /w/f /tmp/h/.bashrc => true
         masks /w/f => false
+        masks-keys /tmp/h/.agent.json => true
+        masks-keys ^/tmp/h/.agent.json => false
         run PUBLIC ceiling=INTERNAL:
         withholds LISTED => true
         get LISTED requested => AboveCeiling
         mount PUBLIC:
+        masks-keys /tmp/h/.agent.json => false
         masks /tmp/h/.bashrc => false";
     check(table, ask);
 }

@@ -113,6 +113,8 @@ mod tests {
             ("a.example", Some(8443), 8443, true, true),
             ("localhost", None, 80, false, false),
             ("localhost", Some(80), 80, false, true),
+            ("localhost", Some(443), 443, false, true),
+            ("a.example", Some(443), 443, true, true),
         ] {
             let host =
                 ListedHost::new(HostPattern::new(name, named_port, String::new()), Level::Public);
