@@ -4,7 +4,7 @@ use std::io::{BufReader, Read, Write};
 
 use crate::client::{SESSION, assert_has, assert_lacks};
 use crate::common::{Level, Run, Workspace, eventually};
-use crate::network::python;
+use crate::network::{assert_reload_ends_tunnel, python};
 use crate::tls::{Authority, response};
 use crate::world::*;
 
@@ -127,26 +127,8 @@ fn a_run_gets_certificates_only_and_cannot_change_them() {
 
 #[test]
 fn a_tunnel_ends_when_a_reload_gives_its_host_a_kind() {
-    in_world(|world| {
-        let ws = Workspace::with_policy(POLICY);
-        let script = python(
-            r#"
-s = connect(b"tunnel.test:7")
-try:
-    while True:
-        s.sendall(input().encode())
-        print(s.recv(100).decode())
-except ConnectionResetError:
-    print("reset")"#,
-        );
-        let mut agent = ws.run_command(&["--session", SESSION], &script).background();
-        agent.say("before");
-        assert_eq!(agent.hear(), "before");
-        ws.extend_policy("taintfs:\n  hosts: {tunnel.test: {level: CONFIDENTIAL, kind: read}}");
-        ws.ok(&["reload"]);
-        agent.say("after");
-        assert_eq!((agent.hear(), world.echo.text()), ("reset".into(), "before".into()));
-    });
+    let changed = "taintfs:\n  hosts: {tunnel.test: {level: CONFIDENTIAL, kind: read}}";
+    assert_reload_ends_tunnel("tunnel.test", POLICY, changed);
 }
 
 #[test]

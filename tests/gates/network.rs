@@ -131,22 +131,27 @@ except ConnectionResetError:
 
 #[test]
 fn a_reload_reaches_an_open_connection() {
+    assert_reload_ends_tunnel("soon.test", POLICY, &POLICY.replace("*.paste.test", "soon.test"));
+}
+
+/// A tunnel to `host` works under the policy `before`, and carries nothing more under `after`.
+pub fn assert_reload_ends_tunnel(host: &str, before: &str, after: &str) {
     in_world(|world| {
-        let ws = Workspace::with_policy(POLICY);
-        let script = python(
+        let ws = Workspace::with_policy(before);
+        let script = python(&format!(
             r#"
-s = connect(b"soon.test:7")
+s = connect(b"{host}:7")
 try:
     while True:
         s.sendall(input().encode())
         print(s.recv(100).decode())
 except ConnectionResetError:
-    print("reset")"#,
-        );
+    print("reset")"#
+        ));
         let mut agent = ws.run_command(&["--session", SESSION], &script).background();
         agent.say("before");
         assert_eq!(agent.hear(), "before");
-        ws.extend_policy(&POLICY.replace("*.paste.test", "soon.test"));
+        ws.extend_policy(after);
         ws.ok(&["reload"]);
         agent.say("after");
         assert_eq!((agent.hear(), world.echo.text()), ("reset".into(), "before".into()));

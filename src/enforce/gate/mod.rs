@@ -14,9 +14,15 @@ mod secrets;
 
 pub use pass::{Pass, Refusal};
 
+use std::sync::Arc;
 use std::{io, thread};
 
 /// Starts a thread that nothing waits for. Unlike `thread::spawn`, it cannot panic.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name.into()).spawn(work).map(drop)
+}
+
+#[allow(deprecated, reason = "for lack of post-quantum key exchange, which needs aws-lc")]
+fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -67,11 +67,6 @@ impl Pass {
         self.check()
     }
 
-    /// Whether [`Self::cross`] would allow the data at once, with no raise.
-    pub(super) fn allows_now(&self, flow: Flow, outlet: &Outlet) -> bool {
-        self.session.allows_crossing(flow, outlet) && self.is_valid()
-    }
-
     /// Whether [`Self::judge`] would allow it at once, with no raise.
     pub(super) fn allows(&self, rule: impl Fn(Subject) -> Verdict) -> bool {
         self.session.allows(rule) && self.is_valid()

@@ -13,7 +13,6 @@ pub trait Attachment: Send + Sync {
     fn flush(&self, _taint: Option<Label>) {}
     /// Nothing of the new taint has been released yet, and gates already judge what is sent by it.
     fn rising(&self) {}
-    fn raised(&self, _taint: Label) {}
     fn reloaded(&self) {}
     /// The owner has removed entries from the upper layer, so real ones may show in their place.
     fn upper_layer_changed(&self) {}

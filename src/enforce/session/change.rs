@@ -46,13 +46,11 @@ impl Session {
         }
         self.live.synchronize();
         self.notify(|attachment| attachment.rising());
-        let raise = |live: &mut Live| {
-            live.taint = live.taint.join(label);
-            live.taint
-        };
-        if let Some(taint) = self.live.update(|live| is_due(live).then(|| raise(live))) {
-            self.notify(|attachment| attachment.raised(taint));
-        }
+        self.live.update(|live| {
+            if is_due(live) {
+                live.taint = live.taint.join(label);
+            }
+        });
         Ok(())
     }
 

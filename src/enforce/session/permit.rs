@@ -124,11 +124,6 @@ impl Session {
         question(&self.live.read().monitor(confined, None))
     }
 
-    /// Whether [`Self::cross`] would allow the data at once, with no raise.
-    pub fn allows_crossing(&self, flow: Flow, outlet: &Outlet) -> bool {
-        self.allows(|subject| subject.cross(flow, outlet))
-    }
-
     /// Whether [`Self::judge`] would allow it at once, with no raise.
     pub fn allows(&self, rule: impl Fn(Subject) -> Verdict) -> bool {
         self.verdict(rule).1.is_ok()
@@ -139,8 +134,8 @@ impl Session {
         let (now, rising_to) = self.live.get(|live| (live.subject(), live.rising_to));
         let next = Subject { taint: now.taint.join(rising_to), ..now };
         match rule(now) {
-            Ok(()) => (next, rule(next)),
-            objection => (now, objection),
+            Ok(()) if next.taint != now.taint => (next, rule(next)),
+            verdict => (now, verdict),
         }
     }
 

@@ -77,10 +77,9 @@ fn agent(url: &Uri) -> Agent {
         _ => Vec::new(),
     };
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[allow(deprecated, reason = "for lack of post-quantum key exchange, which needs aws-lc")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider)
+        .unversioned_rustls_crypto_provider(crate::enforce::gate::crypto())
         .root_certs(RootCerts::new_with_certs(&roots));
     let is_local = Target::new(url.host().unwrap_or_default(), 0).is_ok_and(|it| it.is_loopback());
     let config = Agent::config_builder()

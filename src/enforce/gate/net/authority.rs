@@ -12,8 +12,9 @@ use rcgen::{
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
+
+use crate::enforce::gate::crypto;
 
 /// A wildcard in the policy lets a session ask for any number of names.
 const MAX_CACHED: usize = 256;
@@ -23,11 +24,6 @@ const VALID_DAYS: i32 = 3650;
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     servers: Mutex<HashMap<String, Arc<ServerConfig>>>,
-}
-
-#[allow(deprecated, reason = "for lack of post-quantum key exchange, which needs aws-lc")]
-pub fn crypto() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 impl Authority {

@@ -27,7 +27,7 @@ pub struct HostCheck {
 /// A verdict that needs a raise or a record may wait for the disk and the kernel, so it leaves the
 /// runtime's thread to others.
 pub fn cross(pass: &Pass, flow: Flow, outlet: &Outlet) -> Result<(), Refusal> {
-    match pass.allows_now(flow, outlet) {
+    match pass.allows(|subject| subject.cross(flow, outlet)) {
         true => Ok(()),
         false => tokio::task::block_in_place(|| pass.cross(flow, outlet)),
     }

@@ -12,7 +12,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
-use super::authority::{Authority, crypto};
+use super::authority::Authority;
+use crate::enforce::gate::crypto;
 use crate::load::config::roots::{Roots, SYSTEM_BUNDLES};
 use crate::load::git::files;
 use crate::os::real;

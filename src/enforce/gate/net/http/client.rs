@@ -135,14 +135,18 @@ async fn start(
     Ok(sender)
 }
 
+/// The path and query. Unlike `Uri::path_and_query`, it starts with `/` even for `http://host?query`.
+pub fn origin_form(uri: &Uri) -> String {
+    uri.query().map_or_else(|| uri.path().to_owned(), |query| format!("{}?{query}", uri.path()))
+}
+
 /// Names the host in the request, whatever the client wrote.
 fn address(
     request: &mut Request<Body>,
     origin: &Origin,
     proxy: Option<&UpstreamProxy>,
 ) -> io::Result<()> {
-    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-    let (host, path) = (origin.authority(), format!("{}{query}", request.uri().path()));
+    let (host, path) = (origin.authority(), origin_form(request.uri()));
     let uri = if proxy.is_some() { format!("http://{host}{path}") } else { path };
     *request.uri_mut() = uri.parse::<Uri>().map_err(invalid)?;
     *request.version_mut() = Version::HTTP_11;

@@ -6,7 +6,7 @@ use http::{Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
-use super::client::Client;
+use super::client::{Client, origin_form};
 use super::server::{Body, MAX_HEAD, strip_hop_by_hop, whole};
 use super::{body, redact};
 use crate::decide::monitor::gate::request::{self, Asked, Origin, Outgoing, Ruling};
@@ -28,9 +28,7 @@ pub async fn answer(
     let check = HostCheck::of(&network.pass, origin.target.clone());
     let (mut head, body) = request.into_parts();
     let path = head.uri.path_and_query().filter(|_| head.method != Method::CONNECT);
-    let path = path.map(|path| {
-        path.query().map_or(path.path().into(), |query| format!("{}?{query}", path.path()))
-    });
+    let path = path.map(|_| origin_form(&head.uri));
     head.uri = path
         .and_then(|path| path.parse::<Uri>().ok())
         .ok_or_else(|| Failure::Malformed(invalid("it has no path")))?;
