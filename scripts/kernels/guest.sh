@@ -15,8 +15,7 @@ stty -onlcr
 
 echo "== Linux $(uname -r), /tmp on $(findmnt --noheadings --output FSTYPE /tmp)"
 set -o pipefail
-# The pipe keeps the tests from taking the console for their terminal.
-run_tests "${harness[@]}" 2>&1 | cat && echo "== guest passed"
+(run_tests "${harness[@]}") && echo "== guest passed"
 # This waits until the console has sent everything.
 stty onlcr
 echo o >/proc/sysrq-trigger

@@ -79,7 +79,8 @@ run_tests() {
         for program in "${programs[@]}"; do
             area=$(area_of "$program")
             echo "== $area, as $who"
-            as_root env "${variables[@]}" unshare --mount scripts/lib/isolate.sh "$who" "$program" "$@" </dev/null ||
+            # Runs in the tests inherit these streams. A file would be judged, and a terminal taken over.
+            as_root env "${variables[@]}" unshare --mount scripts/lib/isolate.sh "$who" "$program" "$@" </dev/null 2>&1 | cat ||
                 failed+=("$area as $who;")
         done
     done
