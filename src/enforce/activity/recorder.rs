@@ -17,6 +17,7 @@ use super::reader::Batch;
 use super::seal::Sealer;
 use crate::decide::label::Label;
 use crate::enforce::audit::{Chain, Files};
+use crate::os::sys::memory;
 
 /// A journal is sealed this long after its first entry, and a failure is tried again after as long.
 const SEAL_DELAY: Duration = Duration::from_secs(5);
@@ -184,27 +185,27 @@ impl Shared {
             // One that stays is known by its number to have been sealed.
             let _ = std::fs::remove_file(journal::path(&self.files, number));
         }
-        let mut buffer = Vec::new();
-        while let Some(Unsealed { number, bytes, file, lost, .. }) = self.next_due(buffer) {
+        while let Some(Unsealed { number, bytes, file, lost, .. }) = self.next_due() {
             self.persist(|| sealer.seal(number, &bytes, lost))?;
             let mut state = self.state.lock();
             state.is_sealing_backlog = false;
             state.store_backlog();
-            let is_usual = bytes.len() < 2 * journal::FULL;
-            let unused = match is_usual {
+            let unused = match bytes.len() < 2 * journal::FULL {
                 true => std::mem::replace(&mut state.spare, file),
                 false => file,
             };
-            drop(state);
+            let is_idle = state.open.bytes.is_empty();
+            drop((state, bytes));
             let _ = unused.map(Journal::delete);
-            buffer = if is_usual { bytes } else { Vec::new() };
-            buffer.clear();
+            if is_idle {
+                memory::trim();
+            }
         }
         self.state.lock().spare.take().map_or(Ok(()), Journal::delete)
     }
 
-    /// Waits until the open journal is due, and begins the next in `buffer`. `None` is the end.
-    fn next_due(&self, buffer: Vec<u8>) -> Option<Unsealed> {
+    /// Waits until the open journal is due, and begins the next. `None` is the end.
+    fn next_due(&self) -> Option<Unsealed> {
         let mut state = self.state.lock();
         let is_below = |size| move |it: &mut State| it.open.bytes.len() < size && !it.is_closing;
         self.work.wait_while(&mut state, is_below(1));
@@ -212,7 +213,7 @@ impl Shared {
         if state.open.bytes.is_empty() {
             return None;
         }
-        let next = Unsealed { number: state.open.number + 1, bytes: buffer, ..Unsealed::default() };
+        let next = Unsealed { number: state.open.number + 1, ..Unsealed::default() };
         state.is_sealing_backlog = state.open.has_backlog();
         self.room.notify_all();
         Some(std::mem::replace(&mut state.open, next))
