@@ -9,12 +9,19 @@ pub fn trim() {
     }
 }
 
-/// Fixes `M_MMAP_THRESHOLD`, so that each large block is mapped and costs nothing until it is used.
-/// Otherwise glibc raises the threshold once a large policy has been loaded.
-pub fn map_large_blocks() {
+/// Sets glibc's allocator up for a server. Call it before any thread starts.
+///
+/// A fixed `M_MMAP_THRESHOLD` has each large block mapped, so that it costs nothing until it is used.
+/// Otherwise glibc raises the threshold once a large policy has been loaded. There is one arena, because
+/// [`trim`] leaves the free top of every other.
+pub fn configure() {
     #[cfg(target_env = "gnu")]
-    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+    for (setting, value) in [
+        (libc::M_MMAP_THRESHOLD, 4 << 20),
+        (libc::M_TRIM_THRESHOLD, 4 << 20),
+        (libc::M_ARENA_MAX, 1),
+    ] {
         // SAFETY: mallopt only stores the number.
-        unsafe { libc::mallopt(setting, 4 << 20) };
+        unsafe { libc::mallopt(setting, value) };
     }
 }

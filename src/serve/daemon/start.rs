@@ -37,7 +37,7 @@ pub fn prepare_process() -> Result<()> {
     }
     sys::disposition::restore_default(Signal::SIGCHLD);
     SigSet::empty().thread_set_mask()?;
-    sys::memory::map_large_blocks();
+    sys::memory::configure();
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     // Once there are threads, each doubling of the descriptor table stops a request for milliseconds.
