@@ -1,8 +1,8 @@
 //! Which of a connection's threads listens to the kernel, and how.
 //!
 //! Waking a thread on another CPU costs more than most requests do. So only as many threads listen as
-//! the [`Pace`] calls for, and a lone one polls for a moment after each reply while a CPU is spare. The
-//! others are parked. One of those is the watchdog, which steps in when the listeners are blocked or too few.
+//! the [`Pace`] calls for, and it may have them poll for a moment after each reply. The others are parked.
+//! One of those is the watchdog, which steps in when the listeners are blocked, kept from a CPU or too few.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -25,7 +25,6 @@ const SPARE_THREADS: usize = 3;
 const MAX_THREADS: usize = 16;
 /// How often the watchdog looks while there are requests.
 const TICK: Duration = Duration::from_millis(1);
-const POLL: Duration = Duration::from_micros(25);
 
 pub struct Pool {
     device: OwnedFd,
@@ -35,13 +34,15 @@ pub struct Pool {
     working: AtomicUsize,
     /// Those of them that have no result yet, and so may hang.
     handling: AtomicUsize,
+    /// Threads that poll the device or listen to it.
+    waiting: AtomicUsize,
     polling: AtomicUsize,
     /// What the pace called for at the last tick.
     listeners: AtomicUsize,
-    may_poll: AtomicBool,
+    poll_micros: AtomicU64,
     last_caller: AtomicU32,
     changes_of_caller: AtomicU32,
-    /// Threads that are on their way to the device, or blocked on it.
+    /// The waiting threads that are on their way to the device, or blocked on it.
     listening: AtomicUsize,
     turns: AtomicU64,
     /// The watchdog sleeps until the next request.
@@ -98,8 +99,9 @@ impl Pool {
             working: AtomicUsize::new(0),
             handling: AtomicUsize::new(0),
             polling: AtomicUsize::new(0),
+            waiting: AtomicUsize::new(0),
             listeners: pace.listeners().into(),
-            may_poll: pace.may_poll().into(),
+            poll_micros: pace.poll_micros().into(),
             last_caller: AtomicU32::new(0),
             changes_of_caller: AtomicU32::new(0),
             listening: AtomicUsize::new(0),
@@ -121,7 +123,10 @@ impl Pool {
             self.changes_of_caller.fetch_add(1, Relaxed);
         }
         MEMBER.with_borrow_mut(|member| match member {
-            Some(_) => drop(self.listening.fetch_sub(1, SeqCst)),
+            Some(_) => {
+                self.listening.fetch_sub(1, SeqCst);
+                self.waiting.fetch_sub(1, SeqCst);
+            }
             None => *member = Some(Member(Arc::clone(self))),
         });
         self.working.fetch_add(1, Relaxed);
@@ -139,16 +144,24 @@ impl Pool {
         poll(&mut [PollFd::new(&self.device, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
     }
 
-    fn poll_briefly(&self) {
-        if self.may_poll.load(Relaxed) {
-            self.polling.fetch_add(1, Relaxed);
-            let start = Instant::now();
-            while !self.has_request() && start.elapsed() < POLL {
-                // The caller may be waiting for this very CPU.
-                sched_yield();
+    /// Polls until there is a request or the time is up, and then counts this thread as listening.
+    ///
+    /// Only one thread at a time may see a request. A second would block on the device, and the kernel
+    /// would then have to wake it for the next.
+    fn poll_then_listen(&self) {
+        let (start, limit) =
+            (Instant::now(), Duration::from_micros(self.poll_micros.load(Relaxed)));
+        self.polling.fetch_add(1, Relaxed);
+        loop {
+            let is_first = self.listening.fetch_add(1, SeqCst) == 0;
+            if start.elapsed() >= limit || (is_first && self.has_request()) {
+                break;
             }
-            self.polling.fetch_sub(1, Relaxed);
+            self.listening.fetch_sub(1, SeqCst);
+            // The caller may be waiting for this very CPU.
+            sched_yield();
         }
+        self.polling.fetch_sub(1, Relaxed);
     }
 
     /// How many threads of the whole machine are running or ready to.
@@ -158,15 +171,16 @@ impl Pool {
         str::from_utf8(text.get(..length)?).ok()?.split([' ', '/']).nth(3)?.parse().ok()
     }
 
-    fn update_pace(&self, pace: &mut Pace, queued: bool) {
+    fn update_pace(&self, pace: &mut Pace, requests: u64, queued: bool) {
         let ours = 1 + self.working.load(Relaxed) + self.polling.load(Relaxed);
         pace.note(Tick {
             changes_of_caller: self.changes_of_caller.swap(0, Relaxed),
+            requests,
             queued,
             others: self.runnable().map_or(usize::MAX, |all| all.saturating_sub(ours)),
         });
         self.listeners.store(pace.listeners().min(self.size() - SPARE_THREADS), Relaxed);
-        self.may_poll.store(pace.may_poll(), Relaxed);
+        self.poll_micros.store(pace.poll_micros(), Relaxed);
     }
 
     /// Returns when this thread is needed.
@@ -179,10 +193,11 @@ impl Pool {
         while !parked.closed {
             let before = self.turns.load(SeqCst);
             self.wake_watchdog.wait_for(&mut parked, TICK);
-            let (stalled, listening) =
-                (self.turns.load(SeqCst) == before, self.listening.load(SeqCst));
-            self.update_pace(&mut parked.pace, listening == 0 && self.has_request());
-            let too_few = listening + self.working.load(Relaxed) < self.listeners.load(Relaxed);
+            let (requests, waiting) = (self.turns.load(SeqCst) - before, self.waiting.load(SeqCst));
+            // A thread that polls can be kept waiting for a CPU, so it does not count here.
+            let (stalled, listening) = (requests == 0, self.listening.load(SeqCst));
+            self.update_pace(&mut parked.pace, requests, waiting == 0 && self.has_request());
+            let too_few = waiting + self.working.load(Relaxed) < self.listeners.load(Relaxed);
             if parked.closed || (stalled && listening == 0) || (too_few && !stalled) {
                 break;
             }
@@ -203,12 +218,14 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.note_result();
         let pool = self.pool;
-        pool.working.fetch_sub(1, Relaxed);
-        let has_room = |now| (now < pool.listeners.load(Relaxed)).then_some(now + 1);
-        if pool.listening.fetch_update(SeqCst, SeqCst, has_room).is_ok() {
-            pool.poll_briefly();
+        let working = pool.working.fetch_sub(1, Relaxed) - 1;
+        let wanted = pool.listeners.load(Relaxed).saturating_sub(working).max(1);
+        let has_room = |now| (now < wanted).then_some(now + 1);
+        if pool.waiting.fetch_update(SeqCst, SeqCst, has_room).is_ok() {
+            pool.poll_then_listen();
         } else {
             pool.park();
+            pool.waiting.fetch_add(1, SeqCst);
             pool.listening.fetch_add(1, SeqCst);
         }
     }
