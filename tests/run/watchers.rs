@@ -68,6 +68,13 @@ fn a_directorys_watcher_hears_of_each_kind_of_change() {
 }
 
 #[test]
+fn a_write_to_a_named_pipe_outside_is_no_change() {
+    let ws = Workspace::new();
+    let steps = [("mkfifo public/pipe", ""), ("echo 1<>public/pipe; echo >>public/file", "")];
+    assert_eq!(heard(&ws, &[], "", steps), ["create:pipe", "modify:file close:file"]);
+}
+
+#[test]
 fn a_files_watcher_hears_of_a_write_and_of_its_replacement() {
     let ws = Workspace::new();
     ws.write("public/src/page", "one");

@@ -35,7 +35,7 @@ impl Vfs {
 
     fn replay_batch(&self, helper: &Helper, mut batch: Batch) -> io::Result<()> {
         batch.changes.retain(|change| match change {
-            Change::Edited(at, _) => self.is_edited_outside(at),
+            Change::Edited(at, edit) => self.is_edited_outside(at, *edit),
             _ => true,
         });
         if batch.changes.is_empty() && batch.overflowed.is_empty() {
@@ -68,9 +68,13 @@ impl Vfs {
         Some((child, found))
     }
 
-    /// The kernel has already told the watchers of the session's own writes.
-    fn is_edited_outside(&self, at: &Dentry) -> bool {
+    /// The kernel has already told the watchers of the session's own writes. A write to a device or a
+    /// named pipe edits nothing, and every program on the machine writes to `/dev/null`.
+    fn is_edited_outside(&self, at: &Dentry, edit: Edit) -> bool {
         let Some((_, Some(found))) = self.look_at(at) else { return false };
+        if edit != Edit::Attributes && found.stat.file_type != FileType::RegularFile {
+            return false;
+        }
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.find(&found.stat.identity) else { return true };
         let handles = nodes.handles(node).iter();
