@@ -88,15 +88,18 @@ impl<'a> Monitor<'a> {
 impl Monitor<'_> {
     /// Reading raises the taint to the object's level.
     pub fn read(&self, place: Place) -> Verdict {
-        let object = self.object(place);
+        self.read_object(&self.object(place))
+    }
+
+    fn read_object(&self, object: &Object) -> Verdict {
         object.refuse_if(object.class.guard == Guard::Hidden, Reason::Guarded)?;
-        let by_path = self.subject.read(self.label_to_read(&object), || object.cause());
+        let by_path = self.subject.read(self.label_to_read(object), || object.cause());
         if matches!(by_path, Err(Objection::Deny(..)))
             || self.highest_label().flows_to(self.subject.taint)
         {
             return by_path;
         }
-        match self.copies_in(&object)? {
+        match self.copies_in(object)? {
             Some(cause) => self.subject.read(cause.label, || cause),
             None => by_path,
         }
@@ -111,18 +114,15 @@ impl Monitor<'_> {
     pub fn find(&self, dir: Place, entry: Place) -> Verdict {
         let found = self.object(entry);
         found.refuse_if(found.class.guard == Guard::Hidden, Reason::Guarded)?;
-        let no_news = entry.upper || found.class.named || found.class.followed_link;
-        if no_news
-            || self
-                .policy
-                .classify_entry(dir.path, true)
-                .label()
-                .flows_to(self.policy.default_level().into())
-        {
+        if entry.upper || found.class.named || found.class.followed_link {
             return Ok(());
         }
-        self.find_in_passage(dir.holding(Kind::Directory), &found)?;
-        self.read(dir.holding(Kind::Directory))
+        let dir = self.object(dir.holding(Kind::Directory));
+        if dir.class.label().flows_to(self.policy.default_level().into()) {
+            return Ok(());
+        }
+        self.find_in_passage(&dir, &found)?;
+        self.read_object(&dir)
     }
 
     /// Writing below the taint is refused. Writing does not raise.

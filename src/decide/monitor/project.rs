@@ -265,10 +265,9 @@ impl Monitor<'_> {
     }
 
     /// Finding a name that a passage does not list reads that directory at its real label.
-    pub(super) fn find_in_passage(&self, dir: Place, found: &Object) -> Verdict {
-        let dir = self.object(dir);
+    pub(super) fn find_in_passage(&self, dir: &Object, found: &Object) -> Verdict {
         match self.in_project() {
-            Some(rules) if rules.is_passage(&dir) && !rules.may_read(found) => {
+            Some(rules) if rules.is_passage(dir) && !rules.may_read(found) => {
                 self.subject.read(dir.class.label(), || dir.cause())
             }
             _ => Ok(()),

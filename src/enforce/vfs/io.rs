@@ -133,7 +133,11 @@ impl Vfs {
             return self.copy_up_handle(request, handle, true);
         }
         let mut paths = file.paths()?;
-        let (links, size) = file.links_and_size()?;
+        // A remote file sends no events, and asking for its times would flush it.
+        let is_cached = !handle.is_write_only() && file.is_local();
+        let mut stat = is_cached.then(|| self.store.stat_file(&file)).transpose()?;
+        let (links, size) =
+            stat.map_or_else(|| file.links_and_size(), |it| Ok((it.links, it.size)))?;
         paths.count(links);
         if paths.is_incomplete() || links == 0 {
             let guard = self.lock_node(node);
@@ -144,14 +148,15 @@ impl Vfs {
                 &self.store.stat_file(&file)?,
                 file.disk(),
             )?;
+            // The search may have taken long.
+            stat = None;
         }
         let write = || -> Result<T> {
             let permit = self.permit(request, Write { file: &file, paths: &paths, epoch })?;
             permit.record_use();
             Ok(act(permit, size)?)
         };
-        // A remote file sends no events, and asking for its times would flush it.
-        if handle.is_write_only() || !file.is_local() {
+        if !is_cached {
             handle.has_written.store(true, SeqCst);
             return write();
         }
@@ -159,7 +164,7 @@ impl Vfs {
         // If a version cannot be read, the change counts as one from outside.
         let version = || self.store.stat_file(&file).ok().map(|stat| stat.version());
         self.wait_for_pages(node)?.get_mut(node)?.cache.lock_for_change();
-        let (before, outcome) = (version(), write());
+        let (before, outcome) = (stat.map(|stat| stat.version()).or_else(version), write());
         self.unlock_pages(node, before.filter(|_| outcome.is_ok()).zip(version()));
         outcome
     }
