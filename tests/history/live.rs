@@ -29,6 +29,21 @@ fn a_secret_that_the_owner_commits_later_is_kept_in() {
 }
 
 #[test]
+fn opening_the_index_has_the_history_read_and_raises_nothing() {
+    let ws = project("");
+    owner(&ws, "git init -q; git add legal; git commit -qm a; git rm -rq legal");
+    let m = ws.mount("s");
+    let is_read = || ws.sh(&format!("ls {}/history/*/*.json", ws.state().display())).succeeded();
+    m.read("internal/app/.git/HEAD");
+    assert!(!is_read());
+    File::open(m.path("internal/app/.git/index")).unwrap();
+    common::eventually("the history is read", is_read);
+    assert_eq!(m.taint(), Level::Internal);
+    assert_holds(&m.sh("cd internal/app; git show").ok(), &[SECRET]);
+    assert_eq!(m.taint(), Level::Restricted);
+}
+
+#[test]
 fn a_file_that_the_owner_s_git_is_still_writing_cannot_be_opened_early() {
     let ws = repository("");
     let m = ws.mount_with("s", CEILING);

@@ -27,6 +27,16 @@ impl Monitor<'_> {
         Ok(self.cause_above(&self.object(Place::real(path)), dir.git_dir, &contents))
     }
 
+    /// Git opens a repository's index some time before its objects. These must be answered by then.
+    pub fn questions_after(&self, opened: &Path) -> Option<Vec<Question>> {
+        let is_index = opened.as_os_str().as_encoded_bytes().ends_with(b"/.git/index");
+        let may_rise = is_index && !self.highest_label().flows_to(self.subject.taint);
+        match may_rise.then(|| self.copies_at(&opened.with_file_name("objects")))? {
+            Err(Objection::Unread(questions)) => Some(questions),
+            _ => None,
+        }
+    }
+
     /// What reading this file raises to, where that is above the level of its path.
     pub(super) fn copies_in(&self, object: &Object) -> Result<Option<Cause>, Objection> {
         let Place { path, inode, is_dir, upper, .. } = object.place;

@@ -17,6 +17,7 @@ mod lookup;
 mod namespace;
 mod open;
 mod placeholder;
+mod read_ahead;
 mod record;
 mod rename;
 mod replay;
@@ -73,6 +74,8 @@ pub struct Vfs {
     known_links: links::KnownLinks,
     moves_up: Moves,
     locks: locks::Locks,
+    /// Each thread that reads ahead holds a reference.
+    readers_ahead: Arc<()>,
 
     // What keeps the kernel's caches true.
     queue: coherence::Queue,
@@ -119,6 +122,7 @@ impl Vfs {
             known_links: links::KnownLinks::default(),
             moves_up: state.moves()?,
             locks: locks::Locks::default(),
+            readers_ahead: Arc::default(),
             queue: coherence::Queue::new()?,
             watches,
             own_events: coherence::OwnEvents::default(),

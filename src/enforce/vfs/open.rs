@@ -97,6 +97,7 @@ impl Vfs {
             self.unlock_pages(node, None);
         }
         self.retries.lock().end(request.caller.pid);
+        self.read_history_ahead(object.paths.path());
         Ok(Opened {
             keep_pages: plan.keep_pages,
             bypass_cache: handle.is_write_only(),
