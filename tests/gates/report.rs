@@ -146,6 +146,11 @@ fn a_download_is_listed_by_package_and_its_bytes_under_the_host_that_served_them
             names.map(|it| traffic(&contact(&ws, "host", &format!("{it}:443"))));
         assert_eq!((registry[0], files[0]), (2, 1));
         assert!(registry[2] < 50_000 && files[2] > 50_000, "{registry:?} {files:?}");
+        let text = ws.ok(&["report", "--session", SESSION]);
+        assert_eq!(text.matches("registry.npmjs.org:443").count(), 1, "{text}");
+        for part in ["registry, ", "2 requests", "greeting@1.0.0", "files.test:443  host, "] {
+            assert!(text.contains(part), "{text}");
+        }
     });
 }
 

@@ -9,7 +9,7 @@ use crate::decide::label::Label;
 use crate::enforce::activity::{Counts, Kind, Peer, Tally, Traffic};
 use crate::tools::words;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Party {
     pub kind: Peer,
     /// Empty for those that lost their names to the bound on size.
@@ -68,6 +68,23 @@ impl Party {
         parties
     }
 
+    /// The same with each registry once: its host takes the list of its packages.
+    pub fn merge_registries(all: &[Self]) -> Vec<Self> {
+        let other = |party: &Self, own, kind| {
+            let is_other =
+                |it: &&Self| (it.kind, &it.name, it.label) == (kind, &party.name, party.label);
+            (party.kind == own && !party.name.is_empty()).then(|| all.iter().find(is_other))?
+        };
+        let rest = all.iter().filter(|party| other(party, Peer::Package, Peer::Host).is_none());
+        let merge = |party: &Self| match other(party, Peer::Host, Peer::Package) {
+            Some(Self { details, dropped, .. }) => {
+                Self { details: details.clone(), dropped: *dropped, ..party.clone() }
+            }
+            None => party.clone(),
+        };
+        rest.map(merge).collect()
+    }
+
     /// An answer that arrives after a raise tells the party nothing.
     fn add(&mut self, taint: Label, counts: &Counts) {
         let [first, last] = [counts.first, counts.last].map(words::timestamp);
@@ -86,6 +103,7 @@ impl Party {
     /// What it is, and what one call to it is.
     pub fn nouns(&self) -> (&'static str, &'static str) {
         match self.kind {
+            Peer::Host if !self.details.is_empty() => ("registry", "request"),
             Peer::Host => ("host", "request"),
             Peer::Socket => ("socket", "connection"),
             Peer::Package => ("registry", "download"),

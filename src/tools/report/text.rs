@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::files::Files;
 use super::fold::fold;
 use super::model::Report;
+use super::parties::Party;
 use crate::decide::label::Label;
 use crate::tools::words;
 
@@ -36,7 +37,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     if let Some(private) = report.private_text() {
         writeln!(out, "  {DIM}Private to the session: {private}.{DIM:#}")?;
     }
-    list(out, "Sent and received", &report.contacts, |party| {
+    list(out, "Sent and received", &Party::merge_registries(&report.contacts), |party| {
         let (name, label, kind) = (party.shown_name(), coloured(party.label), party.nouns().0);
         let (amount, taint) = (party.amount(), coloured(Some(party.taint)));
         let details = party.listed_details(DETAILS);

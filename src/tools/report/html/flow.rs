@@ -4,6 +4,7 @@ use super::markup::{class, clipped};
 use crate::decide::label::Label;
 use crate::tools::report::files::Files;
 use crate::tools::report::model::Report;
+use crate::tools::report::parties::Party;
 use crate::tools::words;
 
 /// A side shows no more boxes than this.
@@ -42,7 +43,8 @@ pub fn draw(report: &Report) -> String {
     let changed = report.changed.iter();
     let changed =
         changed.map(|it| Node::of(it, format!("Files at {}", words::label(it.label)), it.taint));
-    let parties = report.contacts.iter().map(|party| Node {
+    let contacts = Party::merge_registries(&report.contacts);
+    let parties = contacts.iter().map(|party| Node {
         title: party.shown_name().to_owned(),
         note: party.amount(),
         label: party.label,

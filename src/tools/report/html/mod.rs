@@ -11,6 +11,7 @@ use super::events::Refusal;
 use super::files::{self, Files};
 use super::fold::fold;
 use super::model::Report;
+use super::parties::Party;
 use crate::decide::label::Label;
 use crate::tools::words;
 use markup::{badge, name, text};
@@ -153,7 +154,8 @@ fn private(report: &Report) -> String {
 
 fn contacts(report: &Report) -> String {
     let bytes = |count| if count == 0 { "–".to_owned() } else { words::bytes(count) };
-    let rows = report.contacts.iter().map(|party| {
+    let contacts = Party::merge_registries(&report.contacts);
+    let rows = contacts.iter().map(|party| {
         let details = party.listed_details(ALL_LINES / 10);
         let details = if details.is_empty() { details } else { format!(": {}", name(&details)) };
         [
