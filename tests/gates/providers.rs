@@ -101,6 +101,32 @@ fn only_the_owners_key_is_sent_and_only_to_its_own_host() {
 }
 
 #[test]
+fn a_session_cannot_choose_to_send_a_key_in_the_clear() {
+    let entry = "level: CONFIDENTIAL, kind: anthropic";
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |mut ws, _| {
+        let received = serve_at("0.0.0.0:8443", answer_http);
+        let key = ", key: 'env:ANTHROPIC_API_KEY'";
+        for (host, more, is_base_url, (is_sent, has_key)) in [
+            ("inward.test", key, false, (false, false)),
+            ("inward.test", "", true, (false, false)),
+            ("inward.test", "", false, (true, false)),
+            ("inward.test", ", plain_http: true", true, (true, true)),
+            ("localhost", key, false, (true, true)),
+        ] {
+            ws.extend_policy(&format!("taintfs:\n  hosts: {{'{host}:8443': {{{entry}{more}}}}}"));
+            let base = if is_base_url { "inward.test:8443" } else { "api.anthropic.com" };
+            ws.set_env("ANTHROPIC_BASE_URL", format!("https://{base}"));
+            let before = received.text().len();
+            let ask = format!("curl -sS http://{host}:8443/v1/messages -d {{}}");
+            let answer = ws.run(&[], &ask).ok();
+            let sent = received.text().split_off(before);
+            assert_eq!((!sent.is_empty(), sent.contains(KEY)), (is_sent, has_key), "{host}{more}");
+            assert_eq!(answer.contains("plain_http"), !is_sent, "{answer}");
+        }
+    });
+}
+
+#[test]
 fn a_relay_is_refused_in_the_apis_shape_once_the_session_is_above_public() {
     with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, received| {
         let fetch = |data: &str| {

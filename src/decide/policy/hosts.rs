@@ -13,6 +13,8 @@ pub struct ListedHost {
     pub kind: HostKind,
     /// Where the owner's credential for it is, if the entry says.
     pub key: Option<Key>,
+    /// The owner has said that its port speaks plain HTTP, so a credential may go there in the clear.
+    pub plain_http: bool,
     /// The provider's features that the owner allows above PUBLIC, such as `web_search`.
     pub features: Vec<String>,
     /// Where a registry serves its repositories, if the entry says.
@@ -30,6 +32,7 @@ impl ListedHost {
             level,
             kind,
             key: None,
+            plain_http: false,
             features: Vec::new(),
             paths: Vec::new(),
             origins: Vec::new(),

@@ -40,16 +40,17 @@ fn known_under_wildcards(hosts: &[ListedHost], entries: &[Field<'_>]) -> Vec<Lis
     names.filter_map(implied).collect()
 }
 
-fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 6], Fault> {
+fn details<'d>(entry: &Field<'d>) -> Result<[Option<Field<'d>>; 7], Fault> {
     if entry.entries().is_ok_and(|entries| !entries.is_empty()) {
-        keys(Some(entry), ["level", "kind", "key", "features", "paths", "origins"], Others::Refused)
+        let names = ["level", "kind", "key", "plain_http", "features", "paths", "origins"];
+        keys(Some(entry), names, Others::Refused)
     } else {
-        Ok([Some(entry.clone()), None, None, None, None, None])
+        Ok([Some(entry.clone()), None, None, None, None, None, None])
     }
 }
 
 fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, Fault> {
-    let [_, kind, key, features, paths, origins] = details(entry)?;
+    let [_, kind, key, plain_http, features, paths, origins] = details(entry)?;
     if let Some(kind) = kind {
         host.kind = parse_kind(&kind)?;
     }
@@ -64,6 +65,12 @@ fn with_details(mut host: ListedHost, entry: &Field<'_>) -> Result<ListedHost, F
             return Err(key.fault("a session could choose who gets this key; name one host exactly, and a local one with its port"));
         }
         host.key = Some(parse_key(&key)?);
+    }
+    if let Some(plain_http) = plain_http {
+        host.plain_http = plain_http.flag()?;
+        if host.plain_http && host.pattern.port().is_none() {
+            return Err(plain_http.fault("name the port that speaks plain HTTP, as \"HOST:PORT\""));
+        }
     }
     for feature in items(features)? {
         if !matches!(host.kind, HostKind::Provider(_)) {

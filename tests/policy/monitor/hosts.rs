@@ -4,7 +4,6 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use proptest::prelude::*;
 use taintfs::decide::level::Level;
-use taintfs::decide::monitor::gate::request::provider::Credential;
 use taintfs::decide::monitor::gate::request::{self, Asked, Origin, Outgoing, Ruling};
 use taintfs::decide::monitor::gate::{Target, host};
 use taintfs::decide::policy::{Api, Ecosystem, HostKind, HostPattern, Key, ListedHost, Policy};
@@ -84,20 +83,6 @@ fn only_a_private_registry_itself_redirects_to_its_packages() {
         request::redirect(&policy(), &from, &Uri::from_static("/a"), &to).is_ok()
     };
     assert_eq!(["private", "docs"].map(is_followed), [true, false]);
-}
-
-#[test]
-fn only_a_request_with_a_key_needs_tls() {
-    for (has_key, is_tls, is_sent) in
-        [(true, true, true), (true, false, false), (false, false, true)]
-    {
-        let credential = has_key.then_some(Credential::OfRegistry(Ecosystem::Npm));
-        let ruling =
-            Ruling::Send(Box::new(Outgoing { credential, ..Outgoing::new(Request::default()) }));
-        let ruling =
-            ruling.over(&Origin { target: target("private"), is_tls }, &listed("private", NPM));
-        assert_eq!(matches!(ruling, Ruling::Send(_)), is_sent);
-    }
 }
 
 #[test]

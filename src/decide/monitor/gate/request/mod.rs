@@ -71,18 +71,6 @@ impl Outgoing {
 }
 
 impl Ruling {
-    /// The ruling once it is known how the request would travel.
-    pub fn over(self, origin: &Origin, host: &ListedHost) -> Self {
-        match &self {
-            Self::Send(sent) if sent.credential.is_some() && !origin.may_carry_credential(host) => {
-                Self::refuse(
-                    "a key goes only over HTTPS to port 443, unless the host is listed with its port",
-                )
-            }
-            _ => self,
-        }
-    }
-
     pub fn refuse(rule: impl Into<String>) -> Self {
         Self::Refuse { status: StatusCode::FORBIDDEN, rule: rule.into() }
     }

@@ -23,13 +23,18 @@ impl Origin {
             .to_owned()
     }
 
-    /// The session chooses the port, and whether a request is encrypted. So a credential goes only to
-    /// 443 or the port that the owner has named, and in the clear only to this machine, or to a named
-    /// port that is not TLS's own.
-    pub fn may_carry_credential(&self, host: &ListedHost) -> bool {
-        match host.pattern.port() {
-            Some(port) => self.is_tls || self.target.is_loopback() || port != 443,
-            None => self.is_tls && self.target.port() == 443,
+    /// The rule that keeps the owner's credential from going here, if there is one. The session chooses
+    /// the port and whether a request is encrypted, so only the host's entry can allow more than HTTPS.
+    pub fn rule_against_credential(&self, host: &ListedHost) -> Option<&'static str> {
+        let port = self.target.port();
+        if host.pattern.port().is_none() {
+            (!self.is_tls || port != 443).then_some(
+                "a key goes only over HTTPS to port 443, unless the host is listed with its port",
+            )
+        } else {
+            (!(self.is_tls || self.target.is_loopback() || port == 80 || host.plain_http)).then_some(
+                "a key goes to this port only over HTTPS, unless the host's entry has `plain_http: true`",
+            )
         }
     }
 }
@@ -108,7 +113,8 @@ mod tests {
             ("a.example", None, 443, true, true),
             ("a.example", None, 80, false, false),
             ("a.example", Some(443), 443, false, false),
-            ("a.example", Some(4000), 4000, false, true),
+            ("a.example", Some(4000), 4000, false, false),
+            ("a.example", Some(80), 80, false, true),
             ("a.example", None, 8443, true, false),
             ("a.example", Some(8443), 8443, true, true),
             ("localhost", None, 80, false, false),
@@ -118,11 +124,10 @@ mod tests {
         ] {
             let host =
                 ListedHost::new(HostPattern::new(name, named_port, String::new()), Level::Public);
-            assert_eq!(
-                origin(name, port, is_tls).may_carry_credential(&host),
-                allowed,
-                "{name} {port}"
-            );
+            let allows = |host| origin(name, port, is_tls).rule_against_credential(host).is_none();
+            assert_eq!(allows(&host), allowed, "{name} {port}");
+            let plain = ListedHost { plain_http: true, ..host.clone() };
+            assert_eq!(allows(&plain), allowed || named_port.is_some(), "{name} {port}");
         }
     }
 }

@@ -51,7 +51,7 @@ pub async fn answer(
     let request = Request::from_parts(head, body);
     let ruling = request::judge(Asked { request: &request, wants_upgrade, target, host, taint });
     drop(request);
-    match ruling.over(origin, host) {
+    match ruling {
         Ruling::Answer(response) => Ok(response.map(whole)),
         Ruling::Refuse { status, rule } => Err(refuse(&check, status, &rule)),
         Ruling::Send(outgoing) => send(client, &check, origin, (&policy, host), *outgoing).await,
@@ -91,6 +91,12 @@ async fn send(
     if let Some(credential) = &credential {
         let insert = || client.network.keys.insert(policy, host, credential, request.headers_mut());
         secrets = tokio::task::block_in_place(insert).map_err(Failure::NoKey)?;
+    }
+    // Only now is it known whether there is a key. A local model may need none.
+    if let Some(rule) = origin.rule_against_credential(host)
+        && *request.headers() != without_credential
+    {
+        return Err(refuse(check, StatusCode::FORBIDDEN, rule));
     }
     let mut origin = origin.clone();
     for _ in 0..=MAX_REDIRECTS {
