@@ -7,7 +7,8 @@ use std::path::Path;
 
 use crate::decide::label::Label;
 use crate::decide::monitor::{
-    Cause, Kind, Objection, Place, Presence, Reason, Subject, Verdict, is_public, presence,
+    Cause, Kind, Objection, Place, Presence, Reason, Subject, Verdict, is_masked_version,
+    is_public, presence,
 };
 use crate::decide::policy::{Class, Guard, Policy, Zone};
 use crate::os::text::printable;
@@ -33,10 +34,10 @@ impl Subject {
         if guarded {
             return Err(Objection::Deny(Reason::Guarded, cause(path, class.label(), &class)));
         }
-        if old.is_some()
-            && presence(policy, Place { is_dir: is_dir(old), ..Place::real(path) })
-                != Presence::Real
-        {
+        let is_seen = presence(policy, Place { is_dir: is_dir(old), ..Place::real(path) })
+            == Presence::Real
+            && !is_masked_version(policy, path);
+        if old.is_some() && !is_seen {
             return Err(Objection::Deny(Reason::Unseen, cause(path, class.label(), &class)));
         }
         self.write_real(path, &class)?;

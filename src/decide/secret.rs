@@ -1,4 +1,4 @@
-//! The one test for "looks like a secret", for variables, start-up files, git's history and `check`.
+//! The one test for "looks like a secret", for variables, start-up files, settings, git's history and `check`.
 //!
 //! Every function takes bytes, and time that grows linearly with their number.
 
@@ -8,14 +8,17 @@ mod name;
 mod pairs;
 mod settings;
 pub mod shell;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod token;
+mod tokens;
 mod value;
 
 pub use credentials::{is_secret_variable, shows_credential};
 pub use mask::{Listed, mask};
 pub use settings::mask_fields;
+pub use tables::withhold;
 
 /// Whether `value` holds a copy of a secret. One that could be an ordinary word does not count, nor
 /// does a part of a path: the password may be `postgres`, or the user's name.

@@ -26,6 +26,7 @@ mod placeholders;
 mod plain_runs;
 mod rules;
 mod sessions;
+mod settings_secrets;
 mod working_day;
 
 use std::path::PathBuf;

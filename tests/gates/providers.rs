@@ -288,18 +288,21 @@ fn only_a_listed_tunnel_gets_a_run_a_real_key() {
 }
 
 #[test]
-fn a_key_that_is_added_during_a_run_is_crossed_out() {
+fn a_key_that_is_added_during_a_run_is_not_shown() {
     with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, _| {
         // The key lies across the end of the kernel's first request.
         let long = format!(
-            r#"{{"a": "{}", "primaryApiKey": "{}", "mine": 1}}"#,
+            r#"{{"a": "{}", "env": {{"ANTHROPIC_API_KEY": "{}"}}, "mine": 1}}"#,
             "a".repeat(131_000),
             "OWNERS".repeat(40)
         );
         let files = [
-            (".claude.json", long.as_str()),
-            (".claude.json.tmp.1", r#"{"primaryApiKey":"OWNERS","mine":null}"#),
-            (".claude/settings.json", r#"{"env": {"ANTHROPIC_API_KEY": "OWNERS"}, "mine": 1}"#),
+            (".claude.json", r#"{"primaryApiKey":"OWNERS","mine":null}"#),
+            (".claude/settings.json", long.as_str()),
+            (
+                ".claude/settings.json.tmp.1",
+                r#"{"env": {"ANTHROPIC_API_KEY": "OWNERS"}, "mine": 1}"#,
+            ),
             (".codex/config.toml", "experimental_bearer_token = 'OWNERS'\r\n  mine = 1"),
             (".aider.conf.yml", "api-key:\n  - gemini=OWNERS\n  - xai=OWNERS\nmodel: mine"),
         ];

@@ -1,6 +1,7 @@
 //! Every rule that taintfs enforces, as pure functions of a policy and a session's levels.
 
 mod activity;
+mod backups;
 mod copies;
 pub mod gate;
 mod git_config;
@@ -20,6 +21,7 @@ mod watchers;
 
 use std::path::{Path, PathBuf};
 
+pub use backups::is_masked_version;
 pub use gate::{Flow, Outlet};
 pub use git_config::{Key, Setting, changed_keys, values};
 pub use git_files::{is_harmless_common_dir, is_harmless_index_path, is_harmless_todo, local_path};

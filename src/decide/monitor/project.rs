@@ -7,6 +7,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::backups::{is_hidden_version, may_hold_hidden_version};
 use super::object::{Object, WriteTarget};
 use super::{Monitor, Place, Reason, Subject, Verdict};
 use crate::decide::label::{Ceiling, Label};
@@ -48,7 +49,7 @@ pub enum Source {
 pub fn presence(policy: &Policy, place: Place) -> Presence {
     match InProject::of(policy) {
         _ if place.upper => Presence::Real,
-        _ if is_version_of_key_file(policy, place.path) => Presence::Absent,
+        _ if is_hidden_version(policy, place) => Presence::Absent,
         Some(rules) => rules.presence(&rules.monitor.object(place)),
         None => match policy.classify(place.path).purpose {
             Purpose::Incidental => Presence::Absent,
@@ -59,18 +60,6 @@ pub fn presence(policy: &Policy, place: Place) -> Presence {
             _ => Presence::Real,
         },
     }
-}
-
-/// Whether this is a backup of a file with keys, or the draft that an agent is about to rename onto it.
-fn is_version_of_key_file(policy: &Policy, path: &Path) -> bool {
-    let is_extended = |file: &Path| {
-        let rest = path.as_os_str().as_bytes().strip_prefix(file.as_os_str().as_bytes());
-        rest.and_then(<[u8]>::first).is_some_and(|next| b".-_~".contains(next))
-            && policy.classify(file).purpose == Purpose::Keys
-    };
-    let environment = policy.environment();
-    environment.key_files.iter().any(|(file, _)| is_extended(file))
-        && environment.key_file_at(path).is_none()
 }
 
 fn presence_of_keys(policy: &Policy, place: Place) -> Presence {
@@ -84,6 +73,11 @@ fn presence_of_keys(policy: &Policy, place: Place) -> Presence {
 pub fn filters_listing(policy: &Policy, dir: &Path) -> bool {
     let class = policy.classify_entry(dir, true);
     match InProject::of(policy) {
+        _ if (class.leads_to_private || policy.project().is_some())
+            && may_hold_hidden_version(policy, dir) =>
+        {
+            true
+        }
         Some(rules) => {
             !rules.project.holds(dir) && (class.zone == Zone::Private || rules.is_on_the_way(dir))
         }
@@ -101,6 +95,7 @@ pub fn is_listed(policy: &Policy, entry: Place) -> bool {
     };
     let object = rules.monitor.object(entry);
     match rules.presence(&object) {
+        _ if is_hidden_version(policy, entry) => false,
         Presence::Absent => false,
         Presence::Placeholder(_) => true,
         Presence::Real if object.class.guard == Guard::Hidden => false,
@@ -127,6 +122,10 @@ pub fn is_writable_in_project(policy: &Policy, dir: &Path) -> bool {
 pub fn is_really_writable(policy: &Policy, workdirs: &[PathBuf], path: &Path) -> bool {
     let subject = Subject { taint: Label::PUBLIC, ceiling: Ceiling(Label::PUBLIC) };
     let monitor = Monitor { run: Some(workdirs), ..Monitor::new(policy, subject) };
+    // A placeholder for settings does not stand in a project that holds them, so the name beside it counts.
+    let beside = matches!(policy.classify(path).purpose, Purpose::PackageSettings(_))
+        .then(|| path.with_extension("beside"));
+    let path = beside.as_deref().unwrap_or(path);
     monitor.object_by_zone(Place::real(path)).write_target == WriteTarget::Real
 }
 

@@ -24,6 +24,8 @@ pub struct Environment {
     pub restricted_sources: HashSet<Vec<u8>>,
     /// The paths of the agents' files with logins and keys. Of one file's, the last is in use.
     pub key_files: Vec<(PathBuf, &'static KeyFile)>,
+    /// The paths of package managers' settings and of credential stores, whose backups no run sees.
+    pub credential_files: Vec<PathBuf>,
     /// The files of certificates that the owner's package managers are told to trust.
     pub authorities: Vec<PathBuf>,
 }
@@ -43,7 +45,8 @@ impl Environment {
 
     /// The key file of which this is the path, a backup or a draft.
     pub fn key_file_like(&self, path: &Path) -> Option<&'static KeyFile> {
-        self.key_files.iter().find(|(place, _)| extends(path, place)).map(|(_, file)| *file)
+        let is_like = |place: &Path| extends(path, place) || version_ending(path, place).is_some();
+        self.key_files.iter().find(|(place, _)| is_like(place)).map(|(_, file)| *file)
     }
 
     pub fn is_start_up_file(&self, path: &Path, inode: Option<(u64, u64)>) -> bool {
@@ -51,6 +54,19 @@ impl Environment {
             || inode.is_some_and(|inode| self.start_up_inodes.contains(&inode))
             || self.start_up_stems.iter().any(|stem| extends(path, stem))
     }
+}
+
+/// What `path` adds to the name of `file`, if it may be a backup or a draft of it: `NAME.bak`, `NAME~`,
+/// Vim's `.NAME.swp` or Emacs's `#NAME#`.
+pub fn version_ending<'p>(path: &'p Path, file: &Path) -> Option<&'p [u8]> {
+    let (path, file) = (path.as_os_str().as_encoded_bytes(), file.as_os_str().as_encoded_bytes());
+    let (dir, name) = file.split_at(memchr::memrchr(b'/', file)? + 1);
+    let ending = match path.strip_prefix(dir)? {
+        entry if entry.starts_with(name) => entry.strip_prefix(name)?,
+        [b'.' | b'#', entry @ ..] => entry.strip_prefix(name)?,
+        _ => return None,
+    };
+    b".-_~#".contains(ending.first()?).then_some(ending)
 }
 
 fn extends(path: &Path, stem: &Path) -> bool {

@@ -39,7 +39,8 @@ pub enum Role {
     Login,
     /// Settings, which only sometimes hold a key.
     Settings,
-    /// The same, but the agent rewrites it all the time, so a session keeps its own version.
+    /// The same, but the agent rewrites it all the time, so it always has a placeholder, and a
+    /// session keeps its own version.
     Index,
 }
 
@@ -141,7 +142,6 @@ pub const ALL: &[KeyFile] = &[
         ..LOGIN
     },
     CLAUDE_INDEX,
-    KeyFile { place: "~/.claude.json.backup", role: Role::Settings, ..CLAUDE_INDEX },
     // Its place when `CLAUDE_CONFIG_DIR` is set
     KeyFile {
         place: "~/.claude/.claude.json",
@@ -286,6 +286,13 @@ pub const ALL: &[KeyFile] = &[
         lists: &["api-key", "set-env"],
         ..SETTINGS
     },
+    // The gate takes no key from these, but they may have secrets for MCP servers and other providers.
+    KeyFile { place: "~/.claude/settings.local.json", ..SETTINGS },
+    KeyFile { place: "~/.gemini/settings.json", ..SETTINGS },
+    KeyFile { place: "~/.config/opencode/config.json", ..SETTINGS },
+    KeyFile { place: "~/.config/opencode/opencode.json", ..SETTINGS },
+    KeyFile { place: "~/.config/opencode/opencode.jsonc", ..SETTINGS },
+    KeyFile { place: "~/.cursor/mcp.json", ..SETTINGS },
 ];
 
 /// The credential that a placeholder of this name stands for.

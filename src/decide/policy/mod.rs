@@ -36,7 +36,7 @@ use std::path::{Path, PathBuf};
 
 pub use build::{Builder, Conflict, Place};
 pub use conventions::{TEMPLATE_ENDINGS, is_template};
-pub use environment::Environment;
+pub use environment::{Environment, version_ending};
 pub use features::Feature;
 pub use gates::{Channel, Command, Host, McpServer, NamedSocket, Transport};
 pub use host_pattern::HostPattern;

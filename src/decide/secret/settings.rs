@@ -1,10 +1,12 @@
 //! Crosses out the values of named fields in JSON, TOML, YAML or a `.env`, which keeps its length.
-//!
-//! Only what comes before a byte decides whether it is crossed out, so a part of a file can be masked.
 
 use memchr::memmem;
 
+use super::withhold;
+
+/// Masks a whole file of an agent's: the fields with these names, and all else that looks like a secret.
 pub fn mask_fields<'n>(text: &mut [u8], names: impl Iterator<Item = &'n str>, is_json: bool) {
+    text.copy_from_slice(&withhold(text, is_json));
     for name in names {
         let mut done = 0;
         while let Some(at) = memmem::find(&text[done..], name.as_bytes()) {

@@ -50,6 +50,20 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         || PLACEHOLDER_STARTS.iter().any(|start| lower.starts_with(start.as_bytes()))
 }
 
+/// Whether the value is only a variable or a file that an agent will read, perhaps after `Bearer`.
+pub(super) fn is_reference(value: &[u8]) -> bool {
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let schemes = [b"Bearer ".as_slice(), b"Basic ", b"token "];
+    match schemes.iter().find_map(|scheme| value.strip_prefix(*scheme)).unwrap_or(value) {
+        [b'$', b'{', name @ .., b'}'] => {
+            name.strip_prefix(b"env:").unwrap_or(name).iter().all(is_in_name)
+        }
+        [b'{', source @ .., b'}'] => source.starts_with(b"env:") || source.starts_with(b"file:"),
+        [b'$', name @ ..] => name.iter().all(|it| is_in_name(it) && !it.is_ascii_lowercase()),
+        _ => false,
+    }
+}
+
 pub(super) fn repeats_one_byte(value: &[u8]) -> bool {
     value.iter().all(|byte| Some(byte) == value.last())
 }

@@ -20,7 +20,7 @@ use crate::enforce::state::upper;
 use crate::load::git::files;
 use crate::load::history::{Index, MAX_BYTES, Staged};
 use crate::load::package_settings;
-use crate::load::placeholder::{self, KeyFileContents};
+use crate::load::placeholder;
 
 /// Reading the owner's file that a placeholder is made from.
 struct ReadOriginal<'a>(&'a Path);
@@ -189,8 +189,7 @@ impl Vfs {
         }
         let may_read = self.reads_freely([Place::real(&target)].into_iter())?;
         let text = placeholder::read_settings(&target);
-        let contents = text.and_then(|text| KeyFileContents::parse(file, &text));
-        Ok(contents.map(|contents| contents.for_run(policy, may_read)))
+        Ok(text.and_then(|text| placeholder::key_file(policy, file, &text, may_read)))
     }
 
     fn package_settings(
@@ -205,6 +204,7 @@ impl Vfs {
             self.raise_for(request, &target)?;
         }
         let show = match self.reads_freely([path, &target].map(Place::real).into_iter())? {
+            true if policy.project().is_none() => package_settings::for_plain_run,
             true => package_settings::without_credentials,
             false => package_settings::addresses,
         };

@@ -109,9 +109,9 @@ fn load_from(
     loader.add_dot_directories();
     loader.add_shared_purposes();
     loader.add_key_files();
-    match sources.project() {
-        Some(project) => loader.add_project(project),
-        None => loader.hide_package_credentials(),
+    loader.hide_package_credentials();
+    if let Some(project) = sources.project() {
+        loader.add_project(project);
     }
     let mounts = mounts::table().map_err(|error| Error::at(Path::new("/proc"), error))?;
     aliases::equalise(&mut loader.builder, &mounts);

@@ -1,16 +1,16 @@
-//! What a policy takes from package managers' settings: their certificate authorities, and which of
-//! them hold a credential.
+//! What a policy takes from package managers' settings: their certificate authorities, and the
+//! places where they and their backups may hold a credential.
 
 use std::path::{Path, PathBuf};
 
 use super::Loader;
+use super::defaults::CREDENTIAL_STORES;
 use super::file::read_at_most;
 use super::home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
 use super::resolve::real_place;
 use crate::decide::level::Level;
 use crate::decide::monitor::is_really_writable;
 use crate::decide::policy::{Policy, Purpose};
-use crate::load::package_settings::holds_credential;
 use crate::os::real;
 
 /// A larger file is no tool's settings.
@@ -38,18 +38,32 @@ impl Loader<'_> {
         }
     }
 
-    /// Gives a run with no project a placeholder for each file with a credential. A RESTRICTED one stays,
-    /// since a session that may read it may see secrets.
+    /// Names the files whose backups no run sees. A run with no project also gets a placeholder for each
+    /// file of settings, since a credential may be added at any time. A RESTRICTED one stays, since a
+    /// session that may read it may see secrets.
     pub(super) fn hide_package_credentials(&mut self) {
-        for (key, format) in PACKAGE_SETTINGS {
+        let settings = PACKAGE_SETTINGS.map(|(key, format)| (key, Some(format)));
+        for (key, format) in CREDENTIAL_STORES.iter().map(|key| (*key, None)).chain(settings) {
             for path in self.sources.spellings(key, &self.home) {
-                if !read(&path).is_some_and(|file| holds_credential(format, &file)) {
+                let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { continue };
+                let entry = self.resolver.resolve_as_far_as_possible(dir).path.join(name);
+                let target = self.resolver.resolve_as_far_as_possible(&path);
+                if self.home.starts_with(&target.path) {
                     continue;
                 }
-                let target = self.resolver.resolve_as_far_as_possible(&path);
-                if self.builder.policy().classify(&target.path).rule.level < Level::Restricted {
+                let class = self.builder.policy().classify(&target.path);
+                // A link to `/dev/null` is a usual way to have no settings.
+                let needs_placeholder = self.sources.project().is_none()
+                    && class.rule.level < Level::Restricted
+                    && !target.path.starts_with("/dev/null");
+                if let Some(format) = format.filter(|_| needs_placeholder) {
                     self.stand_in_for(&target, Purpose::PackageSettings(format));
                 }
+                let target = (target.path != entry).then_some(target.path);
+                self.builder
+                    .environment()
+                    .credential_files
+                    .extend(target.into_iter().chain([entry]));
             }
         }
     }

@@ -8,5 +8,4 @@ mod url;
 mod xml;
 
 pub(super) use format::Repository;
-pub use shown::{addresses, without_credentials};
-pub(super) use strip::holds_credential;
+pub use shown::{addresses, for_plain_run, without_credentials};

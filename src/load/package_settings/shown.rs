@@ -21,6 +21,14 @@ pub fn without_credentials(policy: &Policy, format: Format, file: &[u8]) -> Opti
     with_stand_ins(policy, format, strip::credentials(format, file)?)
 }
 
+/// The same for a run with no project, which sees a file as it is unless that has a credential.
+pub fn for_plain_run(policy: &Policy, format: Format, file: &[u8]) -> Option<String> {
+    match strip::holds_credential(format, file) {
+        true => without_credentials(policy, format, file),
+        false => Some(String::from_utf8_lossy(file).into_owned()),
+    }
+}
+
 /// For a session that may not: only the addresses of the repositories that the policy lists. `None` if
 /// there is none.
 pub fn addresses(policy: &Policy, format: Format, file: &[u8]) -> Option<String> {

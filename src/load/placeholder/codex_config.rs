@@ -25,17 +25,21 @@ pub(super) fn provider_at(config: &DocumentMut, target: &Target) -> Option<Value
     Some(json!({TOKEN: text(best, TOKEN), BASE_URL: text(best, BASE_URL)}))
 }
 
-/// The file with `placeholder` for each token whose endpoint does not need the real one.
+/// `shown` with the tokens of `real`, or `placeholder` for each whose endpoint does not need the real one.
 pub(super) fn for_run(
-    mut config: DocumentMut,
+    real: &DocumentMut,
+    mut shown: DocumentMut,
     placeholder: &str,
     needs_real: impl Fn(Option<&Target>) -> bool,
 ) -> String {
-    let providers = config.get_mut(PROVIDERS).and_then(Item::as_table_like_mut);
-    for (_, provider) in providers.into_iter().flat_map(|table| table.iter_mut()) {
-        if text(provider, TOKEN).is_some() && !needs_real(endpoint(provider).as_ref()) {
-            provider[TOKEN] = toml_edit::value(placeholder);
+    let providers = shown.get_mut(PROVIDERS).and_then(Item::as_table_like_mut);
+    for (name, provider) in providers.into_iter().flat_map(|table| table.iter_mut()) {
+        if let Some(real) = real.get(PROVIDERS).and_then(|all| all.get(name.get()))
+            && let (Some(token), Some(provider)) = (text(real, TOKEN), provider.as_table_like_mut())
+        {
+            let token = if needs_real(endpoint(real).as_ref()) { token } else { placeholder };
+            provider.insert(TOKEN, toml_edit::value(token));
         }
     }
-    config.to_string()
+    shown.to_string()
 }

@@ -10,6 +10,7 @@ use crate::decide::monitor::gate::Target;
 use crate::decide::monitor::gate::keys::{needs_real, placeholder};
 use crate::decide::policy::Policy;
 use crate::decide::policy::key_files::{Expiry, KeyFile, Login, StoredKey};
+use crate::decide::secret;
 use crate::load::agents::assigned_value;
 
 /// The start of the year 2100. An agent never tries to renew a token that lasts so long.
@@ -23,6 +24,21 @@ const HARMLESS_CLAIMS: [&str; 4] = [
     "/https:~1~1api.openai.com~1auth/chatgpt_plan_type",
     "/https:~1~1api.openai.com~1auth/chatgpt_user_id",
 ];
+
+/// What a run is shown of the `file` that holds `text`. `None` if that is nothing.
+pub fn key_file(
+    policy: &Policy,
+    file: &'static KeyFile,
+    text: &[u8],
+    may_read: bool,
+) -> Option<Vec<u8>> {
+    let rest = (may_read && file.keeps_rest).then(|| secret::withhold(text, file.is_json()));
+    if file.keys.is_empty() {
+        return rest;
+    }
+    let rest = rest.and_then(|rest| Contents::parse(file, &rest));
+    Some(Contents::parse(file, text)?.for_run(policy, rest, may_read))
+}
 
 /// The contents of one such file.
 pub struct Contents {
@@ -76,18 +92,16 @@ impl Contents {
         }
     }
 
-    /// What a run is shown. It has no refresh token. It has a real key only if it may read the file and
-    /// that key's host is a listed tunnel.
-    pub fn for_run(&self, policy: &Policy, may_read: bool) -> Vec<u8> {
-        if let (Some(config), [key]) = (&self.toml, self.file.keys) {
-            let config = if may_read { config.clone() } else { DocumentMut::new() };
+    /// Adds the keys to `rest`, which is the file without its secrets. The result has no refresh token.
+    /// It has a real key only if the run may read the file and that key's host is a listed tunnel.
+    fn for_run(&self, policy: &Policy, rest: Option<Self>, may_read: bool) -> Vec<u8> {
+        if let (Some(real), [key]) = (&self.toml, self.file.keys) {
+            let rest = rest.and_then(|rest| rest.toml).unwrap_or_default();
             let is_real = |at: Option<&Target>| needs_real(policy, key, at);
-            return codex_config::for_run(config, &placeholder(key.name), is_real).into();
+            return codex_config::for_run(real, rest, &placeholder(key.name), is_real).into();
         }
-        let mut shown = match may_read && self.file.keeps_rest {
-            true => self.fields.clone(),
-            false => select(&self.fields, self.file.harmless),
-        };
+        let mut shown =
+            rest.map_or_else(|| select(&self.fields, self.file.harmless), |rest| rest.fields);
         for key in self.file.keys {
             let is_real = may_read && needs_real(policy, key, self.endpoint(key).as_ref());
             if let Some(login) = &key.login {

@@ -16,7 +16,7 @@ use crate::load::git::files;
 
 pub use agent_index::agent_index;
 pub use git::{git_config, git_exclude};
-pub use key_file::Contents as KeyFileContents;
+pub use key_file::{Contents as KeyFileContents, key_file};
 
 /// The real path of the owner's file at `path`, unless the session may have chosen where that leads.
 pub fn owners_file(policy: &Policy, path: &Path) -> Option<PathBuf> {

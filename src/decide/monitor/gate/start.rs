@@ -58,8 +58,8 @@ impl Monitor<'_> {
             && links.places().any(|place| environment.is_start_up_file(place.path, place.inode))
     }
 
-    /// The agent's settings that this file is, if they are the owner's own. They had no key when the
-    /// policy was loaded, or they would have a placeholder, so one that has come since is crossed out.
+    /// The agent's settings that this file is, if they are the owner's own. They had no secret when
+    /// the policy was loaded, or they would have a placeholder, so one that has come since is masked.
     pub fn masks_keys_of(&self, links: Links) -> Option<&'static KeyFile> {
         let mut real = links.places().filter(|place| self.run.is_some() && !place.upper);
         real.find_map(|place| self.policy.environment().key_file_like(place.path))

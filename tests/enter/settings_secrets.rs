@@ -1,0 +1,165 @@
+//! Secrets in agents' and package managers' settings, and in backups of those.
+
+use std::process::Command;
+
+use crate::common::{Run, eventually};
+use crate::{APP, Home};
+
+const STARTS: [&[&str]; 2] = [&["run", "--session", "s"], &["enter"]];
+
+/// Each has `MARK` in its secrets, and `kept` in two settings.
+const AGENTS_SETTINGS: [(&str, &str); 5] = [
+    (
+        ".codex/config.toml",
+        "[model_providers.corp]\nenv_key = 'kept'\nhttp_headers = { api-key = 'MARK', X-Team = 'kept' }\n\
+         [mcp_servers.github.env]\nGITHUB_TOKEN = 'MARK'\n",
+    ),
+    (
+        ".claude.json",
+        r#"{"mcpServers": {"db": {"args": ["kept", "postgres://me:MARK@db/app"],
+            "env": {"MODE": "kept", "DB_PASSWORD": "MARK"}}}}"#,
+    ),
+    (
+        ".claude/settings.json",
+        r#"{"env": {"SENTRY_AUTH_TOKEN": "MARK", "A": "kept"}, "model": "kept"}"#,
+    ),
+    (
+        ".gemini/settings.json",
+        r#"{"mcpServers": {"kept": {"headers": {"Authorization": "Bearer MARK", "X-Key": "${kept}"}}}}"#,
+    ),
+    (
+        ".config/opencode/opencode.json",
+        r#"{"provider": {"kept": {"options": {"apiKey": "MARK"}}},
+            "mcp": {"a": {"environment": {"A_TOKEN": "{env:kept}", "B_TOKEN": "MARK"}}}}"#,
+    ),
+];
+
+fn start(home: &Home, start: &[&str], script: &str) -> Command {
+    let mut command = home.taintfs(APP, start);
+    command.args(["--", "sh", "-ec", script]);
+    command
+}
+
+#[track_caller]
+fn assert_only_kept(seen: &str, count: usize) {
+    assert!(!seen.contains("MARK") && seen.matches("kept").count() == count, "{seen}");
+}
+
+#[test]
+fn an_agents_settings_lack_their_secrets_and_keep_the_rest() {
+    let home = Home::new();
+    for (file, text) in AGENTS_SETTINGS {
+        home.write(file, text);
+        home.write(&format!("{file}.bak"), text);
+    }
+    for how in STARTS {
+        for (file, _) in AGENTS_SETTINGS {
+            let seen =
+                start(&home, how, &format!("cd; cat {file}; test ! -e {file}.bak")).outcome();
+            let seen = seen.ok();
+            assert_only_kept(&seen, 2);
+            let is_json = serde_json::from_str::<serde_json::Value>(&seen).is_ok();
+            assert!(is_json || seen.parse::<toml_edit::DocumentMut>().is_ok(), "{seen}");
+        }
+    }
+}
+
+#[test]
+fn a_secret_that_is_added_during_a_run_is_neither_read_nor_lost_by_apply() {
+    let files =
+        [AGENTS_SETTINGS[2], AGENTS_SETTINGS[3], (".gemini/settings.json~", AGENTS_SETTINGS[3].1)];
+    let names = files.map(|(file, _)| file).join(" ");
+    for (how, shown) in STARTS.into_iter().zip([6, 4]) {
+        let home = Home::new();
+        home.set_levels_and("CONFIDENTIAL", "    \"~/.claude/settings.local.json\": CONFIDENTIAL");
+        home.write(".claude/settings.local.json", "{}");
+        files.iter().for_each(|(file, _)| home.write(file, "{}"));
+        let script = format!(
+            "cd; echo ready; read line; echo $(cat {names})
+             for file in {names} .claude/settings.local.json; do echo >>$file; done
+             echo $(cat {names}); read line"
+        );
+        let mut session = start(&home, how, &script).background();
+        assert!(session.hear().contains("ready"));
+        files.iter().for_each(|(file, text)| home.write(file, text));
+        session.say("");
+        // A project sees only the listed entries of an agent's directory, so no backup.
+        assert_only_kept(&session.hear(), shown);
+        assert_only_kept(&session.hear(), shown);
+
+        let name = if how == ["enter"] { home.session(APP) } else { "s".to_owned() };
+        let apply = |file| {
+            home.taintfs("", &["diff", "--all", "--session", &name, file]).outcome().ok();
+            home.taintfs("", &["apply", "--session", &name, file]).outcome()
+        };
+        for (file, text) in files {
+            assert!(apply(file).fails().contains("placeholder"), "{file}");
+            assert_eq!(home.read(file), text);
+        }
+        apply(".claude/settings.local.json").ok();
+        assert_eq!(home.read(".claude/settings.local.json"), "{}\n");
+        session.say("");
+        assert_eq!(session.finish(), Some(0));
+    }
+}
+
+#[test]
+fn a_run_sees_no_backup_of_a_package_managers_credentials() {
+    let backups = [
+        ".npmrc.bak",
+        ".npmrc~",
+        "#.npmrc#",
+        ".pypirc.old",
+        ".config/pip/.pip.conf.swp",
+        ".cargo/credentials.toml.bak",
+        ".m2/settings.xml.client",
+        "dotfiles/yarnrc.yml~",
+    ];
+    // `init` writes this rule if the file has a token.
+    for rule in ["", "    \"~/.npmrc\": RESTRICTED"] {
+        let home = Home::new();
+        home.set_levels_and("CONFIDENTIAL", rule);
+        backups.iter().for_each(|file| home.write(file, "_authToken=MARK\n"));
+        let others = [".aws-sam/metadata.json", "dotfiles/yarnrc.yml.md", ".m2/toolchains.xml"];
+        others.iter().for_each(|file| home.write(file, "kept\n"));
+        home.outside("", "touch .npmrc dotfiles/yarnrc.yml; ln -s dotfiles/yarnrc.yml .yarnrc.yml")
+            .ok();
+        let script = format!(
+            "cd; cat {}; cat '{}' || true; ! ls -A . dotfiles | grep -E '~|#|bak$|old$'",
+            others.join(" "),
+            backups.join("' '")
+        );
+        for how in STARTS {
+            assert_only_kept(&start(&home, how, &script).outcome().ok(), others.len());
+        }
+    }
+}
+
+#[test]
+fn a_registrys_token_that_is_added_during_a_run_is_not_shown() {
+    let files = [
+        (".npmrc", "tag=kept\n//r.example/:_authToken=MARK\n"),
+        (".cargo/config.toml", "[registries.kept]\ntoken = 'MARK'\n"),
+        (
+            ".m2/settings.xml",
+            "<settings><a>kept</a><servers><password>MARK</password></servers></settings>",
+        ),
+    ];
+    let names = files.map(|(file, _)| file).join(" ");
+    for how in STARTS {
+        let home = Home::new();
+        home.write(".npmrc", "tag=first\n");
+        let script = format!("cd; while read line; do echo $(cat {names} 2>&1); done");
+        let mut session = start(&home, how, &script).background();
+        session.say("");
+        assert!(session.hear().contains("tag=first"));
+        files.iter().for_each(|(file, text)| home.write(file, text));
+        eventually("the new settings show", || {
+            session.say("");
+            let seen = session.hear();
+            assert!(!seen.contains("MARK"), "{seen}");
+            seen.matches("kept").count() == files.len()
+        });
+        assert_eq!(session.finish(), Some(0));
+    }
+}
