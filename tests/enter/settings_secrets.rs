@@ -122,8 +122,8 @@ fn a_run_sees_no_backup_of_a_package_managers_credentials() {
         backups.iter().for_each(|file| home.write(file, "_authToken=MARK\n"));
         let others = [".aws-sam/metadata.json", "dotfiles/yarnrc.yml.md", ".m2/toolchains.xml"];
         others.iter().for_each(|file| home.write(file, "kept\n"));
-        home.outside("", "touch .npmrc dotfiles/yarnrc.yml; ln -s dotfiles/yarnrc.yml .yarnrc.yml")
-            .ok();
+        home.write("dotfiles/yarnrc.yml", "npmAuthToken: MARK\n");
+        home.outside("", "touch .npmrc; ln -s dotfiles/yarnrc.yml .yarnrc.yml").ok();
         let script = format!(
             "cd; cat {}; cat '{}' || true; ! ls -A . dotfiles | grep -E '~|#|bak$|old$'",
             others.join(" "),
@@ -133,6 +133,94 @@ fn a_run_sees_no_backup_of_a_package_managers_credentials() {
             assert_only_kept(&start(&home, how, &script).outcome().ok(), others.len());
         }
     }
+}
+
+#[test]
+fn a_run_sees_no_login_to_an_mcp_server() {
+    let logins = [
+        ".codex/.credentials.json",
+        ".gemini/mcp-oauth-tokens.json",
+        ".local/share/opencode/mcp-auth.json",
+    ];
+    let home = Home::new();
+    logins.iter().for_each(|file| home.write(file, r#"{"a": {"id": "MARK"}}"#));
+    home.write(".gemini/settings.json", r#"{"theme": "kept"}"#);
+    let script = format!(
+        "cd; cat .gemini/settings.json; ls -lA .codex .gemini >/dev/null
+         for file in {}; do test ! -e $file; done",
+        logins.join(" ")
+    );
+    for how in STARTS {
+        assert_only_kept(&start(&home, how, &script).outcome().ok(), 1);
+    }
+}
+
+#[test]
+fn a_copy_of_a_credential_store_is_hidden_and_what_only_starts_with_its_name_is_not() {
+    let copies = [
+        ".aws.bak/credentials",
+        ".ssh.old/keys/id",
+        ".ssh-2025-01-31/id",
+        ".config/gcloud_backup/token",
+        ".gnupg.tar.gz",
+        ".netrc.work",
+    ];
+    let others = [
+        ".aws-sam/metadata.json",
+        ".aws_aliases",
+        ".kube_aliases",
+        ".kube-ps1.sh",
+        ".config/git/credentials-helper.sh",
+    ];
+    let home = Home::new();
+    copies.iter().for_each(|file| home.write(file, "MARK\n"));
+    others.iter().for_each(|file| home.write(file, "kept\n"));
+    home.write(".bashrc", ". ~/.pgpass_helpers\n");
+    home.write(".pgpass_helpers", "echo kept\n");
+    let script = format!(
+        "cd; . ./.bashrc; cat {}; for file in {}; do test ! -e $file; done
+         test -z \"$(ls -A . .config | grep -E 'bak|old|2025|backup|tar|work')\"
+         mkdir .aws.bak; test ! -e .aws.bak/credentials; test -z \"$(ls -A .aws.bak)\"
+         echo kept >.aws.bak/own; cat .aws.bak/own",
+        others.join(" "),
+        copies.join(" ")
+    );
+    for how in STARTS {
+        assert_only_kept(&start(&home, how, &script).outcome().ok(), others.len() + 2);
+    }
+}
+
+#[test]
+fn a_plain_run_really_edits_linked_or_writable_settings_unless_they_have_a_credential() {
+    let writable = "taintfs:\n  writable: ['~/.npmrc']";
+    for (more, dir, file, link) in [
+        (writable, "notes", ".npmrc", None),
+        ("", ".dotfiles", ".dotfiles/npmrc", Some(".npmrc")),
+        ("", "dotfiles", "dotfiles/rc", Some(".config/pnpm/rc")),
+    ] {
+        for (text, is_real) in [("tag=kept\n", true), ("tag=kept\n_authToken=MARK\n", false)] {
+            let home = Home::new();
+            home.set_levels_and("CONFIDENTIAL", more);
+            home.write(file, text);
+            if let Some(link) = link {
+                home.outside("", &format!("mkdir -p .config/pnpm; ln -s ~/{file} {link}")).ok();
+            }
+            let script = format!("cat ~/{file}; echo a=b >>~/{file}");
+            let seen = home.taintfs(dir, &["run", "--", "sh", "-ec", &script]).outcome().ok();
+            assert_only_kept(&seen, 1);
+            assert_eq!(home.read(file) != text, is_real, "{file}");
+        }
+    }
+}
+
+#[test]
+fn an_edit_to_a_linked_dot_file_with_no_credential_is_refused_and_not_swallowed() {
+    let home = Home::new();
+    home.write("dotfiles/npmrc", "tag=kept\n");
+    home.outside("", "ln -s dotfiles/npmrc .npmrc").ok();
+    let run = |script| home.taintfs("dotfiles", &["run", "--", "sh", "-ec", script]).outcome();
+    assert_only_kept(&run("cat npmrc").ok(), 1);
+    run("echo a=b >>npmrc").fails();
 }
 
 #[test]

@@ -127,6 +127,20 @@ fn a_session_cannot_choose_to_send_a_key_in_the_clear() {
 }
 
 #[test]
+fn a_provider_with_no_key_is_reached_in_the_clear_only_at_a_port_that_its_entry_names() {
+    with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, _| {
+        let received = serve_at("0.0.0.0:8443", answer_http);
+        for (host, is_sent) in [("inward.test", false), ("inward.test:8443", true)] {
+            let entry = "level: CONFIDENTIAL, kind: anthropic";
+            ws.extend_policy(&format!("taintfs:\n  hosts: {{'{host}': {{{entry}}}}}"));
+            let answer = ws.run(&[], "curl -sS http://inward.test:8443/v1/messages -d {}").ok();
+            assert_eq!(!received.text().is_empty(), is_sent, "{host}: {answer}");
+            assert_eq!(answer.contains("HTTPS to port 443"), !is_sent, "{answer}");
+        }
+    });
+}
+
+#[test]
 fn a_relay_is_refused_in_the_apis_shape_once_the_session_is_above_public() {
     with_hosts("api.anthropic.com: CONFIDENTIAL", |ws, received| {
         let fetch = |data: &str| {

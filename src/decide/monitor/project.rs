@@ -7,7 +7,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::backups::{is_hidden_version, may_hold_hidden_version};
+use super::backups::{is_hidden_version, is_version_of_credentials, may_hold_hidden_version};
 use super::object::{Object, WriteTarget};
 use super::{Monitor, Place, Reason, Subject, Verdict};
 use crate::decide::label::{Ceiling, Label};
@@ -78,6 +78,7 @@ pub fn filters_listing(policy: &Policy, dir: &Path) -> bool {
         {
             true
         }
+        _ if is_version_of_credentials(policy, Place { is_dir: true, ..Place::real(dir) }) => true,
         Some(rules) => {
             !rules.project.holds(dir) && (class.zone == Zone::Private || rules.is_on_the_way(dir))
         }
@@ -90,6 +91,12 @@ pub fn filters_listing(policy: &Policy, dir: &Path) -> bool {
 
 /// Whether such a listing has this real entry.
 pub fn is_listed(policy: &Policy, entry: Place) -> bool {
+    let key_file = policy.environment().key_file_at(entry.path);
+    if key_file.is_some_and(|file| file.shows_nothing())
+        && presence(policy, entry) != Presence::Real
+    {
+        return false;
+    }
     let Some(rules) = InProject::of(policy) else {
         return presence(policy, entry) != Presence::Absent;
     };

@@ -26,6 +26,8 @@ pub struct Environment {
     pub key_files: Vec<(PathBuf, &'static KeyFile)>,
     /// The paths of package managers' settings and of credential stores, whose backups no run sees.
     pub credential_files: Vec<PathBuf>,
+    /// The same for the stores that are directories.
+    pub credential_dirs: Vec<PathBuf>,
     /// The files of certificates that the owner's package managers are told to trust.
     pub authorities: Vec<PathBuf>,
 }

@@ -26,6 +26,11 @@ impl KeyFile {
         self.place.contains(".json")
     }
 
+    /// Whether it has nothing that a placeholder could be made of.
+    pub fn shows_nothing(&self) -> bool {
+        self.keys.is_empty() && !self.keeps_rest
+    }
+
     /// The names under which its text may have a key.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         let fields = self.keys.iter().filter_map(|key| key.field.rsplit('/').next());
@@ -293,6 +298,10 @@ pub const ALL: &[KeyFile] = &[
     KeyFile { place: "~/.config/opencode/opencode.json", ..SETTINGS },
     KeyFile { place: "~/.config/opencode/opencode.jsonc", ..SETTINGS },
     KeyFile { place: "~/.cursor/mcp.json", ..SETTINGS },
+    // Logins to MCP servers, of which a run is shown nothing.
+    KeyFile { place: "~/.codex/.credentials.json", ..LOGIN },
+    KeyFile { place: "~/.gemini/mcp-oauth-tokens.json", ..LOGIN },
+    KeyFile { place: "~/.local/share/opencode/mcp-auth.json", ..LOGIN },
 ];
 
 /// The credential that a placeholder of this name stands for.

@@ -72,6 +72,24 @@ pub const CREDENTIAL_STORES: &[&str] = &[
     "~/.config/chromium",
 ];
 
+/// Those of the stores that are directories. One that has been moved to its backup cannot be asked.
+pub(super) const CREDENTIAL_DIRECTORIES: &[&str] = &[
+    "~/.ssh",
+    "~/.gnupg",
+    "~/.aws",
+    "~/.azure",
+    "~/.config/gcloud",
+    "~/.kube",
+    "~/.config/rclone",
+    "~/.config/sops",
+    "~/.password-store",
+    "~/.local/share/keyrings",
+    "~/.local/share/kwalletd",
+    "~/.mozilla",
+    "~/.config/google-chrome",
+    "~/.config/chromium",
+];
+
 /// Names that are RESTRICTED under every policy, as they are in Triggerfish.
 pub(super) const PROTECTED_NAMES: [&str; 3] = ["triggerfish.yaml", "SPINE.md", "TRIGGER.md"];
 

@@ -4,13 +4,14 @@
 use std::path::{Path, PathBuf};
 
 use super::Loader;
-use super::defaults::CREDENTIAL_STORES;
+use super::defaults::{CREDENTIAL_DIRECTORIES, CREDENTIAL_STORES};
 use super::file::read_at_most;
 use super::home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
 use super::resolve::real_place;
 use crate::decide::level::Level;
 use crate::decide::monitor::is_really_writable;
-use crate::decide::policy::{Policy, Purpose};
+use crate::decide::policy::{Policy, Purpose, Zone};
+use crate::load::package_settings::holds_credential;
 use crate::os::real;
 
 /// A larger file is no tool's settings.
@@ -40,7 +41,8 @@ impl Loader<'_> {
 
     /// Names the files whose backups no run sees. A run with no project also gets a placeholder for each
     /// file of settings, since a credential may be added at any time. A RESTRICTED one stays, since a
-    /// session that may read it may see secrets.
+    /// session that may read it may see secrets. So does one with no credential that the owner may mean
+    /// a run to edit, since a placeholder would swallow the edit.
     pub(super) fn hide_package_credentials(&mut self) {
         let settings = PACKAGE_SETTINGS.map(|(key, format)| (key, Some(format)));
         for (key, format) in CREDENTIAL_STORES.iter().map(|key| (*key, None)).chain(settings) {
@@ -56,14 +58,26 @@ impl Loader<'_> {
                 let needs_placeholder = self.sources.project().is_none()
                     && class.rule.level < Level::Restricted
                     && !target.path.starts_with("/dev/null");
+                let is_linked =
+                    target.path != entry || (class.zone == Zone::Dot && !target.links.is_empty());
+                let may_be_edited = class.zone == Zone::Ordinary || is_linked;
+                let mut hides_beside_target = target.path != entry;
                 if let Some(format) = format.filter(|_| needs_placeholder) {
-                    self.stand_in_for(&target, Purpose::PackageSettings(format));
+                    if may_be_edited && !read(&path).is_some_and(|it| holds_credential(format, &it))
+                    {
+                        // An editor in the run must find the backup that it has just made.
+                        hides_beside_target = false;
+                    } else {
+                        self.stand_in_for(&target, Purpose::PackageSettings(format));
+                    }
                 }
-                let target = (target.path != entry).then_some(target.path);
-                self.builder
-                    .environment()
-                    .credential_files
-                    .extend(target.into_iter().chain([entry]));
+                let environment = self.builder.environment();
+                let stores = match CREDENTIAL_DIRECTORIES.contains(&key) {
+                    true => &mut environment.credential_dirs,
+                    false => &mut environment.credential_files,
+                };
+                stores
+                    .extend(hides_beside_target.then_some(target.path).into_iter().chain([entry]));
             }
         }
     }

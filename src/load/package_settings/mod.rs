@@ -9,3 +9,4 @@ mod xml;
 
 pub(super) use format::Repository;
 pub use shown::{addresses, for_plain_run, without_credentials};
+pub(super) use strip::holds_credential;

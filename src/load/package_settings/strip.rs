@@ -36,7 +36,7 @@ pub(super) fn credentials(format: Format, file: &[u8]) -> Option<String> {
 }
 
 /// Whether a credential is written out in the file. A reference to a variable is none.
-pub(super) fn holds_credential(format: Format, file: &[u8]) -> bool {
+pub fn holds_credential(format: Format, file: &[u8]) -> bool {
     let test: Test = |name, value| {
         let is_literal = |value: &str| {
             let value = value.trim_matches(['"', '\'']);

@@ -6,7 +6,7 @@ use super::*;
 use crate::decide::level::Level;
 use crate::decide::policy::{HostPattern, ListedHost};
 use crate::load::config::{self, PACKAGE_SETTINGS};
-use crate::load::package_settings::{addresses, for_plain_run, without_credentials};
+use crate::load::package_settings::{addresses, holds_credential, without_credentials};
 
 fn policy_in(home: &Path) -> Policy {
     config::load(&Sources::from_variables(None, |name| (name == "HOME").then(|| home.into())))
@@ -272,10 +272,6 @@ fn no_credential_hides_in_a_table_a_comment_or_an_address_without_a_scheme() {
 
 #[test]
 fn only_a_credential_that_is_written_out_counts() {
-    let no_project = Policy::builder(Level::Internal, "/h").build();
-    let holds_credential = |format, file: &[u8]| {
-        for_plain_run(&no_project, format, file).is_none_or(|it| it.as_bytes() != file)
-    };
     for (key, text) in SETTINGS {
         assert!(holds_credential(format_of(key), text.as_bytes()), "{key}");
     }

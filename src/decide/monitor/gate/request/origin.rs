@@ -23,19 +23,21 @@ impl Origin {
             .to_owned()
     }
 
-    /// The rule that keeps the owner's credential from going here, if there is one. The session chooses
-    /// the port and whether a request is encrypted, so only the host's entry can allow more than HTTPS.
-    pub fn rule_against_credential(&self, host: &ListedHost) -> Option<&'static str> {
+    /// The rule that keeps a request for a provider or a private registry from going here, if there is
+    /// one. The session chooses the port and whether a request is encrypted, so only the host's entry can
+    /// allow more than HTTPS. For a request with no key, naming a port that is not TLS's own is enough.
+    pub fn rule_against(&self, host: &ListedHost, has_key: bool) -> Option<&'static str> {
         let port = self.target.port();
         if host.pattern.port().is_none() {
-            (!self.is_tls || port != 443).then_some(
-                "a key goes only over HTTPS to port 443, unless the host is listed with its port",
-            )
-        } else {
-            (!(self.is_tls || self.target.is_loopback() || port == 80 || host.plain_http)).then_some(
-                "a key goes to this port only over HTTPS, unless the host's entry has `plain_http: true`",
-            )
+            return (!self.is_tls || port != 443).then_some(
+                "this goes only over HTTPS to port 443, unless the host is listed with its port",
+            );
         }
+        let may_be_plain =
+            self.target.is_loopback() || host.plain_http || port == 80 || (!has_key && port != 443);
+        (!self.is_tls && !may_be_plain).then_some(
+            "this goes to this port only over HTTPS, unless the host's entry has `plain_http: true`",
+        )
     }
 }
 
@@ -124,7 +126,9 @@ mod tests {
         ] {
             let host =
                 ListedHost::new(HostPattern::new(name, named_port, String::new()), Level::Public);
-            let allows = |host| origin(name, port, is_tls).rule_against_credential(host).is_none();
+            let allows = |host| origin(name, port, is_tls).rule_against(host, true).is_none();
+            let without_key = origin(name, port, is_tls).rule_against(&host, false).is_none();
+            assert_eq!(without_key, allowed || named_port == Some(4000), "{name} {port}");
             assert_eq!(allows(&host), allowed, "{name} {port}");
             let plain = ListedHost { plain_http: true, ..host.clone() };
             assert_eq!(allows(&plain), allowed || named_port.is_some(), "{name} {port}");

@@ -91,12 +91,10 @@ async fn send(
     if let Some(credential) = &credential {
         let insert = || client.network.keys.insert(policy, host, credential, request.headers_mut());
         secrets = tokio::task::block_in_place(insert).map_err(Failure::NoKey)?;
-    }
-    // Only now is it known whether there is a key. A local model may need none.
-    if let Some(rule) = origin.rule_against_credential(host)
-        && *request.headers() != without_credential
-    {
-        return Err(refuse(check, StatusCode::FORBIDDEN, rule));
+        // Only now is it known whether there is a key. A local model may need none.
+        if let Some(rule) = origin.rule_against(host, *request.headers() != without_credential) {
+            return Err(refuse(check, StatusCode::FORBIDDEN, rule));
+        }
     }
     let mut origin = origin.clone();
     for _ in 0..=MAX_REDIRECTS {
