@@ -139,6 +139,8 @@ fn a_run_sees_no_backup_of_a_package_managers_credentials() {
 fn a_run_sees_no_login_to_an_mcp_server() {
     let logins = [
         ".codex/.credentials.json",
+        ".gemini/a2a-oauth-tokens.json",
+        ".gemini/gemini-credentials.json",
         ".gemini/mcp-oauth-tokens.json",
         ".local/share/opencode/mcp-auth.json",
     ];

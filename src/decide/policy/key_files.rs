@@ -298,8 +298,10 @@ pub const ALL: &[KeyFile] = &[
     KeyFile { place: "~/.config/opencode/opencode.json", ..SETTINGS },
     KeyFile { place: "~/.config/opencode/opencode.jsonc", ..SETTINGS },
     KeyFile { place: "~/.cursor/mcp.json", ..SETTINGS },
-    // Logins to MCP servers, of which a run is shown nothing.
+    // Logins to MCP servers and other agents, and a stand-in for a keyring. A run is shown nothing of them.
     KeyFile { place: "~/.codex/.credentials.json", ..LOGIN },
+    KeyFile { place: "~/.gemini/a2a-oauth-tokens.json", ..LOGIN },
+    KeyFile { place: "~/.gemini/gemini-credentials.json", ..LOGIN },
     KeyFile { place: "~/.gemini/mcp-oauth-tokens.json", ..LOGIN },
     KeyFile { place: "~/.local/share/opencode/mcp-auth.json", ..LOGIN },
 ];
