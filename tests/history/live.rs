@@ -44,6 +44,23 @@ fn opening_the_index_has_the_history_read_and_raises_nothing() {
 }
 
 #[test]
+fn a_secret_that_the_owner_has_just_fetched_cannot_be_moved_under_a_lower_rule() {
+    for is_fetched in [false, true] {
+        let ws = repository("    $WORK/internal/open/.git: INTERNAL\n");
+        let copy = "cp -r . $ROOT/copy; (cd $ROOT/copy; git add legal; git commit -qm a)";
+        owner(&ws, &format!("{copy}; rm -r legal .env"));
+        let m = ws.mount_with("s", CEILING);
+        // From this the server knows the repository as it is before the fetch.
+        m.sh("cd internal; mv app open; mv open app").ok();
+        if is_fetched {
+            owner(&ws, "git fetch -q $ROOT/copy");
+        }
+        let moved = fs::rename(m.path("internal/app"), m.path("internal/open"));
+        assert_eq!([moved.is_ok(), ws.real("internal/open").exists()], [!is_fetched; 2]);
+    }
+}
+
+#[test]
 fn a_file_that_the_owner_s_git_is_still_writing_cannot_be_opened_early() {
     let ws = repository("");
     let m = ws.mount_with("s", CEILING);

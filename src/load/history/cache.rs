@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
 use super::disk::Dir;
+use super::listing::Listing;
 use super::message::{Findings, Reply, Request};
 use super::{locate, record, supervise};
 use crate::decide::monitor::{
@@ -216,6 +217,12 @@ impl History for Repositories {
                 return None;
             }
             known.confirmed_at = Instant::now();
+        }
+        // No stamp shows a new file of objects, and this question names none that could be missed.
+        if question.scope == Scope::Any
+            && !Listing::of(git_dir).is_ok_and(|now| now.inodes() == findings.files)
+        {
+            return None;
         }
         findings.answer(&question.scope).or_else(|| {
             let is_missing = |(scope, at): &(Scope, Instant)| {

@@ -44,6 +44,10 @@ impl Listing {
         Ok(listing)
     }
 
+    pub fn inodes(&self) -> BTreeMap<String, u64> {
+        self.files.iter().map(|(name, stamp)| (name.clone(), stamp.inode)).collect()
+    }
+
     fn add(&mut self, dir: &str, pending: &mut Vec<String>) -> Result<()> {
         let Some(opened) = if_present(self.dir.child(dir))? else { return Ok(()) };
         for entry in opened.entries()? {

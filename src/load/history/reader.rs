@@ -132,8 +132,7 @@ impl Reader {
                 .take(COPIES_WATCHED)
                 .map(|name| (name.clone(), own.files.get(name).copied())),
         );
-        let files = own.files.into_iter().map(|(name, stamp)| (name, stamp.inode)).collect();
-        Ok(Findings { every, files, copies, stamps, deleted: BTreeMap::new() })
+        Ok(Findings { every, files: own.inodes(), copies, stamps, deleted: BTreeMap::new() })
     }
 
     /// The work trees, present and former, and the lenders. Stores those that a rule applies to.
