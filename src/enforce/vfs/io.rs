@@ -163,8 +163,10 @@ impl Vfs {
         // The kernel makes this change to its own pages too, so its event should invalidate nothing.
         // If a version cannot be read, the change counts as one from outside.
         let version = || self.store.stat_file(&file).ok().map(|stat| stat.version());
-        self.wait_for_pages(node)?.get_mut(node)?.cache.lock_for_change();
-        let (before, outcome) = (stat.map(|stat| stat.version()).or_else(version), write());
+        let expected = self.wait_for_pages(node)?.get_mut(node)?.cache.lock_for_change();
+        // Another of the session's writes may have come in between.
+        let before = stat.map(|stat| stat.version()).filter(|seen| *seen == expected);
+        let (before, outcome) = (before.or_else(version), write());
         self.unlock_pages(node, before.filter(|_| outcome.is_ok()).zip(version()));
         outcome
     }

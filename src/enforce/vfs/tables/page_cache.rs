@@ -156,9 +156,11 @@ impl PageCache {
     }
 
     /// The session begins a change that the kernel makes to its pages too. [`Self::unlock`] ends it.
-    pub fn lock_for_change(&mut self) {
+    /// Gives the version that the file has unless something outside has changed it.
+    pub fn lock_for_change(&mut self) -> u64 {
         self.locked = true;
         self.count_change();
+        self.expected
     }
 
     pub fn unlock(&mut self) {
