@@ -62,6 +62,9 @@ impl Environment {
 /// Vim's `.NAME.swp` or Emacs's `#NAME#`.
 pub fn version_ending<'p>(path: &'p Path, file: &Path) -> Option<&'p [u8]> {
     let (path, file) = (path.as_os_str().as_encoded_bytes(), file.as_os_str().as_encoded_bytes());
+    // Each lookup asks this of every store. The name ends at the same byte, or after a prefix at the next.
+    let (last, end) = (file.last()?, file.len());
+    (path.get(end - 1) == Some(last) || path.get(end) == Some(last)).then_some(())?;
     let (dir, name) = file.split_at(memchr::memrchr(b'/', file)? + 1);
     let ending = match path.strip_prefix(dir)? {
         entry if entry.starts_with(name) => entry.strip_prefix(name)?,
