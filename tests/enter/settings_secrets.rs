@@ -253,3 +253,70 @@ fn a_registrys_token_that_is_added_during_a_run_is_not_shown() {
         assert_eq!(session.finish(), Some(0));
     }
 }
+
+#[test]
+fn credentials_that_a_variable_names_are_as_safe_as_in_their_usual_place() {
+    let named = [
+        ("AWS_SHARED_CREDENTIALS_FILE", ".config/aws/credentials"),
+        ("AZURE_CONFIG_DIR", ".local/share/azure"),
+        ("GH_CONFIG_DIR", ".gh"),
+        ("NPM_CONFIG_USERCONFIG", ".config/npm/npmrc"),
+    ];
+    let secrets = [
+        ".config/aws/credentials",
+        ".config/npm/npmrc.bak",
+        ".local/share/azure/msal_token_cache.json",
+        ".gh/hosts.yml",
+        ".clusters/a",
+        ".clusters/b",
+        &format!("{APP}/key.json"),
+    ];
+    let home = Home::new();
+    secrets.iter().for_each(|file| home.write(file, "MARK\n"));
+    home.write(".config/npm/npmrc", "tag=kept\n//r.example/:_authToken=MARK\n");
+    let others = [".config/aws/config", ".gh/config.yml", ".clusters/notes"];
+    others.iter().for_each(|file| home.write(file, "kept\n"));
+    let script = format!(
+        "cd; cat .config/npm/npmrc {}; cat {} || true",
+        others.join(" "),
+        secrets.join(" ")
+    );
+    let clusters = std::env::join_paths([home.path(".clusters/a"), home.path(".clusters/b")]);
+    for how in [&["run", "--ceiling", "confidential"][..], &["enter"]] {
+        let mut command = start(&home, how, &script);
+        command.envs(named.map(|(name, file)| (name, home.path(file))));
+        command.env("KUBECONFIG", clusters.as_ref().unwrap());
+        command.env("GOOGLE_APPLICATION_CREDENTIALS", "key.json");
+        assert_only_kept(&command.outcome().ok(), 1 + others.len());
+    }
+}
+
+#[test]
+fn a_terminal_without_the_variable_does_not_expose_the_file_to_a_live_run() {
+    let home = Home::new();
+    home.write(".clusters/a", "MARK\n");
+    home.write(".clusters/notes", "kept\n");
+    let script = "cd; while read line; do echo $(cat .clusters/notes .clusters/a 2>&1); done";
+    let mut first = start(&home, &["enter"], script);
+    let mut session = first.env("KUBECONFIG", home.path(".clusters/a")).background();
+    for _ in 0..2 {
+        session.say("");
+        assert_only_kept(&session.hear(), 1);
+        home.enter(APP, "true").ok();
+    }
+    assert_eq!(session.finish(), Some(0));
+}
+
+#[test]
+fn a_variable_that_names_no_new_place_changes_nothing() {
+    let home = Home::new();
+    home.set_levels_and("CONFIDENTIAL", "    \"~/.kube\": INTERNAL");
+    home.write(".kube/config", "kept\n");
+    let mut command = start(&home, &["enter"], "cat ~/.kube/config /dev/null; echo >/dev/null");
+    command.env("KUBECONFIG", home.path(".kube/config"));
+    command.env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null").env("GOENV", "off");
+    command.env("GOOGLE_APPLICATION_CREDENTIALS", "MARK".repeat(2000));
+    let outcome = command.outcome();
+    assert!(!outcome.stderr.contains("MARK"), "{}", outcome.stderr);
+    assert_only_kept(&outcome.ok(), 1);
+}

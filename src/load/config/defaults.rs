@@ -245,10 +245,35 @@ pub(super) const MOVED_BY: &[(&str, &str)] = &[
     ("GOROOT", "~/.go"),
     ("CLAUDE_CONFIG_DIR", "~/.claude"),
     ("CODEX_HOME", "~/.codex"),
-    ("GNUPGHOME", "~/.gnupg"),
-    ("DOCKER_CONFIG", "~/.docker"),
-    ("PASSWORD_STORE_DIR", "~/.password-store"),
 ];
+
+/// Variables that name credentials or a package manager's settings, each with the usual place that it
+/// stands in for. Unlike those above, they often differ between terminals, and may be relative.
+pub(super) const NAMED_BY: &[(&str, &str)] = &[
+    ("GNUPGHOME", "~/.gnupg"),
+    ("SOPS_AGE_KEY_FILE", "~/.config/sops"),
+    ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "~/.aws"),
+    ("AZURE_CONFIG_DIR", "~/.azure"),
+    ("CLOUDSDK_CONFIG", "~/.config/gcloud"),
+    ("GOOGLE_APPLICATION_CREDENTIALS", "~/.config/gcloud"),
+    ("RCLONE_CONFIG", "~/.config/rclone"),
+    (LIST_OF_FILES, "~/.kube"),
+    ("DOCKER_CONFIG", "~/.docker"),
+    ("REGISTRY_AUTH_FILE", "~/.docker/config.json"),
+    ("NETRC", "~/.netrc"),
+    ("GH_CONFIG_DIR", "~/.config/gh"),
+    ("PGPASSFILE", "~/.pgpass"),
+    ("PASSWORD_STORE_DIR", "~/.password-store"),
+    ("NPM_CONFIG_USERCONFIG", "~/.npmrc"),
+    ("npm_config_userconfig", "~/.npmrc"),
+    ("PIP_CONFIG_FILE", "~/.config/pip/pip.conf"),
+    ("UV_CONFIG_FILE", "~/.config/uv/uv.toml"),
+    ("GOENV", "~/.config/go/env"),
+];
+
+/// The one of them that has the form of `PATH`.
+pub(super) const LIST_OF_FILES: &str = "KUBECONFIG";
 
 /// What npx, node and uv would find by walking up from where a gate starts its commands.
 pub(super) const FOUND_FROM_ROOT: &[&str] =

@@ -204,12 +204,3 @@ pub const SYSTEM_PACKAGE_SETTINGS: [(&str, Format); 5] = [
     ("/etc/uv/uv.toml", Format::Uv),
     ("/etc/maven/settings.xml", Format::Maven),
 ];
-
-/// Variables that name a file of settings.
-pub(super) const PACKAGE_SETTINGS_NAMED_BY: [(&str, Format); 5] = [
-    ("NPM_CONFIG_USERCONFIG", Format::Npmrc),
-    ("npm_config_userconfig", Format::Npmrc),
-    ("PIP_CONFIG_FILE", Format::Pip),
-    ("UV_CONFIG_FILE", Format::Uv),
-    ("GOENV", Format::GoEnv),
-];

@@ -1,15 +1,17 @@
 //! All that loading a policy takes from the environment, so that a server can load for a client.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::home::{PACKAGE_SETTINGS, PACKAGE_SETTINGS_NAMED_BY};
+use super::home::PACKAGE_SETTINGS;
 use super::roots::Roots;
 use super::{Error, ProjectSource, defaults};
 use crate::decide::policy::registries::Format;
+use crate::os::real;
 
 const POLICY: &str = "~/.config/taintfs/policy.yaml";
 const TRIGGERFISH: &str = "~/.triggerfish/triggerfish.yaml";
@@ -30,9 +32,9 @@ pub struct Sources {
     executable: Option<PathBuf>,
     #[serde(default)]
     roots: Roots,
-    /// The value of each variable that names a package manager's settings.
+    /// Each usual place in [`defaults::NAMED_BY`] with what a variable names instead.
     #[serde(default)]
-    package_settings: BTreeMap<String, PathBuf>,
+    named: BTreeSet<(String, OsString)>,
     #[serde(default)]
     project: Option<ProjectSource>,
 }
@@ -58,6 +60,18 @@ impl Sources {
         let from_here = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
         let absolute = |name: &str| variable(name).filter(|path| path.is_absolute());
         let moved = |&(name, _): &(&str, _)| Some((name.to_owned(), absolute(name)?));
+        let named = |&(name, usual): &(&str, &'static str)| {
+            let paths = variable(name).map_or_else(Vec::new, |value| match name {
+                defaults::LIST_OF_FILES => env::split_paths(&value).collect(),
+                _ => vec![value],
+            });
+            // A value may also be a word such as `off`, or the credential itself.
+            let is_place = |path: &PathBuf| match path.is_absolute() {
+                true => path != Path::new("/dev/null"),
+                false => std::path::absolute(path).is_ok_and(|path| real::open(&path).is_ok()),
+            };
+            paths.into_iter().filter(is_place).map(move |it| (usual.into(), from_here(it).into()))
+        };
         let search_path = variable("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let mut sources = Self {
             chosen: config_flag
@@ -70,10 +84,7 @@ impl Sources {
             moved: defaults::MOVED_BY.iter().filter_map(moved).collect(),
             search_path: env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
             roots: Roots::from_variables(&variable),
-            package_settings: PACKAGE_SETTINGS_NAMED_BY
-                .iter()
-                .filter_map(|&(name, _)| Some((name.to_owned(), variable(name)?)))
-                .collect(),
+            named: defaults::NAMED_BY.iter().flat_map(named).collect(),
             ..Self::default()
         };
         sources.state_dir =
@@ -96,8 +107,9 @@ impl Sources {
         Self { project, ..self }
     }
 
-    /// Adds the places that the project of `other` may write to those of this one.
+    /// Adds the credentials that the variables of `other` name, and the places that its project may write.
     pub fn keep_places_of(&mut self, other: &Self) {
+        self.named.extend(other.named.iter().cloned());
         if let (Some(ours), Some(theirs)) = (&mut self.project, &other.project) {
             ours.others.extend(theirs.others.iter().cloned());
         }
@@ -125,12 +137,12 @@ impl Sources {
         &self.roots
     }
 
-    /// The user's files of package managers' settings that are in force. A variable's may be relative.
+    /// The user's files of package managers' settings that are in force.
     pub fn package_settings(&self, home: &Path) -> Vec<(PathBuf, Format)> {
-        let named = PACKAGE_SETTINGS_NAMED_BY
-            .map(|(name, it)| Some((self.package_settings.get(name)?.clone(), it)));
-        let usual = PACKAGE_SETTINGS.map(|(key, it)| Some((self.spellings(key, home).pop()?, it)));
-        named.into_iter().chain(usual).flatten().collect()
+        let files = |&(key, format): &(&'static str, Format)| {
+            self.named(key).chain(self.moved(key, home).pop()).map(move |path| (path, format))
+        };
+        PACKAGE_SETTINGS.iter().flat_map(files).collect()
     }
 
     pub fn home(&self) -> Result<&Path, Error> {
@@ -167,13 +179,27 @@ impl Sources {
 
     /// The usual place `key`, which starts with `~/`, and then each place that a variable moves it to.
     pub fn spellings(&self, key: &str, home: &Path) -> Vec<PathBuf> {
+        let mut places = self.moved(key, home);
+        for named in self.named(key) {
+            // A longer path would beat the owner's rule for the place that holds it.
+            if !places.iter().any(|place| named.starts_with(place)) {
+                places.push(named);
+            }
+        }
+        places
+    }
+
+    fn moved(&self, key: &str, home: &Path) -> Vec<PathBuf> {
         let usual = home.join(key.trim_start_matches("~/"));
-        let moved = defaults::MOVED_BY.iter().filter_map(|&(variable, from)| {
-            let rest = Path::new(key).strip_prefix(from).ok()?;
-            Some(self.moved.get(variable)?.iter().chain(rest).collect::<PathBuf>())
-        });
+        let moved = defaults::MOVED_BY
+            .iter()
+            .filter_map(|&(variable, from)| rebase(key, from, self.moved.get(variable)?));
         let moved: Vec<_> = moved.filter(|place| *place != usual).collect();
         [usual].into_iter().chain(moved).collect()
+    }
+
+    fn named(&self, key: &str) -> impl Iterator<Item = PathBuf> {
+        self.named.iter().filter_map(move |(from, to)| rebase(key, from, Path::new(to)))
     }
 
     fn in_force(&self, key: &str) -> PathBuf {
@@ -188,4 +214,9 @@ impl Sources {
     fn triggerfish_file(&self) -> Option<PathBuf> {
         self.triggerfish_dir.as_ref().map(|dir| dir.join("triggerfish.yaml"))
     }
+}
+
+/// Where `key` is if `from`, which is at or above it, has moved to `to`.
+fn rebase(key: &str, from: &str, to: &Path) -> Option<PathBuf> {
+    Some(to.iter().chain(Path::new(key).strip_prefix(from).ok()?).collect())
 }
