@@ -4,11 +4,20 @@ use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, io};
 
-use rustix::fs::{AtFlags, StatxFlags};
+use rustix::fs::{AtFlags, Statx, StatxFlags};
 
 use super::{FS_TYPE, Source};
+
+/// Asks for a mount id that is never used again. Linux has it since 6.8.
+const UNIQUE_ID: StatxFlags = StatxFlags::from_bits_retain(libc::STATX_MNT_ID_UNIQUE);
+
+/// The unique ids of some mounts that are not taintfs. A home on btrfs or ZFS is crossed a hundred times at
+/// each start, and the table can have hundreds of lines.
+static OTHER_MOUNTS: [AtomicU64; 61] = [const { AtomicU64::new(0) }; _];
 
 /// One line of `mountinfo`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,9 +62,37 @@ pub fn table() -> io::Result<Vec<Mount>> {
 /// The device number of a descriptor's filesystem. Sends no FUSE request, and works on dead mounts
 /// and on other users'.
 pub fn device_of(fd: impl AsFd) -> io::Result<(u32, u32)> {
-    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-    let status = rustix::fs::statx(fd, "", flags, StatxFlags::empty())?;
+    let status = cached_status(fd, StatxFlags::empty())?;
     Ok((status.stx_dev_major, status.stx_dev_minor))
+}
+
+/// A mount of the descriptor's filesystem, if that is taintfs. Sends no FUSE request.
+pub fn taintfs_mount_of(fd: impl AsFd) -> io::Result<Option<Mount>> {
+    let device = device_of(&fd)?;
+    // FUSE filesystems have anonymous device numbers.
+    if device.0 != 0 {
+        return Ok(None);
+    }
+    let id = |kind: StatxFlags| {
+        let status = cached_status(&fd, kind).ok()?;
+        (status.stx_mask & kind.bits() != 0).then_some(status.stx_mnt_id)
+    };
+    let slot = |id| Some((OTHER_MOUNTS.get(id as usize % OTHER_MOUNTS.len())?, id));
+    let slot = id(UNIQUE_ID).and_then(slot);
+    if slot.is_some_and(|(slot, id)| slot.load(Relaxed) == id) {
+        return Ok(None);
+    }
+    let (table, listed_id) = (table()?, id(StatxFlags::MNT_ID));
+    if let Some((slot, id)) = slot
+        && table.iter().any(|mount| Some(mount.id) == listed_id && !mount.is_taintfs())
+    {
+        slot.store(id, Relaxed);
+    }
+    Ok(table.into_iter().find(|mount| mount.device == device && mount.is_taintfs()))
+}
+
+fn cached_status(fd: impl AsFd, wanted: StatxFlags) -> io::Result<Statx> {
+    Ok(rustix::fs::statx(fd, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted)?)
 }
 
 /// The kernel writes a space, tab, newline or backslash as a backslash and three octal digits.

@@ -40,13 +40,7 @@ pub fn step(dir: BorrowedFd<'_>, name: &OsStr) -> io::Result<Step> {
         entry => return Ok(Step::Entry(entry?)),
     }
     let entry = fs::openat(dir, name, flags, Mode::empty())?;
-    let device = mounts::device_of(&entry)?;
-    // FUSE filesystems have anonymous device numbers.
-    let table = if device.0 == 0 { mounts::table()? } else { Vec::new() };
-    let Some(mount) = table.iter().find(|mount| mount.device == device && mount.is_taintfs())
-    else {
-        return Ok(Step::Entry(entry));
-    };
+    let Some(mount) = mounts::taintfs_mount_of(&entry)? else { return Ok(Step::Entry(entry)) };
     let Some(source) = mount.source.as_ref().filter(|source| source.kind != Kind::Beside) else {
         return Ok(Step::Beside);
     };

@@ -56,13 +56,7 @@ impl File {
 
 /// The real file, if the descriptor was opened through a taintfs mount.
 fn beneath_mount(fd: BorrowedFd<'_>) -> std::io::Result<Option<OwnedFd>> {
-    let device = mounts::device_of(fd)?;
-    // FUSE filesystems have anonymous device numbers.
-    let table = if device.0 == 0 { mounts::table()? } else { Vec::new() };
-    let Some(mount) = table.iter().find(|mount| mount.device == device && mount.is_taintfs())
-    else {
-        return Ok(None);
-    };
+    let Some(mount) = mounts::taintfs_mount_of(fd)? else { return Ok(None) };
     let path = real::path_of(fd)?;
     let below = path.strip_prefix(&mount.point).map_err(|_| Errno::STALE)?;
     let shown = real::shown_by(mount.source.as_ref().ok_or(Errno::STALE)?)?;
