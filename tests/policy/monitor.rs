@@ -1,12 +1,15 @@
 //! Properties of the monitor under random policies, and tables of examples. `scripts/mutants.sh` runs these.
 
+mod activity;
 mod compartments;
 mod copies;
+mod credentials;
 mod files;
 mod gates;
 mod git;
 mod held;
 mod hosts;
+mod keys;
 mod links;
 mod project;
 mod providers;

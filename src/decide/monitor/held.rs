@@ -316,7 +316,7 @@ impl Monitor<'_> {
         lower_case.rsplit(|&byte| byte == b'/').find_map(|name| {
             let names = (name, below.0, below.1);
             (start, below) = (start - name.len() - 1, (Some(name), below.0));
-            let hold = hold_by_first_names(names).filter(|_| start > 0)?;
+            let hold = hold_by_first_names(names)?;
             let git_dir = OsStr::from_bytes(bytes.get(..start)?);
             self.layout.is_git_dir(git_dir.as_ref(), None).then_some(hold)
         })

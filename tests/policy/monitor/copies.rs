@@ -99,6 +99,11 @@ const TABLE: &str = "
     capped /w/committed/g/LOOSE => AboveCeiling
     tainted /w/new/g/LOOSE => ok
 
+    read-ahead /w/new/.git/index => true
+    read-ahead /w/new/.git/HEAD => false
+    read-ahead /w/clean/.git/index => false
+    read-ahead-tainted /w/new/.git/index => false
+
     classify /w/committed/g/objects/ => CONFIDENTIAL
     classify /w/committed/g/objects/info/packs => CONFIDENTIAL
     classify /w/committed/src/objects/ => none
@@ -181,6 +186,10 @@ fn reads_changes_and_moves() {
                 .copies_at(at(path).path)
                 .unwrap()
                 .map_or("none".into(), |cause| cause.label.to_string()),
+            ["read-ahead", path] => usual.questions_after(path.as_ref()).is_some().to_string(),
+            ["read-ahead-tainted", path] => {
+                monitor(Restricted, Restricted).questions_after(path.as_ref()).is_some().to_string()
+            }
             ["write", path] => shown(usual.write(at(path))),
             ["remove", path] => shown(usual.remove(at(path))),
             ["create", path] => shown(usual.create(at(path), kind(path))),

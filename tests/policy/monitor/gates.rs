@@ -108,6 +108,7 @@ fn what_the_mcp_gate_answers_itself() {
     ] {
         methods.split(' ').for_each(|method| assert_eq!(mcp::client_request(method), expected));
     }
+    assert_eq!(["ping", "tools/call", "SECRET"].map(mcp::is_known_request), [true, true, false]);
     assert!(!mcp::forwards_notification("notifications/initialized"));
     assert_eq!(
         mcp::server_request("elicitation/create"),

@@ -90,6 +90,7 @@ fn keys_that_run_nothing() {
         config /w/.git/modules/bare -> core.worktree=/w/bare => false
         config /w/.git/modules/state -> core.worktree=/w/state => false
         config /w/r/.git -> core.worktree=/w/r => false
+        config /w/own/.git -> core.worktree=/w/own => false
         config /w/bare -> core.worktree=/w => false";
     check(table, ask);
 }
@@ -238,4 +239,15 @@ fn a_project_cannot_choose_its_own_git_directory() {
         pointer /w/p/.git gitdir:_/w/r/.git/worktrees/a| => false
         pointer /w/p/sub/.git gitdir:_/w/r/.git/worktrees/a| => true";
     check(table, |monitor, words| ask(&Monitor { policy, ..*monitor }, words));
+}
+
+#[test]
+fn no_submodules_work_tree_holds_home() {
+    for (home, expected) in [("/w/users/ann", false), ("/h", true)] {
+        let policy = &Policy::builder(Internal, home).build();
+        let change = "config /w/.git/modules/users -> core.worktree=/w/users";
+        check(&format!("run INTERNAL:\n{change} => {expected}"), |monitor, words| {
+            ask(&Monitor { policy, ..*monitor }, words)
+        });
+    }
 }

@@ -98,3 +98,10 @@ fn each_kind_has_its_limit_and_its_form_of_error() {
         assert_eq!((error.status().as_u16(), error.body().starts_with(b"{")), expected);
     }
 }
+
+#[test]
+fn a_url_without_a_port_has_its_schemes() {
+    let port = |url| Target::of_url(url).unwrap().port();
+    let urls = ["http://a.example", "https://a.example", "http://a.example:8080"];
+    assert_eq!(urls.map(port), [80, 443, 8080]);
+}

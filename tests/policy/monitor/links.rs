@@ -17,6 +17,10 @@ fn ask(monitor: &Monitor, words: &[&str]) -> String {
         }
         ["read-symlink", _] => monitor.read_symlink(alone),
         ["link", _, to] => monitor.link_file(alone, place(to), Kind::Other, false),
+        ["trial", from, to, what] => {
+            let (size, is_own) = (u64::from(what == "filled"), what != "owners");
+            return monitor.is_link_trial(place(from), place(to), size, is_own).to_string();
+        }
         ["copy-up", _] => monitor.copy_up(alone, false),
         ["unshare", ..] => monitor.unshare(Links { others: &others, ..alone }),
         ["rename", from, to] => monitor.rename_tree(place(from), place(to), kind(from), below),
@@ -35,11 +39,19 @@ fn names_of_one_file() {
         read-removed /w/public/f /w/secret/f => raise CONFIDENTIAL
         read-symlink /w/secret/f => raise CONFIDENTIAL
         link /w/f /w/secret/f => LinkAcrossLevels
+        trial /w/f /h/.cache/f empty => true
+        trial /w/f /h/.cache/f filled => false
+        trial /w/f /h/.cache/f owners => false
+        trial /h/.cache/g /h/.cache/f empty => false
+        trial /w/f /w/g empty => false
+        trial /w/f /w/r/.git/hooks/f empty => false
         copy-up /h/.cache/f => ok
         copy-up /h/.cache/pinned/policy.yaml => Guarded
         unshare /w/f /w/g /w/public/f => ok
         unshare /w/f /w/secret/f => raise CONFIDENTIAL
-        unshare #/w/f /w/g => Guarded";
+        unshare #/w/f /w/g => Guarded
+        mount PUBLIC:
+        trial /w/f /h/.cache/f empty => false";
     check(table, ask);
 }
 

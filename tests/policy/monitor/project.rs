@@ -56,7 +56,7 @@ fn machine() -> Builder {
     builder
 }
 
-fn check_under(policy: &Policy, table: &str) {
+pub fn check_under(policy: &Policy, table: &str) {
     check(table, |monitor, words| {
         let monitor = Monitor { policy, ..*monitor };
         match *words {
@@ -64,6 +64,10 @@ fn check_under(policy: &Policy, table: &str) {
             ["filters", dir] => monitor::filters_listing(policy, Path::new(dir)).to_string(),
             ["listed", at] => monitor::is_listed(policy, place(at)).to_string(),
             ["has-placeholder", at] => monitor::has_placeholder(policy, place(at)).to_string(),
+            ["masked", at] => monitor::is_masked_version(policy, at.as_ref()).to_string(),
+            ["really-writable", at] => {
+                monitor::is_really_writable(policy, &[], at.as_ref()).to_string()
+            }
             ["writable", dir] => {
                 monitor::is_writable_in_project(policy, Path::new(dir)).to_string()
             }
@@ -292,4 +296,11 @@ fn names_above_the_label_have_placeholders() {
     builder.set_project(Project { root, label, places: Vec::new() });
     let policy = builder.build();
     assert_eq!(monitor::placeholder_names(&policy), [(&b".env"[..], false), (b".netrc", true)]);
+}
+
+#[test]
+fn only_some_settings_of_a_harmless_section_are_harmless() {
+    let key = |name: &str| Key { section: "core".into(), subsection: None, name: name.into() };
+    let names = ["eol", "fsmonitor"];
+    assert_eq!(names.map(|name| monitor::is_harmless_user_setting(&key(name))), [true, false]);
 }

@@ -5,6 +5,7 @@ use http::{Request, StatusCode};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use taintfs::decide::monitor::gate::Target;
+use taintfs::decide::monitor::gate::request::provider::{self, Credential};
 use taintfs::decide::monitor::gate::request::{self, Asked, Ruling};
 use taintfs::decide::policy::{Api, HostKind, HostPattern, ListedHost};
 
@@ -175,7 +176,21 @@ const RELAYS: &[(&str, &str, &str)] = &[
     ("web_fetch", ASSIST, r#"{"request":{"tools":[{"urlContext":{}}]}}"#),
     ("project:theirs", ASSIST, r#"{"project":"theirs"}"#),
     ("project:1234", ASSIST, r#"{"project":1234}"#),
+    ("mcp", CHAT, r#"{"connector_id":"connector_gmail"}"#),
+    ("files", CHAT, r#"{"file_ids":["f"]}"#),
+    ("files", CHAT, r#"{"messages":[{"type":"item_reference"}]}"#),
+    ("files", RESPONSES, r#"{"input":[{"id":"m","type":"message","status":"completed"}]}"#),
+    ("code_execution", GENERATE, r#"{"tools":[{"codeExecution":{}}]}"#),
+    ("code_execution", RESPONSES, r#"{"tools":[{"type":"container_reference"}]}"#),
+    ("web_search", RESPONSES, r#"{"tools":[{"type":"x_search"}]}"#),
+    ("web_search", CHAT, r#"{"tools":[{"type":"browser_search"}]}"#),
+    ("web_search", MESSAGES, r#"{"tools":[{"type":"web_search","external_web_access":false}]}"#),
+    ("url_sources", CHAT, r#"{"input_audio":{"data":"https://e"}}"#),
     // Other spellings that some parser accepts
+    ("mcp", MESSAGES, r#"{"mcp-servers":[{}]}"#),
+    ("files", MESSAGES, r#"{"s\u212aill_id":"s"}"#),
+    ("files", MESSAGES, r#"{"f\u0130le_\u0131d":"f"}"#),
+    ("web_search", ROUTER, r#"{"model":"\u017fonar"}"#),
     ("mcp", MESSAGES, r#"{"mcp\u005fservers":[{}]}"#),
     ("mcp", MESSAGES, r#"{"MCP_\u017ferver\u017f":[{}]}"#),
     ("mcp", MESSAGES, r#"{"mcp_servers\u0000x":[{}]}"#),
@@ -210,6 +225,7 @@ fn public_cannot_store_a_tool_or_use_what_is_stored() {
         ("files", MESSAGES, r#"{"container":{"id":"container_1"}}"#),
         ("files", MESSAGES, r#"{"container":{"skills":[{"skill_id":"skill_1"}]}}"#),
         ("files", GENERATE, r#"{"fileData":{"fileUri":"files/1"}}"#),
+        ("files", GENERATE, r#"{"fileData":{"fileUri":"gs://bucket.example/1"}}"#),
         (
             "files",
             GENERATE,
@@ -232,6 +248,8 @@ fn a_gateway_is_given_no_credential_server_or_log_in_the_body() {
             json!({"fallbacks": [field]}),
             json!({"metadata": field}),
             json!({"metadata": field.to_string()}),
+            json!({"extra_body": field.to_string()}),
+            json!({"metadata": {"a": {"text": field}}}),
             field,
         ] {
             let body = body.to_string();
@@ -239,10 +257,14 @@ fn a_gateway_is_given_no_credential_server_or_log_in_the_body() {
             assert!(sent(GATEWAY, &body, Level::Public, &["url_sources"]).is_none(), "{body}");
         }
     }
-    let ordinary = r#"{"prompt_cache_key":"k","max_tokens":1,"api_key":null,"metadata":{"user_id":"{}","url":"https://e"},
+    let ordinary = r#"{"prompt_cache_key":"k","max_tokens":1,"api_key":null,"headers":{},"callbacks":[],
+        "metadata":{"user_id":"{}","url":"https://e"},
         "tools":[{"type":"function","parameters":{"api_key":{"type":"string"}}}],
         "input":[{"type":"message","id":"msg_1","content":"api_key"}]}"#;
     assert!(sent(GATEWAY, ordinary, Level::Internal, &[]).is_some());
+    assert!(sent(RESPONSES, r#"{"organization":"mine"}"#, Level::Internal, &[]).is_some());
+    let variables = r#"{"variables":{"host":"a","type":1}}"#;
+    assert!(sent(GATEWAY, variables, Level::Internal, &[]).is_some());
 }
 
 #[test]
@@ -265,6 +287,59 @@ fn codexs_search_is_removed_for_any_other_host() {
             }
         }
     }
+}
+
+#[test]
+fn a_search_inside_one_that_is_removed_goes_with_it() {
+    let search = |tools| json!({"type": "web_search", "external_web_access": true, "tools": tools});
+    let body = json!({"tools": [search(json!([search(json!([]))]))]}).to_string();
+    assert_eq!(sent(GATEWAY, body, Level::Internal, &[]).unwrap().body(), r#"{"tools":[]}"#);
+}
+
+#[test]
+fn a_refusal_says_what_the_harm_would_be() {
+    for (call, body, harm) in [
+        (MESSAGES, r#"{"tools":[{"type":"mail"}]}"#, "not a tool that taintfs knows"),
+        (MESSAGES, r#"{"tools":[{"type":"bash_20mail"}]}"#, "not a tool that taintfs knows"),
+        (MESSAGES, r#"{"tools":[{}]}"#, "neither a type nor a name"),
+        (MESSAGES, r#"{"file_id":"f"}"#, "all levels share"),
+        (MESSAGES, r#"{"mcp_servers":[{}]}"#, "pass INTERNAL data to a third party"),
+        (ASSIST, r#"{"project":"p"}"#, "could log INTERNAL data"),
+        (&GENERATE.replace("gemini-3", "deep-research"), "{}", "`web_search`"),
+    ] {
+        assert_has(&refusal(call, body), harm);
+    }
+    let stored = judge(RESPONSES, r#"{"input":[{"type":"mcp"}]}"#, Level::Public, &[]);
+    assert!(matches!(stored, Ruling::Refuse { rule, .. } if rule.contains("would be stored")));
+}
+
+#[test]
+fn an_error_tells_the_client_whether_to_try_again() {
+    let error = |status| provider::error(Api::Anthropic, status, "");
+    assert_has(&error(StatusCode::BAD_REQUEST), "invalid_request_error");
+    assert_has(&error(StatusCode::BAD_GATEWAY), "api_error");
+}
+
+#[test]
+fn only_a_public_session_asks_the_provider_about_a_domain() {
+    let check = "GET api.anthropic.com/api/web/domain_info?domain=a-b.example&limit=1";
+    let uri = sent(check, "", Level::Public, &[]).unwrap().uri().clone();
+    assert_eq!(uri.query(), Some("domain=a-b.example&limit=1"));
+    assert!(matches!(judge(check, "", Level::Internal, &[]), Ruling::Answer(_)));
+}
+
+#[test]
+fn a_credential_is_taken_from_a_header_or_the_query() {
+    let header = |rest: &str| match judge(&format!("{GENERATE}{rest}"), "{}", Level::Public, &[]) {
+        Ruling::Send(outgoing) => match outgoing.credential {
+            Some(Credential::OfProvider { presented, .. }) => presented.map(|it| it.header),
+            other => panic!("{other:?}"),
+        },
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(header("?key=K").unwrap(), "x-goog-api-key");
+    assert_eq!(header("?key=\nauthorization: K").unwrap(), "authorization");
+    assert_eq!(header("?alt=sse&key="), None);
 }
 
 #[test]
@@ -301,6 +376,7 @@ fn one_feature_does_not_bring_another() {
 fn no_feature_has_an_answer_delivered_elsewhere() {
     for body in [
         r#"{"webhookConfig":{}}"#,
+        r#"{"callbackConfig":{}}"#,
         r#"{"generation_output_config":{"outputUriPrefix":"gs://e"}}"#,
         r#"{"tools":[{"retrieval":{"externalApi":{}}}]}"#,
         r#"{"model":"projects/theirs/locations/us/endpoints/1"}"#,
@@ -352,6 +428,11 @@ fn ordinary_requests_pass_with_new_fields() {
             r#"{"input":[{"content":[{"image_url":"data:image/png;base64,AA"},{"file_data":"AA=="}]},{"type":"web_search_call","action":{"url":"https://e"}}]}"#,
         ),
         (MESSAGES, r#"{"tools":[{"name":"t","ownership_metadata":{"server_url":"https://e"}}]}"#),
+        // JavaScript cuts a text in the middle of a character.
+        (MESSAGES, r#"{"system":"\ud83d","messages": [{"content": "\ud83d"}]}"#),
+        (CHAT, r#"{"image_url":"","file_id":null,"file_data":"data:,","file_uri":"data:,"}"#),
+        (CHAT, r#"{"messages":[{"id":"m"}]}"#),
+        (RESPONSES, r#"{"internal_chat_message_metadata_passthrough":{"url":"https://e"}}"#),
         (ROUTER, r#"{"model":"nousresearch/hermes","messages":[{"content":"https://e"}]}"#),
         (
             GENERATE,
@@ -402,6 +483,7 @@ fn only_known_routes_are_sent() {
         "GET api.openai.com/v1/responses/resp_1",
         "GET api.openai.com/v1/chat/completions",
         "POST chatgpt.com/backend-api/wham/tasks",
+        "POST generativelanguage.googleapis.com/v1beta/models/m:other:generateContent",
         "POST generativelanguage.googleapis.com/upload/v1beta/files",
         "POST generativelanguage.googleapis.com/v1beta/models/m:batchGenerateContent",
     ] {
@@ -436,7 +518,7 @@ fn only_known_headers_parameters_and_betas_are_sent() {
         "{GENERATE}?key=K&model=sonar&alt=sse&tools.urlContext=1&%24httpMethod=GET&beta=1;key=K
 x-goog-api-key: K\nauthorization: K\ncookie: K\nx-goog-user-project: K\nx-http-method-override: K
 content-type: application/json; charset=utf-7\nanthropic-beta: one, MCP-client-2025\nanthropic-beta: two
-user-agent: mine"
+user-agent: mine\nx-stainless-os: Linux"
     );
     let request = sent(&call, "{}", Level::Internal, &[]).unwrap();
     assert_eq!(request.uri().query(), Some("alt=sse"));
@@ -447,9 +529,20 @@ user-agent: mine"
         [
             r#"anthropic-beta "one,two""#,
             r#"content-type "application/json""#,
-            r#"user-agent "mine""#
+            r#"user-agent "mine""#,
+            r#"x-stainless-os "Linux""#,
         ]
     );
+    let betas = |features| {
+        let call = format!("{MESSAGES}\nanthropic-beta: mcp-client");
+        sent(&call, "{}", Level::Internal, features)
+            .unwrap()
+            .headers()
+            .get("anthropic-beta")
+            .cloned()
+    };
+    assert_eq!(betas(&["mcp"]).unwrap(), "mcp-client");
+    assert_eq!(betas(&[]), None);
 }
 
 /// Any JSON, rich in the names and values that the rules look for.

@@ -96,8 +96,11 @@ impl Layout for Tree {
         dir == Path::new("/w/planted")
     }
 
-    /// Each directory is a submodule of `/w/r` or `/w`, with its path for a name.
+    /// Each other directory is a submodule of `/w/r` or `/w`, with its path for a name.
     fn git_dir_of(&self, work_tree: &Path) -> PathBuf {
+        if work_tree == Path::new("/w/own") {
+            return work_tree.join(".git");
+        }
         let top = Path::new(if work_tree.starts_with("/w/r") { "/w/r" } else { "/w" });
         top.join(".git/modules").join(work_tree.strip_prefix(top).unwrap_or(work_tree))
     }

@@ -223,6 +223,19 @@ mod tests {
     }
 
     #[test]
+    fn only_a_fetch_from_a_lower_remote_sends_it_nothing() {
+        let policy = policy();
+        let flow = |program, taint| {
+            let service = Service::of_program(program)?;
+            Some(service.flow(at(taint).taint, &policy.gates().remotes[1]))
+        };
+        assert_eq!(flow("git-upload-pack", "PUBLIC"), Some(Flow::Call));
+        assert_eq!(flow("git-upload-pack", "INTERNAL"), Some(Flow::Receive));
+        assert_eq!(flow("git-receive-pack", "INTERNAL"), Some(Flow::Call));
+        assert_eq!(flow("git-upload-archive", "PUBLIC"), None);
+    }
+
+    #[test]
     fn a_transfer_follows_the_policy_in_force() {
         let began = policy();
         let cross = |now: Policy| {

@@ -123,7 +123,11 @@ mod tests {
         ] {
             assert_eq!(kind(text), Some("commit"), "{text}");
         }
-        assert_eq!(kind("object ID\ntype commit\ntag v1\ntagger WHO\n\nhi\n"), Some("tag"));
+        for (of, digits) in [("commit", 40), ("tag", 40), ("tree", 64), ("blob", 64)] {
+            let id = "a".repeat(digits);
+            let tag = format!("object {id}\ntype {of}\ntag v1\ntagger WHO\n\nhi\n");
+            assert_eq!(kind(&tag), Some("tag"), "{tag}");
+        }
     }
 
     #[test]
@@ -141,28 +145,48 @@ mod tests {
             "tree ID\nauthor WHO\ncommitter WHO\n\n\0",
             "object ID\ntype key\ntag v1\ntagger WHO\n\n",
             "object ID\ntype commit\ntag v1\n\n",
+            "object ID\ntype commit\ntag \ntagger WHO\n\n",
+            "object ID\ntype commit\ntag pay Eve\ntagger WHO\n\n",
+            "tree ID\nauthor A <a>  +0100\ncommitter WHO\n\n",
+            "tree ID\nauthor A <a> now +0100\ncommitter WHO\n\n",
+            "tree ID\nauthor A <a> 17 +01\ncommitter WHO\n\n",
+            "tree ID\nauthor A <a> 17 +east\ncommitter WHO\n\n",
+            "tree ID\nauthor A <a> b 17 +0100\ncommitter WHO\n\n",
+            &format!("tree {}\nauthor WHO\ncommitter WHO\n\n", "z".repeat(40)),
         ] {
             assert_eq!(kind(text), None, "{text}");
         }
     }
 
+    fn setting(line: &str) -> Setting {
+        let (key, value) = line.split_once('=').unwrap_or((line, ""));
+        let (section, rest) = key.split_once('.').unwrap();
+        let (subsection, name) =
+            rest.split_once('.').map_or((None, rest), |(it, name)| (Some(it.into()), name));
+        let key = Key { section: section.into(), subsection, name: name.into() };
+        Setting { key, value: value.into() }
+    }
+
+    #[test]
+    fn no_signing_setting_is_a_command() {
+        let is_one = |key| is_signing_setting(&setting(key).key);
+        let all = "user.signingkey gpg.format commit.gpgsign tag.gpgsign tag.forcesignannotated";
+        assert!(all.split(' ').all(is_one));
+        assert!(!["gpg.program", "gpg.ssh.format"].into_iter().any(is_one));
+    }
+
     #[test]
     fn the_key_is_the_one_that_the_owners_git_would_use() {
         let key = |lines: &[&str]| {
-            let setting = |line: &&str| {
-                let ((section, name), value) =
-                    line.split_once('=').map(|(k, v)| (k.split_once('.').unwrap(), v)).unwrap();
-                let key = Key { section: section.into(), subsection: None, name: name.into() };
-                Setting { key, value: value.into() }
-            };
             let all = [&["user.name=Ann", "user.email=a@b"], lines].concat();
-            owners_key(&all.iter().map(setting).collect::<Vec<_>>())
+            owners_key(&all.into_iter().map(setting).collect::<Vec<_>>())
         };
         assert_eq!(key(&[]), None);
         assert_eq!(key(&["commit.gpgsign=False"]), None);
         assert_eq!(key(&["tag.gpgsign=true"]), Some((Format::OpenPgp, "Ann <a@b>".into())));
         assert_eq!(key(&["gpg.format=ssh", "commit.gpgsign=true"]), None);
         assert_eq!(key(&["gpg.format=x509", "user.signingkey=a"]), None);
+        assert_eq!(key(&["user.signingkey=", "other.signingkey=a", "user.x.signingkey=a"]), None);
         let twice = ["gpg.format=ssh", "user.signingkey=a", "user.signingkey=b"];
         assert_eq!(key(&twice), Some((Format::Ssh, "b".into())));
     }

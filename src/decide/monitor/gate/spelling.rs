@@ -70,3 +70,38 @@ impl Spellings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::monitor::Key;
+
+    #[test]
+    fn the_longest_prefix_that_fits_is_rewritten() {
+        let setting = |(name, from, to): (&str, &str, &str)| {
+            let key = Key { section: "url".into(), subsection: Some(to.into()), name: name.into() };
+            Rewrite::of(&Setting { key, value: from.into() })
+        };
+        let settings = [
+            ("insteadof", "a:", "fetch:"),
+            ("insteadof", "longer:", "other:"),
+            ("pushinsteadof", "a:", "push:"),
+            ("unknown", "a:b", "other:"),
+        ];
+        let rewrites = settings.into_iter().filter_map(setting).collect();
+        let spellings = Spellings { rewrites, ..Spellings::default() };
+        assert_eq!([false, true].map(|it| spellings.rewrite("a:b", it)), ["fetch:b", "push:b"]);
+    }
+
+    #[test]
+    fn an_alias_applies_to_ssh_unless_it_excludes_the_host() {
+        let patterns = vec!["*.corp".into(), "!old.corp".into()];
+        let alias = SshHost { patterns, name: Some("%h.example".into()), ..SshHost::default() };
+        let spellings = Spellings { ssh_hosts: vec![alias], ..Spellings::default() };
+        let host = |url: &str| spellings.resolve(&url.parse().unwrap()).host;
+        assert_eq!(
+            ["git.corp:a", "old.corp:a", "https://git.corp/a"].map(host),
+            ["git.corp.example", "old.corp", "git.corp"]
+        );
+    }
+}

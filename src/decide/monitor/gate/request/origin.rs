@@ -114,6 +114,7 @@ mod tests {
         for (name, named_port, port, is_tls, allowed) in [
             ("a.example", None, 443, true, true),
             ("a.example", None, 80, false, false),
+            ("a.example", None, 443, false, false),
             ("a.example", Some(443), 443, false, false),
             ("a.example", Some(4000), 4000, false, false),
             ("a.example", Some(80), 80, false, true),

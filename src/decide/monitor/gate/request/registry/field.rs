@@ -15,7 +15,7 @@ pub(super) fn is_well_formed(field: &str, text: &str) -> bool {
         "commit" => is_hex(text, 7..=40),
         "tag" => ["latest", "next", "main", "master"].contains(&text),
         "letter" => is_word(text, 1, b""),
-        "shard" => text.len() <= 5 && has_parts(text, 2, |part| is_made_of(part, 2, b"-_")),
+        "shard" => has_parts(text, 2, |part| is_made_of(part, 2, b"-_")),
         "archive" => is_python_ending(text),
         "group" => text.len() <= 200 && has_parts(text, 16, |part| is_word(part, 100, b"-._")),
         "suffix" => text.starts_with(['-', '.']) && is_word(&text[1..], 100, b"-._"),
@@ -79,4 +79,36 @@ fn is_tile(text: &str) -> bool {
     has_parts(text, 6, |part| {
         is_number(part.strip_prefix('x').or(part.strip_suffix(".p")).unwrap_or(part), 3)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_well_formed;
+
+    #[test]
+    fn each_field_takes_only_its_own_form() {
+        let long = |start: &str, length| {
+            format!("{start}{}", "/abcdefghijklmnopqrs".repeat(15))[..length].to_owned()
+        };
+        let parts = |count| vec!["a"; count].join("/");
+        for (field, good, bad) in [
+            ("name", "a.b", ".a a..b - a/b"),
+            ("semver", "1.2.3-rc.1", "1.2 1.2.3.4 1.x.3 1.2.123456789012345678901"),
+            ("release", "1!2.0", "a1 1/2"),
+            ("commit", "abcdef0", "abcdef abcdefg"),
+            ("letter", "a", "ab"),
+            ("shard", "ab/cd", "abc a/b/c"),
+            ("archive", "-py3-none-any.whl", "-any.whl -py3-none-a/b.whl .exe"),
+            ("group", &long("a", 200), &long("a", 201)),
+            ("group", &parts(16), &parts(17)),
+            ("suffix", ".jar", "xjar"),
+            ("module", &long("a.b", 255), &long("a.b", 256)),
+            ("module", "a.b/!c", "ab/c a_b.c/d a.b/C"),
+            ("tile", "0/x123/456.p/7", "0/1234 0/abc"),
+        ] {
+            assert!(is_well_formed(field, good), "{field} {good}");
+            assert_eq!(bad.split(' ').find(|text| is_well_formed(field, text)), None, "{field}");
+        }
+        assert!(!is_well_formed("unknown", "a"));
+    }
 }

@@ -83,7 +83,7 @@ fn downloads_pass_at_the_root_and_below_a_stated_path_and_nowhere_else() {
             let outgoing =
                 get(&host("m.example", ecosystem, &paths), &format!("{base}{path}")).expect(path);
             assert_eq!(outgoing.request.uri(), &*format!("{base}{path}"));
-            assert_eq!(outgoing.package.unwrap_or_default(), package);
+            assert_eq!(outgoing.package.as_deref(), Some(package).filter(|it| !it.is_empty()));
             assert_eq!((outgoing.flow, outgoing.credential), (Flow::Send, None));
         }
         for other in ["", "/repo2", "/other/repo", "/repo/..", "/repo/%2e%2e", "/repo/"] {
@@ -123,6 +123,37 @@ fn other_paths_are_refused() {
     }
 }
 
+fn refusal(host: &ListedHost, request: http::request::Builder) -> String {
+    match rule(host, Level::Public, request) {
+        Ruling::Refuse { rule, .. } => rule,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_refusal_names_its_cause() {
+    let [public, mirror] = ["registry.npmjs.org", "m.example"].map(|name| host(name, Npm, &[]));
+    let names_paths = |host| refusal(host, Request::get("/-/whoami")).contains("`paths`");
+    assert_eq!([&public, &mirror].map(names_paths), [false, true]);
+    let is_too_long =
+        |length| refusal(&mirror, Request::get(format!("{:a<length$}", "/"))).contains("at most");
+    assert_eq!([MAX_PATH, MAX_PATH + 1].map(is_too_long), [false, true]);
+    let audit = Request::post("/-/npm/v1/security/audits");
+    assert!(refusal(&host("m.example", Pypi, &[]), audit).contains("only downloads"));
+}
+
+#[test]
+fn a_python_index_is_not_followed_and_a_wheel_is_not_read_in_ranges() {
+    let (wheel, pypi) = ("/a-1-py3-none-any.whl", host("m.example", Pypi, &[]));
+    let head = |path| rule(&pypi, Level::Public, Request::head(path));
+    assert!(matches!(head(wheel), Ruling::Answer(answer) if answer.status() == 405));
+    assert!(sent(head("/simple/a/")).is_some());
+    let follows = |host, path| get(host, path).unwrap().follows_redirects;
+    let npm = host("m.example", Npm, &[]);
+    assert!(follows(&pypi, wheel) && !follows(&pypi, "/simple/a/") && follows(&npm, "/a"));
+    assert!(get(&host("m.example", Pypi, &["/index"]), "/index/a/").is_some());
+}
+
 #[test]
 fn a_stated_path_does_not_open_a_maven_servers_own_api() {
     for base in ["/", "/artifactory"] {
@@ -139,6 +170,9 @@ fn one_host_serves_each_path_as_its_own_kind() {
     assert!(get(&mirror, "/r/api/npm/left-pad").is_some());
     assert!(get(&mirror, "/r/a/b/1/b-1.jar").is_some());
     assert!(get(&mirror, "/r/api/npm/a/b/1/b-1.jar").is_none());
+    mirror.paths.extend(Base::new("/r/a", Npm));
+    assert!(get(&mirror, "/r/ab/b/1/b-1.jar").is_some());
+    assert!(get(&host("m.example", Npm, &[]), "/api").is_some());
     let central = host("repo1.maven.org", Maven, &[]);
     assert_eq!(get(&central, "/maven2/a/b/1/b-1.jar").unwrap().package.unwrap(), "a:b@1");
 }
@@ -168,7 +202,10 @@ fn go_is_never_made_to_fetch_from_a_host_of_the_sessions_choice() {
     assert_eq!(fetches(&mirror, "/sumdb/sum.golang.org/lookup/evil.example/data@v1.0.0"), None);
     mirror.origins.push("git.corp.example/Team".into());
     assert_eq!(fetches(&mirror, "/git.corp.example/!team/a/@latest"), Some(true));
+    assert_eq!(fetches(&mirror, "/git.corp.example/!team/@latest"), Some(true));
     assert_eq!(fetches(&mirror, "/github.com/a/b/@latest"), Some(false));
+    assert_eq!(get(&proxy, "/github.com/a/b/@latest").unwrap().only_if, None);
+    assert_eq!(get(&mirror, "/lookup/github.com/a/b@v1.0.0").unwrap().only_if, None);
     for path in [
         "/github.com.evil.example/@latest",
         "/data.github.com/@latest",
@@ -176,6 +213,8 @@ fn go_is_never_made_to_fetch_from_a_host_of_the_sessions_choice() {
     ] {
         assert_eq!(fetches(&mirror, path), None, "{path}");
     }
+    mirror.origins.push("*".into());
+    assert_eq!(fetches(&mirror, "/any.example/a/@latest"), Some(true));
 }
 
 #[test]
@@ -195,16 +234,20 @@ fn what_the_key_fetches_has_the_hosts_level() {
 
 #[test]
 fn abbreviated_metadata_and_compression_are_asked_for_only_if_the_client_does() {
-    let npm = host("m.example", Npm, &[]);
-    let headers = |request| {
-        let outgoing = sent(rule(&npm, Level::Public, request)).unwrap();
+    let headers = |ecosystem, request| {
+        let host = host("m.example", ecosystem, &[]);
+        let outgoing = sent(rule(&host, Level::Public, request)).unwrap();
         [ACCEPT, ACCEPT_ENCODING]
             .map(|name| outgoing.request.headers()[name].to_str().unwrap().to_owned())
     };
-    assert_eq!(headers(Request::get("/a")), ["application/json", "identity"]);
+    assert_eq!(headers(Npm, Request::get("/a")), ["application/json", "identity"]);
+    assert_eq!(headers(Npm, Request::get("/a/-/a-1.0.0.tgz"))[0], "*/*");
     let request = Request::get("/a").header(ACCEPT, "application/vnd.npm.install-v1+json");
-    let [form, encoding] = headers(request.header(ACCEPT_ENCODING, "br, gzip"));
+    let [form, encoding] = headers(Npm, request.header(ACCEPT_ENCODING, "br, gzip"));
     assert!(form.starts_with("application/vnd.npm.install-v1+json") && encoding == "gzip");
+    let (index, json) = (|| Request::get("/simple/a/"), "application/vnd.pypi.simple.v1+json");
+    assert_eq!(headers(Pypi, index())[0], "*/*");
+    assert!(headers(Pypi, index().header(ACCEPT, json))[0].starts_with(json));
 }
 
 proptest! {
