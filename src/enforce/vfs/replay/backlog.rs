@@ -1,5 +1,7 @@
 //! The changes that inotify has reported and the run's watchers have yet to hear of.
 
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex};
 use rustix::fs::inotify::ReadFlags;
@@ -8,6 +10,9 @@ use crate::enforce::vfs::tables::Dentry;
 
 /// As many as the kernel queues for one inotify instance by default.
 const MAX_CHANGES: usize = 16_384;
+/// How long a rename's first event waits for its second. The kernel can switch threads between the two, and
+/// sends no second one for a move to a directory that is not watched.
+const RENAME_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Edit {
@@ -120,6 +125,8 @@ impl Backlog {
         while batch.as_ref()?.changes.is_empty() {
             self.filled.wait(&mut batch);
         }
+        let is_split = |it: &mut Option<Batch>| it.as_ref().is_some_and(|it| !it.moves.is_empty());
+        self.filled.wait_while_for(&mut batch, is_split, RENAME_TIMEOUT);
         batch.as_mut().map(std::mem::take)
     }
 }
