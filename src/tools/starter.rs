@@ -45,13 +45,15 @@ impl Machine {
         let home = sources.home()?;
         let exists = |path: &PathBuf| real::open(path).is_ok();
         let (mut credential_stores, mut other_stores) = (Vec::new(), Vec::new());
-        for key in defaults::CREDENTIAL_STORES {
+        for key in defaults::credential_stores() {
             for path in sources.spellings(key, home) {
                 let written =
                     path.strip_prefix(home).map_or(path.clone(), |rest| Path::new("~").join(rest));
                 let written = written.to_str().map(str::to_owned);
                 credential_stores.extend(written.clone().filter(|_| exists(&path)));
-                other_stores.extend(written.filter(|written| written != key));
+                // A variable such as `XDG_CONFIG_HOME` also moves the stores of tools never installed.
+                let is_in_use = path.parent().is_some_and(|dir| exists(&dir.to_owned()));
+                other_stores.extend(written.filter(|written| is_in_use && written != key));
             }
         }
         if sources.spellings(NPMRC, home).iter().any(|path| review::holds_credential(path)) {

@@ -258,11 +258,13 @@ fn a_registrys_token_that_is_added_during_a_run_is_not_shown() {
 fn credentials_that_a_variable_names_are_as_safe_as_in_their_usual_place() {
     let named = [
         ("AWS_SHARED_CREDENTIALS_FILE", ".config/aws/credentials"),
+        ("AWS_CONFIG_FILE", ".config/aws/config"),
         ("AZURE_CONFIG_DIR", ".local/share/azure"),
         ("GH_CONFIG_DIR", ".gh"),
         ("NPM_CONFIG_USERCONFIG", ".config/npm/npmrc"),
     ];
     let secrets = [
+        ".config/aws/config",
         ".config/aws/credentials",
         ".config/npm/npmrc.bak",
         ".local/share/azure/msal_token_cache.json",
@@ -274,7 +276,7 @@ fn credentials_that_a_variable_names_are_as_safe_as_in_their_usual_place() {
     let home = Home::new();
     secrets.iter().for_each(|file| home.write(file, "MARK\n"));
     home.write(".config/npm/npmrc", "tag=kept\n//r.example/:_authToken=MARK\n");
-    let others = [".config/aws/config", ".gh/config.yml", ".clusters/notes"];
+    let others = [".config/aws/notes", ".gh/config.yml", ".clusters/notes"];
     others.iter().for_each(|file| home.write(file, "kept\n"));
     let script = format!(
         "cd; cat .config/npm/npmrc {}; cat {} || true",
@@ -289,6 +291,36 @@ fn credentials_that_a_variable_names_are_as_safe_as_in_their_usual_place() {
         command.env("GOOGLE_APPLICATION_CREDENTIALS", "key.json");
         assert_only_kept(&command.outcome().ok(), 1 + others.len());
     }
+}
+
+#[test]
+fn logins_of_common_tools_and_packaged_browsers_are_out_of_reach() {
+    let secrets = [
+        ".config/containers/auth.json",
+        ".config/glab-cli/config.yml",
+        ".config/composer/auth.json",
+        ".config/BraveSoftware/Brave-Browser/Default/Cookies",
+        ".cache/huggingface/token",
+        ".s3cfg",
+        ".thunderbird/a.default/logins.json",
+        ".var/app/org.mozilla.firefox/.mozilla/firefox/a.default/key4.db",
+        "snap/firefox/common/.mozilla/firefox/a.default/key4.db",
+    ];
+    let others = [".config/containers/registries.conf", ".config/glab-cli/aliases.yml"];
+    let home = Home::new();
+    secrets.iter().for_each(|file| home.write(file, "MARK\n"));
+    others.iter().for_each(|file| home.write(file, "kept\n"));
+    let script = format!(
+        "cd; cat {}; cat {} || true
+         mkdir -p .cache/huggingface/hub; cd .cache/huggingface; echo kept >hub/a; cat hub/a",
+        others.join(" "),
+        secrets.join(" ")
+    );
+    for how in [&["run", "--ceiling", "confidential"][..], &["enter"]] {
+        assert_only_kept(&start(&home, how, &script).outcome().ok(), others.len() + 1);
+    }
+    home.enter(APP, "cd; test ! -e .cache/huggingface/token -a ! -e .config/composer/auth.json")
+        .ok();
 }
 
 #[test]

@@ -46,6 +46,17 @@ fn it_covers_credentials_and_admits_the_agents_that_it_finds() {
 }
 
 #[test]
+fn it_writes_a_rule_for_a_moved_store_unless_its_directory_is_missing() {
+    let mut ws = machine();
+    ws.write(at(&ws, "models/token"), "key");
+    ws.set_env("HF_HOME", at(&ws, "models"));
+    ws.set_env("GOCACHE", at(&ws, "built"));
+    let printed = ws.ok(&["init", "--print"]);
+    assert!(printed.contains("models/token\": RESTRICTED"), "{printed}");
+    assert!(!printed.contains("built/"), "{printed}");
+}
+
+#[test]
 fn with_no_terminal_and_no_agent_it_still_writes_a_sound_policy() {
     let ws = machine();
     let printed = ws.ok(&["init", "--print"]);

@@ -249,8 +249,8 @@ fn the_reference_s_example_loads_and_it_lists_every_credential_store() {
         &load(&ws, example),
         &[("home/clients/a", Confidential), ("home/a", Internal)],
     );
-    for store in [config::defaults::CREDENTIAL_STORES, config::defaults::CREDENTIAL_NAMES].concat()
-    {
+    let names = config::defaults::CREDENTIAL_NAMES.iter().copied();
+    for store in config::defaults::credential_stores().chain(names) {
         assert!(page.contains(&format!("`{}`", store.trim_start_matches("~/"))), "{store}");
     }
 }

@@ -42,52 +42,79 @@ pub const CREDENTIAL_NAMES: &[&str] = &[
 
 /// RESTRICTED under every policy. `~/.npmrc` and coding agents' logins are left out: their programs
 /// read them at every start, and could then write nowhere.
-pub const CREDENTIAL_STORES: &[&str] = &[
+pub fn credential_stores() -> impl Iterator<Item = &'static str> {
+    CREDENTIAL_DIRECTORIES.iter().chain(CREDENTIAL_FILES).copied()
+}
+
+/// The stores are listed by kind, because one that has been moved to its backup cannot be asked.
+pub(super) const CREDENTIAL_DIRECTORIES: &[&str] = &[
+    // Keys
     "~/.ssh",
     "~/.gnupg",
+    "~/.config/sops",
+    // Clouds
     "~/.aws",
     "~/.azure",
     "~/.config/gcloud",
     "~/.kube",
+    "~/.config/rclone",
+    "~/.oci",
+    "~/.config/doctl",
+    // Password stores
+    "~/.password-store",
+    "~/.local/share/keyrings",
+    "~/.local/share/kwalletd",
+    "~/.config/op",
+    "~/.config/Bitwarden CLI",
+    // Browsers and mail
+    "~/.mozilla",
+    "~/.config/mozilla",
+    "~/.config/google-chrome",
+    "~/.config/chromium",
+    "~/.config/BraveSoftware",
+    "~/.config/microsoft-edge",
+    "~/.thunderbird",
+    // The same from Snap and Flatpak
+    "~/snap/firefox/common/.mozilla",
+    "~/snap/chromium/common/chromium",
+    "~/snap/thunderbird/common/.thunderbird",
+    "~/.var/app/org.mozilla.firefox",
+    "~/.var/app/com.google.Chrome",
+    "~/.var/app/org.chromium.Chromium",
+    "~/.var/app/com.brave.Browser",
+];
+
+const CREDENTIAL_FILES: &[&str] = &[
+    // Clouds
     "~/.docker/config.json",
+    "~/.config/containers/auth.json",
+    "~/.vault-token",
+    "~/.terraform.d/credentials.tfrc.json",
+    "~/.pulumi/credentials.json",
+    "~/.s3cfg",
+    "~/.boto",
+    "~/.databrickscfg",
+    "~/.fly/config.yml",
+    "~/.config/netlify/config.json",
+    "~/.local/share/com.vercel.cli/auth.json",
+    // Source and packages
     "~/.netrc",
     "~/.git-credentials",
     "~/.config/git/credentials",
     "~/.config/gh/hosts.yml",
+    "~/.config/glab-cli/config.yml",
+    "~/.config/hub",
     "~/.cargo/credentials",
     "~/.cargo/credentials.toml",
     "~/.pypirc",
     "~/.gem/credentials",
+    "~/.config/composer/auth.json",
+    // Data and models
     "~/.pgpass",
     "~/.my.cnf",
-    "~/.vault-token",
-    "~/.terraform.d/credentials.tfrc.json",
-    "~/.config/rclone",
-    "~/.config/sops",
-    "~/.password-store",
-    "~/.local/share/keyrings",
-    "~/.local/share/kwalletd",
-    "~/.mozilla",
-    "~/.config/google-chrome",
-    "~/.config/chromium",
-];
-
-/// Those of the stores that are directories. One that has been moved to its backup cannot be asked.
-pub(super) const CREDENTIAL_DIRECTORIES: &[&str] = &[
-    "~/.ssh",
-    "~/.gnupg",
-    "~/.aws",
-    "~/.azure",
-    "~/.config/gcloud",
-    "~/.kube",
-    "~/.config/rclone",
-    "~/.config/sops",
-    "~/.password-store",
-    "~/.local/share/keyrings",
-    "~/.local/share/kwalletd",
-    "~/.mozilla",
-    "~/.config/google-chrome",
-    "~/.config/chromium",
+    "~/.kaggle/kaggle.json",
+    "~/.cache/huggingface/token",
+    "~/.cache/huggingface/stored_tokens",
 ];
 
 /// Names that are RESTRICTED under every policy, as they are in Triggerfish.
@@ -252,6 +279,7 @@ pub(super) const MOVED_BY: &[(&str, &str)] = &[
 pub(super) const NAMED_BY: &[(&str, &str)] = &[
     ("GNUPGHOME", "~/.gnupg"),
     ("SOPS_AGE_KEY_FILE", "~/.config/sops"),
+    ("AWS_CONFIG_FILE", "~/.aws"),
     ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws"),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", "~/.aws"),
     ("AZURE_CONFIG_DIR", "~/.azure"),
@@ -265,6 +293,7 @@ pub(super) const NAMED_BY: &[(&str, &str)] = &[
     ("GH_CONFIG_DIR", "~/.config/gh"),
     ("PGPASSFILE", "~/.pgpass"),
     ("PASSWORD_STORE_DIR", "~/.password-store"),
+    ("HF_HOME", "~/.cache/huggingface"),
     ("NPM_CONFIG_USERCONFIG", "~/.npmrc"),
     ("npm_config_userconfig", "~/.npmrc"),
     ("PIP_CONFIG_FILE", "~/.config/pip/pip.conf"),

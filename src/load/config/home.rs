@@ -101,10 +101,15 @@ pub(super) const STATE: &[&str] = &[
     // Cargo fails on these before it asks a private registry, although the gate has the key.
     "~/.cargo/credentials",
     "~/.cargo/credentials.toml",
-    // Browsers' profiles
+    // Composer and Hugging Face's libraries read these before they fetch anything public.
+    "~/.config/composer/auth.json",
+    "~/.cache/huggingface/token",
+    // The profiles of the browsers that tests drive
     "~/.mozilla",
+    "~/.config/mozilla",
     "~/.config/google-chrome",
     "~/.config/chromium",
+    "~/.config/microsoft-edge",
 ];
 
 /// Records of the owner's work elsewhere. The monitor knows those directly in home by their names.
@@ -138,8 +143,11 @@ pub(super) const HISTORIES: &[&str] = &[
 pub(super) const INCIDENTAL: &[&str] = &[
     "~/.config/chromium/Crash Reports",
     "~/.config/google-chrome/Crash Reports",
+    "~/.config/microsoft-edge/Crash Reports",
     "~/.mozilla/firefox/Crash Reports",
     "~/.mozilla/firefox/Pending Pings",
+    "~/.config/mozilla/firefox/Crash Reports",
+    "~/.config/mozilla/firefox/Pending Pings",
 ];
 
 pub(super) const GIT_CONFIGS: &[&str] = &["~/.gitconfig", "~/.config/git/config"];

@@ -173,7 +173,7 @@ impl Loader<'_> {
         for name in defaults::CREDENTIAL_NAMES {
             self.builder.add_built_in_name_rule(name.as_bytes(), rule(&format!("**/{name}")));
         }
-        for key in defaults::CREDENTIAL_STORES {
+        for key in defaults::credential_stores() {
             for path in self.sources.spellings(key, &self.home) {
                 let place = self.resolve(&path)?;
                 self.builder.add_built_in_rule(&place, rule(key));

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Loader;
-use super::defaults::{CREDENTIAL_DIRECTORIES, CREDENTIAL_STORES};
+use super::defaults::{CREDENTIAL_DIRECTORIES, credential_stores};
 use super::file::read_at_most;
 use super::home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
 use super::resolve::real_place;
@@ -45,7 +45,7 @@ impl Loader<'_> {
     /// a run to edit, since a placeholder would swallow the edit.
     pub(super) fn hide_package_credentials(&mut self) {
         let settings = PACKAGE_SETTINGS.map(|(key, format)| (key, Some(format)));
-        for (key, format) in CREDENTIAL_STORES.iter().map(|key| (*key, None)).chain(settings) {
+        for (key, format) in credential_stores().map(|key| (key, None)).chain(settings) {
             for path in self.sources.spellings(key, &self.home) {
                 let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { continue };
                 let entry = self.resolver.resolve_as_far_as_possible(dir).path.join(name);

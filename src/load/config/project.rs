@@ -52,10 +52,10 @@ impl Loader<'_> {
     /// places that run programs or hold credentials, stay read-only: a private change there would seem to
     /// have an effect, and have none.
     pub(super) fn add_dot_directories(&mut self) {
-        let listed =
-            home::XDG_PARENTS.iter().chain(home::OBEYED).chain(defaults::CREDENTIAL_STORES);
-        let listed =
-            listed.chain(&["~/.local"]).flat_map(|key| self.sources.spellings(key, &self.home));
+        let listed = home::XDG_PARENTS.iter().chain(home::OBEYED).chain(&["~/.local"]).copied();
+        let listed = listed
+            .chain(defaults::credential_stores())
+            .flat_map(|key| self.sources.spellings(key, &self.home));
         for path in
             self.resolver.dot_entries(&self.home, |kind| !kind.is_dir()).into_iter().chain(listed)
         {

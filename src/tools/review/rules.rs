@@ -122,5 +122,5 @@ fn is_prefix(rule: &Rule) -> bool {
 
 /// The built-in policy's rules are worth keeping before anything matches them.
 pub(super) fn is_precaution(rule: &Rule) -> bool {
-    key(rule) == "**/.env" || defaults::CREDENTIAL_STORES.contains(&key(rule))
+    key(rule) == "**/.env" || defaults::credential_stores().any(|store| store == key(rule))
 }

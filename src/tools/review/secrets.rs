@@ -60,7 +60,7 @@ pub(super) fn review(policy: &Policy, entry: &Entry<'_>) -> Option<Finding> {
 
 /// The usual stores, whatever they hold.
 pub(super) fn review_stores(policy: &Policy) -> impl Iterator<Item = Finding> {
-    defaults::CREDENTIAL_STORES.iter().filter_map(|key| {
+    defaults::credential_stores().filter_map(|key| {
         let path =
             config::real_path(&policy.home().join(key.strip_prefix("~/")?), |_| true).ok()?;
         let is_exposed =
