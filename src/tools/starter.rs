@@ -43,7 +43,7 @@ pub struct Machine {
 impl Machine {
     pub fn inspect(sources: &Sources) -> Result<Self> {
         let home = sources.home()?;
-        let exists = |path: &PathBuf| real::open(path).is_ok();
+        let exists = |path: &Path| real::open(path).is_ok();
         let (mut credential_stores, mut other_stores) = (Vec::new(), Vec::new());
         for key in defaults::credential_stores() {
             for path in sources.spellings(key, home) {
@@ -52,7 +52,7 @@ impl Machine {
                 let written = written.to_str().map(str::to_owned);
                 credential_stores.extend(written.clone().filter(|_| exists(&path)));
                 // A variable such as `XDG_CONFIG_HOME` also moves the stores of tools never installed.
-                let is_in_use = path.parent().is_some_and(|dir| exists(&dir.to_owned()));
+                let is_in_use = path.parent().is_some_and(exists);
                 other_stores.extend(written.filter(|written| is_in_use && written != key));
             }
         }
