@@ -18,6 +18,7 @@ mod world;
 
 mod agents;
 mod allow;
+mod backups;
 mod guide;
 mod home;
 mod owner;

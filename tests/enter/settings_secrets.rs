@@ -34,14 +34,14 @@ const AGENTS_SETTINGS: [(&str, &str); 5] = [
     ),
 ];
 
-fn start(home: &Home, start: &[&str], script: &str) -> Command {
+pub fn start(home: &Home, start: &[&str], script: &str) -> Command {
     let mut command = home.taintfs(APP, start);
     command.args(["--", "sh", "-ec", script]);
     command
 }
 
 #[track_caller]
-fn assert_only_kept(seen: &str, count: usize) {
+pub fn assert_only_kept(seen: &str, count: usize) {
     assert!(!seen.contains("MARK") && seen.matches("kept").count() == count, "{seen}");
 }
 
@@ -261,12 +261,14 @@ fn credentials_that_a_variable_names_are_as_safe_as_in_their_usual_place() {
         ("AWS_CONFIG_FILE", ".config/aws/config"),
         ("AZURE_CONFIG_DIR", ".local/share/azure"),
         ("GH_CONFIG_DIR", ".gh"),
+        ("HELM_CONFIG_HOME", ".helm"),
         ("NPM_CONFIG_USERCONFIG", ".config/npm/npmrc"),
     ];
     let secrets = [
         ".config/aws/config",
         ".config/aws/credentials",
         ".config/npm/npmrc.bak",
+        ".helm/repositories.yaml",
         ".local/share/azure/msal_token_cache.json",
         ".gh/hosts.yml",
         ".clusters/a",
@@ -299,6 +301,8 @@ fn logins_of_common_tools_and_packaged_browsers_are_out_of_reach() {
         ".config/containers/auth.json",
         ".config/glab-cli/config.yml",
         ".config/composer/auth.json",
+        ".config/helm/repositories.yaml",
+        ".config/helm/registry/config.json",
         ".config/BraveSoftware/Brave-Browser/Default/Cookies",
         ".cache/huggingface/token",
         ".s3cfg",
@@ -319,8 +323,9 @@ fn logins_of_common_tools_and_packaged_browsers_are_out_of_reach() {
     for how in [&["run", "--ceiling", "confidential"][..], &["enter"]] {
         assert_only_kept(&start(&home, how, &script).outcome().ok(), others.len() + 1);
     }
-    home.enter(APP, "cd; test ! -e .cache/huggingface/token -a ! -e .config/composer/auth.json")
-        .ok();
+    let absent = "cd; test ! -e .cache/huggingface/token; cd .config; test ! -e composer/auth.json
+                  test ! -e helm/repositories.yaml; test ! -e helm/registry/config.json";
+    start(&home, &["enter"], absent).outcome().ok();
 }
 
 #[test]

@@ -21,7 +21,7 @@ mod watchers;
 
 use std::path::{Path, PathBuf};
 
-pub use backups::is_masked_version;
+pub use backups::{can_hide_beside, editors_backups, is_backup_of, is_masked_version, stores};
 pub use gate::{Flow, Outlet};
 pub use git_config::{Key, Setting, changed_keys, values};
 pub use git_files::{is_harmless_common_dir, is_harmless_index_path, is_harmless_todo, local_path};

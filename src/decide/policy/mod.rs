@@ -101,6 +101,11 @@ impl Class<'_> {
     pub fn label(&self) -> Label {
         Label { level: self.level, compartments: self.compartments }
     }
+
+    /// Only in such a directory can a run with no project leave real entries out.
+    pub fn is_or_leads_to_private(&self) -> bool {
+        self.zone == Zone::Private || self.leads_to_private
+    }
 }
 
 /// What no session may do to a path, whatever its taint. Weakest first.

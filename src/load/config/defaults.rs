@@ -88,6 +88,8 @@ const CREDENTIAL_FILES: &[&str] = &[
     // Clouds
     "~/.docker/config.json",
     "~/.config/containers/auth.json",
+    "~/.config/helm/repositories.yaml",
+    "~/.config/helm/registry/config.json",
     "~/.vault-token",
     "~/.terraform.d/credentials.tfrc.json",
     "~/.pulumi/credentials.json",
@@ -289,6 +291,9 @@ pub(super) const NAMED_BY: &[(&str, &str)] = &[
     (LIST_OF_FILES, "~/.kube"),
     ("DOCKER_CONFIG", "~/.docker"),
     ("REGISTRY_AUTH_FILE", "~/.docker/config.json"),
+    ("HELM_CONFIG_HOME", "~/.config/helm"),
+    ("HELM_REPOSITORY_CONFIG", "~/.config/helm/repositories.yaml"),
+    ("HELM_REGISTRY_CONFIG", "~/.config/helm/registry/config.json"),
     ("NETRC", "~/.netrc"),
     ("GH_CONFIG_DIR", "~/.config/gh"),
     ("PGPASSFILE", "~/.pgpass"),

@@ -104,6 +104,9 @@ pub(super) const STATE: &[&str] = &[
     // Composer and Hugging Face's libraries read these before they fetch anything public.
     "~/.config/composer/auth.json",
     "~/.cache/huggingface/token",
+    // Helm reads these before any command, even `lint`.
+    "~/.config/helm/repositories.yaml",
+    "~/.config/helm/registry/config.json",
     // The profiles of the browsers that tests drive
     "~/.mozilla",
     "~/.config/mozilla",

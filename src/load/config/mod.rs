@@ -3,6 +3,7 @@
 //! Every path is resolved in the real tree, under any taintfs mount, so loading raises no taint.
 
 mod aliases;
+mod backups;
 mod commands;
 mod compartments;
 pub mod defaults;
@@ -110,6 +111,7 @@ fn load_from(
     loader.add_shared_purposes();
     loader.add_key_files();
     loader.hide_package_credentials();
+    loader.classify_backups();
     if let Some(project) = sources.project() {
         loader.add_project(project);
     }

@@ -4,12 +4,14 @@
 use std::path::{Path, PathBuf};
 
 use super::Loader;
+use super::backups::backups_of;
 use super::defaults::{CREDENTIAL_DIRECTORIES, credential_stores};
 use super::file::read_at_most;
 use super::home::{PACKAGE_SETTINGS, SYSTEM_PACKAGE_SETTINGS};
 use super::resolve::real_place;
 use crate::decide::level::Level;
-use crate::decide::monitor::is_really_writable;
+use crate::decide::monitor::{Place, can_hide_beside, is_really_writable};
+use crate::decide::policy::registries::Format;
 use crate::decide::policy::{Policy, Purpose, Zone};
 use crate::load::package_settings::holds_credential;
 use crate::os::real;
@@ -41,8 +43,8 @@ impl Loader<'_> {
 
     /// Names the files whose backups no run sees. A run with no project also gets a placeholder for each
     /// file of settings, since a credential may be added at any time. A RESTRICTED one stays, since a
-    /// session that may read it may see secrets. So does one with no credential that the owner may mean
-    /// a run to edit, since a placeholder would swallow the edit.
+    /// session that may read it may see secrets. So does one that shows no credential and that the
+    /// owner may mean a run to edit, since a placeholder would swallow the edit.
     pub(super) fn hide_package_credentials(&mut self) {
         let settings = PACKAGE_SETTINGS.map(|(key, format)| (key, Some(format)));
         for (key, format) in credential_stores().map(|key| (key, None)).chain(settings) {
@@ -63,8 +65,7 @@ impl Loader<'_> {
                 let may_be_edited = class.zone == Zone::Ordinary || is_linked;
                 let mut hides_beside_target = target.path != entry;
                 if let Some(format) = format.filter(|_| needs_placeholder) {
-                    if may_be_edited && !read(&path).is_some_and(|it| holds_credential(format, &it))
-                    {
+                    if may_be_edited && !self.shows_credential(format, &entry, &target.path) {
                         // An editor in the run must find the backup that it has just made.
                         hides_beside_target = false;
                     } else {
@@ -80,6 +81,19 @@ impl Loader<'_> {
                     .extend(hides_beside_target.then_some(target.path).into_iter().chain([entry]));
             }
         }
+    }
+
+    /// Whether the settings at `target` have a credential, or a backup has one that a run would see.
+    fn shows_credential(&self, format: Format, entry: &Path, target: &Path) -> bool {
+        let policy = self.builder.policy();
+        // Vim's swap file ends each line with a zero byte.
+        let holds = |mut text: Vec<u8>| {
+            text.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b'\n');
+            holds_credential(format, &text)
+        };
+        let are_hidden = entry == target && can_hide_beside(policy, target);
+        let backups = backups_of(policy, Place::real(target)).filter(|_| !are_hidden);
+        [target.to_owned()].into_iter().chain(backups).filter_map(|path| read(&path)).any(holds)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a run finds of files with credentials and of their backups, in the notation of [`super::world`].
 
 use taintfs::decide::level::Level::{Confidential, Internal, Restricted};
+use taintfs::decide::monitor::{can_hide_beside, editors_backups};
 use taintfs::decide::policy::registries::Format;
 use taintfs::decide::policy::{Area, Builder, Origin, Policy, Project, Purpose, Rule, key_files};
 
@@ -69,10 +70,37 @@ fn backups_are_absent_and_other_neighbours_are_not() {
         presence /h/.aws-sam/ => Real
         presence /w/dots/npmrc~ => Absent
         presence /w/dots/npmrc.md => Real
+        presence /w/dots/npmrc-2025-01-31 => Absent
+        presence /w/dots/npmrc.backup.gz => Absent
+        presence /w/dots/npmrc-copy-id => Real
         masked /h/.claude/settings.json.bak => true
         masked /h/.claude/settings.json => false
         masked /h/.claude/notes.bak => false";
     check_under(&machine().build(), table);
+}
+
+#[test]
+fn backups_can_be_hidden_only_among_private_places() {
+    let policy = machine().area("/h/.tool", Area::Dot).build();
+    for (store, can_hide) in [
+        ("/h/.netrc", true),
+        ("/h/.cache/key", true),
+        ("/h/.tool/key", false),
+        ("/w/app/key", false),
+    ] {
+        assert_eq!(can_hide_beside(&policy, store.as_ref()), can_hide, "{store}");
+    }
+}
+
+#[test]
+fn editors_name_their_backups_in_three_ways() {
+    for (file, backups) in [
+        ("/w/netrc", ["/w/netrc~", "/w/#netrc#", "/w/.netrc.swp"]),
+        ("/w/.netrc", ["/w/.netrc~", "/w/#.netrc#", "/w/.netrc.swp"]),
+    ] {
+        let found = editors_backups(file.as_ref());
+        assert!(backups.iter().all(|it| found.contains(&it.into())), "{found:?}");
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::spelling::Spellings;
 use super::stat::Volume;
 use super::{Result, Stat, Store, context, errno, position, scan};
 use crate::decide::monitor::Place;
-use crate::decide::policy::{Policy, Zone};
+use crate::decide::policy::Policy;
 use crate::enforce::state::Disk;
 use crate::load::git::RealLayout;
 use crate::os::real::{self, Step};
@@ -293,17 +293,14 @@ impl Store {
         let is_other_mount = mount != parent.found.stat.identity.mount;
         let is_removable = real.is_some()
             && if is_other_mount { Some(mount) != self.upper_mount } else { parent.is_removable };
-        let leads_to_upper = || {
-            let class = policy.classify(&child.path);
-            class.zone == Zone::Private || class.leads_to_private
-        };
         Ok(Dir {
             path: child.path.clone(),
             real,
             upper: OnceLock::new(),
             no_upper_in: AtomicU64::new(parent.no_upper_in.load(SeqCst)),
             shared: Arc::clone(&self.shared),
-            has_private: found.in_upper_layer() || (parent.has_private && leads_to_upper()),
+            has_private: found.in_upper_layer()
+                || (parent.has_private && policy.classify(&child.path).is_or_leads_to_private()),
             volume: if found.in_upper_layer() { Volume::Disk } else { volume },
             is_removable,
             world_searchable: parent.world_searchable && found.stat.permissions & 0o001 != 0,
