@@ -61,7 +61,7 @@ fn an_editors_backup_that_is_made_during_a_run_has_the_level_too() {
                   cd ~/notes; cat done; cat netrc~ .netrc.swp '#netrc#' || true";
     std::thread::scope(|scope| {
         let run = scope.spawn(|| start(&home, &BELOW_RESTRICTED, script).outcome());
-        eventually("the run starts", || home.path(APP).join("started").exists());
+        eventually("the run starts", || home.exists(&format!("{APP}/started")));
         for file in ["netrc~", ".netrc.swp", "#netrc#"] {
             home.write(&format!("notes/{file}"), "MARK\n");
         }

@@ -61,8 +61,7 @@ pub(super) fn is_version_of_credentials(policy: &Policy, place: Place) -> bool {
 /// The credential stores and package managers' settings.
 pub fn stores(policy: &Policy) -> impl Iterator<Item = Place<'_>> {
     let environment = policy.environment();
-    let dirs = environment.credential_dirs.iter();
-    let dirs = dirs.map(|dir| Place { is_dir: true, ..Place::real(dir) });
+    let dirs = environment.credential_dirs.iter().map(|dir| Place::dir(dir));
     environment.credential_files.iter().map(|file| Place::real(file)).chain(dirs)
 }
 

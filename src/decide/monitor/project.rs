@@ -78,7 +78,7 @@ pub fn filters_listing(policy: &Policy, dir: &Path) -> bool {
         {
             true
         }
-        _ if is_version_of_credentials(policy, Place { is_dir: true, ..Place::real(dir) }) => true,
+        _ if is_version_of_credentials(policy, Place::dir(dir)) => true,
         Some(rules) => {
             !rules.project.holds(dir) && (class.zone == Zone::Private || rules.is_on_the_way(dir))
         }

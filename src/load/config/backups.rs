@@ -1,6 +1,5 @@
 //! Finds the backups of credentials that lie where a run cannot hide them.
 
-use std::fs;
 use std::path::PathBuf;
 
 use super::Loader;
@@ -32,11 +31,9 @@ impl Loader<'_> {
 
 /// The backups that are beside a store now.
 pub(super) fn backups_of(policy: &Policy, store: Place) -> impl Iterator<Item = PathBuf> {
-    let dir = store.path.parent().and_then(|dir| real::open(dir).ok());
-    let listing = dir.and_then(|dir| fs::read_dir(real::proc_path(&dir)).ok());
-    listing.into_iter().flatten().flatten().filter_map(move |entry| {
-        let path = store.path.with_file_name(entry.file_name());
-        let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        is_backup_of(policy, Place { is_dir, ..Place::real(&path) }, store).then_some(path)
+    let listing = store.path.parent().and_then(|dir| real::list(dir).ok());
+    listing.into_iter().flatten().flatten().filter_map(move |(path, kind)| {
+        let place = Place { is_dir: kind.is_dir(), ..Place::real(&path) };
+        is_backup_of(policy, place, store).then_some(path)
     })
 }

@@ -1,7 +1,7 @@
 //! Bounded reads of files that a session may have written, beneath any taintfs mount.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -37,13 +37,6 @@ fn read_entry(entry: &File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(real::proc_path(entry))?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
-}
-
-/// The path and type of each entry of a directory.
-pub fn list(dir: &Path) -> io::Result<impl Iterator<Item = io::Result<(PathBuf, fs::FileType)>>> {
-    let opened = real::open(dir)?;
-    let describe = move |entry: fs::DirEntry| Ok((dir.join(entry.file_name()), entry.file_type()?));
-    Ok(fs::read_dir(real::proc_path(&opened))?.map(move |entry| entry.and_then(describe)))
 }
 
 /// The git directory of the work tree `dir`. In a linked work tree or a submodule, `.git` is a file

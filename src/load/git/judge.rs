@@ -86,7 +86,7 @@ pub fn hash_of(git_dir: &Path) -> Hash {
 pub fn judge_directory(monitor: &Monitor, dir: &Path) -> Option<Vec<(PathBuf, Vec<u8>)>> {
     let (mut pending, mut judged, mut seen) = (vec![dir.to_owned()], Vec::new(), 0);
     while let Some(next) = pending.pop() {
-        for entry in files::list(&next).ok()? {
+        for entry in real::list(&next).ok()? {
             let (path, file_type) = entry.ok()?;
             seen += 1;
             match hold_in_git_dir(path.strip_prefix(dir).ok()?) {

@@ -120,7 +120,7 @@ pub fn work_tree_pins(top: &Path, git_dir: &Path) -> Vec<Pin> {
 
     let (mut pending, mut budget) = (vec![git_dir.join("modules")], MAX_FILES);
     while let Some(dir) = pending.pop() {
-        for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(budget) {
+        for (path, kind) in real::list(&dir).into_iter().flatten().flatten().take(budget) {
             budget -= 1;
             match real::open(&path.join("config")) {
                 Ok(_) => found.extend(config_pins(&path, None)),
@@ -224,7 +224,7 @@ impl Resolved<'_> {
     /// What the owner's symlink leads to is the setting, under a name that would not hold it.
     fn add_linked_settings(&mut self, below: &Path) {
         let Some(dir) = self.absolute(below) else { return };
-        for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
+        for (path, kind) in real::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
             let name = below.join(path.file_name().unwrap_or_default());
             if kind.is_symlink() && is_setting(&name, true) {
                 self.add(&name);
@@ -244,7 +244,7 @@ impl Resolved<'_> {
             return;
         }
         let mut is_active = false;
-        for (path, kind) in files::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
+        for (path, kind) in real::list(&dir).into_iter().flatten().flatten().take(MAX_FILES) {
             is_active |= path.extension().is_none_or(|extension| extension != "sample");
             if let Some(name) = path.file_name().filter(|_| kind.is_symlink()) {
                 self.add(&written.join(name));

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::files;
 use crate::decide::monitor::gate::spelling::SshHost;
 use crate::decide::policy::wildcard_match;
+use crate::os::real;
 
 const MAX_FILES: usize = 256;
 
@@ -68,7 +69,7 @@ impl Reader<'_> {
         let matches = |path: &PathBuf| {
             path.file_name().is_some_and(|name| wildcard_match(pattern.as_bytes(), name.as_bytes()))
         };
-        let entries = files::list(dir).into_iter().flatten().flatten();
+        let entries = real::list(dir).into_iter().flatten().flatten();
         let mut found: Vec<_> = entries.map(|(path, _)| path).filter(matches).collect();
         found.sort();
         found

@@ -14,6 +14,7 @@ use crate::decide::policy::{Ecosystem, HostKind, Policy, kind_of_known, wildcard
 use crate::load::config::{SYSTEM_PACKAGE_SETTINGS, Sources, is_owners_settings};
 use crate::load::git::files;
 use crate::load::package_settings::Repository;
+use crate::os::real;
 
 /// How far below a project's root manifests are looked for, and in how many directories.
 const MAX_DEPTH: usize = 2;
@@ -186,7 +187,7 @@ fn file_names(project: &Path) -> Vec<Vec<u8>> {
     let (mut names, mut dirs) = (Vec::new(), vec![(project.to_owned(), 0)]);
     for index in 0..MAX_DIRECTORIES {
         let Some((dir, depth)) = dirs.get(index).cloned() else { break };
-        for (path, kind) in files::list(&dir).into_iter().flatten().flatten() {
+        for (path, kind) in real::list(&dir).into_iter().flatten().flatten() {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             let is_skipped = |it: &&str| wildcard_match(it.as_bytes(), name);
             if !kind.is_dir() {

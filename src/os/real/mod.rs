@@ -6,6 +6,7 @@
 mod beneath;
 
 use std::ffi::{OsStr, OsString};
+use std::fs::{DirEntry, read_dir};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
@@ -104,6 +105,15 @@ pub fn read_link(path: &Path) -> io::Result<PathBuf> {
 /// A path that leads to the descriptor's own file, for calls that take only paths.
 pub fn proc_path(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// The path and type of each entry of a directory.
+pub fn list(
+    dir: &Path,
+) -> io::Result<impl Iterator<Item = io::Result<(PathBuf, std::fs::FileType)>>> {
+    let opened = open(dir)?;
+    let describe = move |entry: DirEntry| Ok((dir.join(entry.file_name()), entry.file_type()?));
+    Ok(read_dir(proc_path(&opened))?.map(move |entry| entry.and_then(describe)))
 }
 
 /// Where the descriptor's file is now.

@@ -1,7 +1,6 @@
 //! Finds the files that a shell reads as it starts, which a run is shown without their secrets.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -132,8 +131,7 @@ fn sourced_by(command: &[Word], variables: &mut Variables) -> Option<String> {
 fn matches(path: &Path) -> Vec<PathBuf> {
     let pattern = path.file_name().map(OsStr::as_encoded_bytes).filter(|name| name.contains(&b'*'));
     let Some((dir, pattern)) = path.parent().zip(pattern) else { return vec![path.to_owned()] };
-    let listing = real::open(dir).and_then(|dir| fs::read_dir(real::proc_path(&dir)));
-    let names = listing.into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let names = names.filter(|name| wildcard_match(pattern, name.as_encoded_bytes()));
-    names.map(|name| dir.join(name)).collect()
+    let is_match = |name: &OsStr| wildcard_match(pattern, name.as_encoded_bytes());
+    let paths = real::list(dir).into_iter().flatten().flatten().map(|(path, _)| path);
+    paths.filter(|path| path.file_name().is_some_and(is_match)).collect()
 }
