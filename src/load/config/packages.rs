@@ -92,7 +92,8 @@ impl Loader<'_> {
             holds_credential(format, &text)
         };
         let are_hidden = entry == target && can_hide_beside(policy, target);
-        let backups = backups_of(policy, Place::real(target)).filter(|_| !are_hidden);
+        let backups =
+            (!are_hidden).then(|| backups_of(policy, Place::real(target))).into_iter().flatten();
         [target.to_owned()].into_iter().chain(backups).filter_map(|path| read(&path)).any(holds)
     }
 }
