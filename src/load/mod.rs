@@ -7,3 +7,4 @@ pub mod history;
 pub mod package_settings;
 pub mod placeholder;
 pub mod registries;
+mod wildcard;

@@ -27,7 +27,16 @@ const LAYERS: &[(&str, &[&str])] = &[
     ),
     (
         "load",
-        &["agents", "package_settings", "config", "git", "history", "registries", "placeholder"],
+        &[
+            "wildcard",
+            "agents",
+            "package_settings",
+            "config",
+            "git",
+            "history",
+            "registries",
+            "placeholder",
+        ],
     ),
     (
         "enforce",

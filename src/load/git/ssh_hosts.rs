@@ -3,13 +3,11 @@
 //! They only help to tell which listed remote a session means. `ssh -G` would know more, but it may look
 //! a name up or hand it to a command, and here a session has chosen the name.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files;
 use crate::decide::monitor::gate::spelling::SshHost;
-use crate::decide::policy::wildcard_match;
-use crate::os::real;
+use crate::load::wildcard;
 
 const MAX_FILES: usize = 256;
 
@@ -65,12 +63,7 @@ impl Reader<'_> {
             Some(rest) => self.home.join(rest),
             None => self.home.join(".ssh").join(written),
         };
-        let (Some(dir), Some(pattern)) = (path.parent(), path.file_name()) else { return vec![] };
-        let matches = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| wildcard_match(pattern.as_bytes(), name.as_bytes()))
-        };
-        let entries = real::list(dir).into_iter().flatten().flatten();
-        let mut found: Vec<_> = entries.map(|(path, _)| path).filter(matches).collect();
+        let mut found = wildcard::expand(&path);
         found.sort();
         found
     }

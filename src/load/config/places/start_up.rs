@@ -1,16 +1,15 @@
 //! Finds the files that a shell reads as it starts, which a run is shown without their secrets.
 
-use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::expand::Variables;
 use crate::decide::level::Level;
-use crate::decide::policy::{Place, wildcard_match};
+use crate::decide::policy::Place;
 use crate::decide::secret::shell::{self, Syntax, Word};
 use crate::load::config::file::read_at_most;
 use crate::load::config::{Loader, defaults};
-use crate::os::real;
+use crate::load::wildcard;
 
 /// What is read besides [`defaults::START_UP`], by the system or by code that is not followed.
 const ALSO_READ: &[&str] = &[
@@ -129,9 +128,6 @@ fn sourced_by(command: &[Word], variables: &mut Variables) -> Option<String> {
 
 /// The path, or if its last name has a `*`, the entries that match.
 fn matches(path: &Path) -> Vec<PathBuf> {
-    let pattern = path.file_name().map(OsStr::as_encoded_bytes).filter(|name| name.contains(&b'*'));
-    let Some((dir, pattern)) = path.parent().zip(pattern) else { return vec![path.to_owned()] };
-    let is_match = |name: &OsStr| wildcard_match(pattern, name.as_encoded_bytes());
-    let paths = real::list(dir).into_iter().flatten().flatten().map(|(path, _)| path);
-    paths.filter(|path| path.file_name().is_some_and(is_match)).collect()
+    let is_pattern = path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*'));
+    if is_pattern { wildcard::expand(path) } else { vec![path.to_owned()] }
 }
